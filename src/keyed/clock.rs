@@ -1,0 +1,128 @@
+//! Monotonic time for lifetimes and windows.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use crate::shards::sync::Relaxed;
+
+/// A monotonic clock. The default is [`Instant`], which steps of the wall clock do not move.
+///
+/// ```
+/// use std::time::{Duration, Instant};
+///
+/// struct TenTimesFaster(Instant);
+///
+/// impl hotcount::Clock for TenTimesFaster {
+///     fn now(&self) -> Duration {
+///         self.0.elapsed() * 10
+///     }
+/// }
+/// ```
+pub trait Clock: Send + Sync + 'static {
+    /// The time since any fixed origin; it must not go back, and is read up to 292 years.
+    ///
+    /// A key may be locked meanwhile, so be quick and do not use the map that asks.
+    fn now(&self) -> Duration;
+}
+
+/// A clock that moves only when told to, for tests. Its clones show the same time.
+///
+/// ```
+/// use std::time::Duration;
+/// use hotcount::{CounterMap, ManualClock};
+///
+/// let clock = ManualClock::new();
+/// let minute = Duration::from_secs(60);
+/// let tries = CounterMap::<String>::builder().ttl(minute).clock(clock.clone()).build();
+/// tries.inc("ada")?;
+/// clock.advance(minute);
+/// assert_eq!(tries.get("ada"), 0);
+/// # Ok::<(), hotcount::MapFull>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct ManualClock(Arc<AtomicU64>);
+
+impl ManualClock {
+    /// A clock at 0.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Moves the time forward.
+    pub fn advance(&self, by: Duration) {
+        // Relaxed: the time publishes nothing else.
+        let later = |now: u64| Some(now.saturating_add(nanos(by)));
+        let _ = self.0.fetch_update(Relaxed, Relaxed, later);
+    }
+}
+
+impl Clock for ManualClock {
+    fn now(&self) -> Duration {
+        Duration::from_nanos(self.0.load(Relaxed))
+    }
+}
+
+/// Nanoseconds since the clock's origin.
+pub(crate) type Tick = u64;
+
+/// The deadline of a key with no lifetime.
+pub(crate) const NEVER: Tick = u64::MAX;
+
+/// Past every reading of a clock, and so the latest deadline that counts as a lifetime.
+pub(crate) const FAR: Tick = NEVER - 2;
+
+pub(crate) const SECOND: Tick = 1_000_000_000;
+
+pub(crate) fn nanos(span: Duration) -> u64 {
+    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
+}
+
+pub(crate) fn after(now: Tick, span: u64) -> Tick {
+    now.saturating_add(span).min(FAR)
+}
+
+#[derive(Clone)]
+pub(crate) enum Time {
+    System(Instant),
+    Custom(Arc<dyn Clock>),
+}
+
+impl Time {
+    /// Never 0, which marks a closed gate and a vacant key.
+    #[inline]
+    pub(crate) fn now(&self) -> Tick {
+        let elapsed = match self {
+            Self::System(origin) => origin.elapsed(),
+            Self::Custom(clock) => clock.now(),
+        };
+        nanos(elapsed).min(NEVER / 2) + 1
+    }
+}
+
+/// The time of one call: read at most once, and only if asked for.
+pub(crate) struct Now<'a> {
+    time: &'a Time,
+    read: Tick,
+}
+
+impl<'a> Now<'a> {
+    #[inline(always)]
+    pub(crate) fn new(time: &'a Time) -> Self {
+        Self { time, read: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self) -> Tick {
+        if self.read == 0 {
+            self.read = self.time.now();
+        }
+        self.read
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_before(&mut self, deadline: Tick) -> bool {
+        deadline > FAR || self.get() < deadline
+    }
+}

@@ -1,0 +1,145 @@
+//! A key looked up once and for all.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Arc, Weak};
+
+use super::{Count, CounterMap, add_locked, start_life};
+use crate::error::MapFull;
+use crate::keyed::clock::Time;
+use crate::keyed::table::{Pinned, Table, Unfinished};
+
+/// Adds to one key of a [`CounterMap`] with no lookup, at nearly a `Counter`'s speed.
+///
+/// If the key is removed, drained or expires, the next add creates it again, with the map's
+/// lifetime. Meanwhile the key keeps its place under `max_keys`, so adds cannot fail. A handle does
+/// not keep its map alive: once the map is dropped, adds go nowhere and `get` is 0.
+///
+/// ```
+/// let views = hotcount::CounterMap::<String>::new();
+/// let home = views.handle("/home")?;
+/// home.inc();
+/// assert_eq!(views.remove("/home"), Some(1));
+/// home.add(2);
+/// assert_eq!(views.get("/home"), 2);
+/// # Ok::<(), hotcount::MapFull>(())
+/// ```
+#[derive(Clone)]
+pub struct Handle {
+    pinned: Pinned,
+    claim: Arc<dyn KeyInMap>,
+}
+
+/// The rare paths, which need the key's and the hasher's types.
+trait KeyInMap: Send + Sync {
+    fn time(&self) -> &Time;
+    fn finish(&self, unfinished: Unfinished, delta: i64, pinned: &Pinned);
+    fn get(&self) -> i64;
+}
+
+struct Claim<K: Hash + Eq, S: BuildHasher> {
+    table: Weak<Table<K, Count, S>>,
+    key: K,
+    ttl: Option<u64>,
+    time: Time,
+}
+
+impl<K, S> KeyInMap for Claim<K, S>
+where
+    K: Hash + Eq + Clone + Send + Sync,
+    S: BuildHasher + Send + Sync,
+{
+    fn time(&self) -> &Time {
+        &self.time
+    }
+
+    fn finish(&self, unfinished: Unfinished, delta: i64, pinned: &Pinned) {
+        let Some(table) = self.table.upgrade() else { return };
+        match unfinished {
+            Unfinished::Everything => {
+                let added = add_locked(&table, table.hashed(&self.key), delta, self.ttl);
+                debug_assert!(added.is_ok(), "a pinned key has its place");
+            }
+            Unfinished::Revival => {
+                table.revive_for(&self.key, pinned, |entry| start_life(entry, self.ttl));
+            }
+        }
+    }
+
+    fn get(&self) -> i64 {
+        let read = |table: Arc<Table<K, Count, S>>| table.read(&self.key, |entry, _| entry.sum());
+        self.table.upgrade().and_then(read).unwrap_or(0)
+    }
+}
+
+impl<K: Hash + Eq, S: BuildHasher> Drop for Claim<K, S> {
+    fn drop(&mut self) {
+        if let Some(table) = self.table.upgrade() {
+            table.unpin(&self.key);
+        }
+    }
+}
+
+impl<K, S> CounterMap<K, S>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    S: BuildHasher + Send + Sync + 'static,
+{
+    /// A handle on the key, which is created at 0 if it is missing.
+    ///
+    /// # Errors
+    /// If the key is new and the map is full.
+    pub fn handle<Q>(&self, key: &Q) -> Result<Handle, MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let pinned = self.upsert(key, self.ttl, |entry| entry.pinned())?;
+        let claim = Arc::new(Claim {
+            table: Arc::downgrade(&self.table),
+            key: key.to_owned(),
+            ttl: self.ttl,
+            time: self.table.time().clone(),
+        });
+        Ok(Handle { pinned, claim })
+    }
+}
+
+impl Handle {
+    /// Adds 1.
+    #[inline]
+    pub fn inc(&self) {
+        self.add(1);
+    }
+
+    /// Adds `delta`, wrapping on overflow.
+    #[inline]
+    pub fn add(&self, delta: i64) {
+        match self.pinned.add_freely(delta) {
+            Some(Ok(())) => {}
+            tried => self.add_slowly(delta, tried),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_slowly(&self, delta: i64, tried: Option<Result<(), Unfinished>>) {
+        let add = || self.pinned.add_checking(delta, self.claim.time());
+        if let Err(unfinished) = tried.unwrap_or_else(add) {
+            self.claim.finish(unfinished, delta, &self.pinned);
+        }
+    }
+
+    /// The key's value, as [`CounterMap::get`] gives it.
+    #[must_use]
+    pub fn get(&self) -> i64 {
+        self.claim.get()
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").field("value", &self.get()).finish()
+    }
+}

@@ -1,0 +1,318 @@
+//! Counters by key: the calls on one key.
+
+mod builder;
+mod handle;
+mod lifetime;
+mod whole;
+
+use std::borrow::Borrow;
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use super::RandomState;
+use super::table::{Entry, Hashed, Locked, Step, Table, Value};
+use crate::error::{AddError, CompareError, MapFull, Overflow};
+pub use builder::CounterMapBuilder;
+pub use handle::Handle;
+
+/// An `i64` for each key: fast on a viral key, and small on a million cold ones.
+///
+/// A missing key reads as 0, and a write creates it, once, however many threads meet it together.
+/// Each key has the guarantees of a [`Counter`](crate::Counter): no add is lost, even to a racing
+/// [`remove`](Self::remove), [`drain`](Self::drain) or expiry, and the calls that return or compare
+/// a value are linearizable among themselves.
+///
+/// A key that a thread writes about a hundred times a second gains a shard in that thread, and
+/// gives it back two seconds after it cools. A thread holds at most 4,096 shards of one map, and a
+/// map at most 1,048,576; each takes about 200 bytes and a copy of its key.
+///
+/// Share the map by reference or in an `Arc`. Methods take a borrowed key, as in `HashMap`.
+///
+/// ```
+/// use hotcount::CounterMap;
+///
+/// let views = CounterMap::<String>::new();
+/// views.inc("/home")?;
+/// views.add("/blog", 5)?;
+/// assert_eq!(views.get("/home"), 1);
+/// assert_eq!(views.top(1), [("/blog".to_owned(), 5)]);
+/// # Ok::<(), hotcount::MapFull>(())
+/// ```
+pub struct CounterMap<K, S = RandomState> {
+    table: Arc<Table<K, Count, S>>,
+    /// In nanoseconds.
+    ttl: Option<u64>,
+}
+
+#[derive(Default)]
+struct Count(i64);
+
+impl Value for Count {
+    type Terms = ();
+
+    fn settle(&mut self, (): &(), count: i64) {
+        self.add(count);
+    }
+}
+
+impl Count {
+    #[inline(always)]
+    fn add(&mut self, delta: i64) {
+        self.0 = self.0.wrapping_add(delta);
+    }
+}
+
+impl Entry<Count> {
+    #[inline]
+    fn sum(&self) -> i64 {
+        self.value.0.wrapping_add(self.unsettled())
+    }
+
+    /// Moves the base by the sum that it saw, so that an add it did not see is kept.
+    fn replace<E>(&mut self, decide: impl FnOnce(i64) -> Result<i64, E>) -> Result<i64, E> {
+        let old = self.sum();
+        self.value.add(decide(old)?.wrapping_sub(old));
+        Ok(old)
+    }
+
+    fn swap(&mut self, new: i64) -> i64 {
+        let Ok(old) = self.replace(|_| Ok::<_, std::convert::Infallible>(new));
+        old
+    }
+
+    fn add_and_get(&mut self, delta: i64) -> Result<i64, Overflow> {
+        Ok(self.replace(|old| old.checked_add(delta).ok_or(Overflow))? + delta)
+    }
+}
+
+/// Gives a key that this call created its lifetime.
+#[inline(always)]
+fn start_life(entry: &mut Locked<'_, Count>, ttl: Option<u64>) {
+    if entry.created
+        && let Some(ttl) = ttl
+    {
+        entry.expire_in(ttl);
+    }
+}
+
+impl<K: Hash + Eq> CounterMap<K> {
+    /// An empty map with no limit on its keys, and no lifetime for them.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+}
+
+impl<K: Hash + Eq> Default for CounterMap<K> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
+    /// Adds 1.
+    ///
+    /// # Errors
+    /// If the key is new and the map is full.
+    #[inline]
+    pub fn inc<Q>(&self, key: &Q) -> Result<(), MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.add(key, 1)
+    }
+
+    /// Adds `delta`, wrapping on overflow. It allocates only to create or shard the key.
+    ///
+    /// # Errors
+    /// If the key is new and the map is full.
+    #[inline]
+    pub fn add<Q>(&self, key: &Q, delta: i64) -> Result<(), MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.add_for(key, delta, &self.ttl)
+    }
+
+    #[inline(always)]
+    fn add_for<Q>(&self, key: &Q, delta: i64, ttl: &Option<u64>) -> Result<(), MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.table.write(
+            key,
+            move |(), count, _| Step::Write(count.wrapping_add(delta), Ok(())),
+            move |key| add_locked(&self.table, key, delta, *ttl),
+            |_, _| Some(()),
+        )
+    }
+
+    /// Changes a key under its lock, first creating it with this lifetime if it is missing.
+    fn upsert<Q, R>(
+        &self,
+        key: &Q,
+        ttl: Option<u64>,
+        change: impl FnOnce(&mut Locked<'_, Count>) -> R,
+    ) -> Result<R, MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.table.maybe_upkeep();
+        self.table.upsert(self.table.hashed(key), |entry| {
+            start_life(entry, ttl);
+            change(entry)
+        })
+    }
+
+    /// The key's value, or 0 if it is missing; it is not created.
+    ///
+    /// It includes every add that happened before this call, but is no snapshot of racing ones.
+    #[must_use]
+    pub fn get<Q>(&self, key: &Q) -> i64
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.table.read(key, |entry, _| entry.sum()).unwrap_or(0)
+    }
+
+    /// Whether the key exists, which tells a stored 0 from a missing key.
+    #[must_use]
+    pub fn contains_key<Q>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.table.read(key, |_, _| ()).is_some()
+    }
+
+    /// Adds `delta` and returns the new value, like `INCRBY` or `RETURNING`. Takes the key's lock.
+    ///
+    /// # Errors
+    /// If the result would not fit an `i64`, or the key is new and the map is full.
+    pub fn add_and_get<Q>(&self, key: &Q, delta: i64) -> Result<i64, AddError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.add_or_insert(key, delta, delta)
+    }
+
+    /// Adds `delta` to an existing key, or creates it at `initial`, and returns the new value. It
+    /// is `INSERT … VALUES (initial) ON CONFLICT DO UPDATE SET n = n + delta RETURNING n`.
+    ///
+    /// # Errors
+    /// If the result would not fit an `i64`, or the key is new and the map is full.
+    pub fn add_or_insert<Q>(&self, key: &Q, delta: i64, initial: i64) -> Result<i64, AddError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        Ok(self.upsert(key, self.ttl, |entry| add_or_insert(entry, delta, initial))??)
+    }
+
+    /// Stores `value`. An existing key keeps its lifetime, as with `SET … KEEPTTL`.
+    ///
+    /// # Errors
+    /// If the key is new and the map is full.
+    pub fn set<Q>(&self, key: &Q, value: i64) -> Result<(), MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.swap(key, value).map(drop)
+    }
+
+    /// Like [`set`](Self::set), and returns the old value: 0 if the key was missing.
+    ///
+    /// # Errors
+    /// If the key is new and the map is full.
+    pub fn swap<Q>(&self, key: &Q, value: i64) -> Result<i64, MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.upsert(key, self.ttl, |entry| entry.swap(value))
+    }
+
+    /// Creates the key at `value` unless it exists, like `SET … NX`. Tells whether it did.
+    ///
+    /// # Errors
+    /// If the key is new and the map is full.
+    pub fn set_if_absent<Q>(&self, key: &Q, value: i64) -> Result<bool, MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.upsert(key, self.ttl, |entry| seed(entry, value))
+    }
+
+    /// Stores `new` if the value is `old`. A missing key counts as 0, and is created only then.
+    ///
+    /// # Errors
+    /// With the value found, if it was not `old`; or if the key is new and the map is full.
+    pub fn compare_and_set<Q>(&self, key: &Q, old: i64, new: i64) -> Result<(), CompareError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let exchange = |entry: &mut Locked<'_, Count>| {
+            if seed(entry, new) {
+                return Ok(0);
+            }
+            entry.replace(|found| if found == old { Ok(new) } else { Err(found) })
+        };
+        let exchanged = match old {
+            0 => self.upsert(key, self.ttl, exchange)?,
+            _ => self.table.modify(self.table.hashed(key), exchange).unwrap_or(Err(0)),
+        };
+        exchanged.map(drop).map_err(CompareError::Found)
+    }
+
+    /// Removes the key and returns its value, like `GETDEL`.
+    ///
+    /// A racing add is in the result, or creates the key again.
+    pub fn remove<Q>(&self, key: &Q) -> Option<i64>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.table.remove(key).map(|count| count.0)
+    }
+}
+
+#[inline(always)]
+fn add_locked<K, S, Q>(
+    table: &Table<K, Count, S>,
+    key: Hashed<'_, Q>,
+    delta: i64,
+    ttl: Option<u64>,
+) -> Result<(), MapFull>
+where
+    K: Hash + Eq + Borrow<Q>,
+    S: BuildHasher,
+    Q: Eq + ToOwned<Owned = K> + ?Sized,
+{
+    table.upsert(key, move |entry| {
+        start_life(entry, ttl);
+        entry.value.add(delta);
+    })
+}
+
+/// Gives a key that this call created its first value, and tells whether it did.
+///
+/// It adds rather than sets: a handle's add that raced with the key's removal may already be there.
+fn seed(entry: &mut Locked<'_, Count>, value: i64) -> bool {
+    if entry.created {
+        entry.value.add(value);
+    }
+    entry.created
+}
+
+fn add_or_insert(entry: &mut Locked<'_, Count>, delta: i64, initial: i64) -> Result<i64, Overflow> {
+    if seed(entry, initial) { Ok(initial) } else { entry.add_and_get(delta) }
+}

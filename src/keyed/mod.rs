@@ -1,0 +1,14 @@
+//! Counters by key, on one shared table.
+
+pub(crate) mod clock;
+mod counter_map;
+mod hasher;
+mod stock_map;
+pub(crate) mod table;
+mod window;
+
+pub use clock::{Clock, ManualClock};
+pub use counter_map::{CounterMap, CounterMapBuilder, Handle};
+pub use hasher::RandomState;
+pub use stock_map::{KeyReservation, OwnedKeyReservation, StockMap, StockMapBuilder};
+pub use window::{Window, WindowBuilder};

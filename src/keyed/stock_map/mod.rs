@@ -1,0 +1,268 @@
+//! Stock by key, held as escrow like a `Stock`, with the table's shards as allowances.
+//!
+//! A shard counts the units taken from its allowance. A thread that keeps being refused gets a
+//! shard with no allowance but a ceiling on the total, so that its refusals only read.
+
+mod builder;
+mod reservation;
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::sync::atomic::AtomicU64;
+
+use super::RandomState;
+use super::table::{Entry, Locked, Step, Table, Value};
+use crate::counters::units::{allowance, total, within_limit};
+use crate::error::{AddError, CartRefused, Insufficient, Overflow};
+use crate::shards::sync::Relaxed;
+pub use builder::StockMapBuilder;
+pub use reservation::{KeyReservation, OwnedKeyReservation};
+
+/// A [`Stock`](crate::Stock) for each key, with the same guarantees.
+///
+/// An unknown key has no stock, and only [`put`](Self::put) creates one. A key stays at 0 units
+/// until it is removed.
+///
+/// ```
+/// use hotcount::StockMap;
+///
+/// let shop = StockMap::<String>::new();
+/// shop.put("hat", 2)?;
+/// shop.try_take("hat", 1)?;
+/// assert!(shop.take_all(&[("hat", 1), ("scarf", 1)]).is_err());
+/// assert_eq!((shop.available("hat"), shop.len()), (1, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct StockMap<K, S = RandomState> {
+    table: Table<K, Units, S>,
+}
+
+#[derive(Default)]
+struct Units {
+    free: u64,
+    reserved: u64,
+    /// Tells this life of the key from earlier ones, whose reservations are void.
+    life: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Terms {
+    allowance: u64,
+    /// No more than this is left, until the shard is recalled.
+    ceiling: Option<u64>,
+}
+
+impl Value for Units {
+    type Terms = Terms;
+
+    fn settle(&mut self, terms: &Terms, taken: i64) {
+        self.free += terms.allowance - taken.cast_unsigned();
+    }
+
+    fn may_write(terms: &Terms) -> bool {
+        terms.allowance > 0
+    }
+}
+
+impl Entry<Units> {
+    fn available(&self) -> u64 {
+        let unspent = self.shards().map(|(terms, taken)| terms.allowance - taken.cast_unsigned());
+        self.value.free + unspent.sum::<u64>()
+    }
+
+    /// Whether `units` are left in total. If so, they are now free.
+    fn has(&mut self, units: u64) -> bool {
+        if self.value.free < units {
+            self.recall(Units::may_write);
+        }
+        self.value.free >= units
+    }
+
+    fn take(&mut self, units: u64) -> Result<(), Insufficient> {
+        self.has(units).then(|| self.value.free -= units).ok_or(Insufficient)
+    }
+
+    fn restock(&mut self, units: u64) {
+        self.recall(|terms| terms.ceiling.is_some());
+        self.value.free += units;
+    }
+
+    fn put(&mut self, units: u64) -> Result<(), Overflow> {
+        // Whole allowances bound what is left of them, without touching their owners' lines.
+        let fits = |entry: &Self| {
+            let lent: u64 = entry.terms().map(|terms| terms.allowance).sum();
+            within_limit(entry.value.free + entry.value.reserved + lent, units)
+        };
+        if fits(self).is_err() {
+            self.recall(Units::may_write);
+            fits(self)?;
+        }
+        self.restock(units);
+        Ok(())
+    }
+
+    fn terms_after(&mut self, units: u64, taken: bool) -> Option<Terms> {
+        if !taken {
+            let (allowance, ceiling) = (0, Some(self.available()));
+            return Some(Terms { allowance, ceiling });
+        }
+        let allowance = allowance(self.value.free, units, self.terms().len());
+        self.value.free -= allowance;
+        (allowance > 0).then_some(Terms { allowance, ceiling: None })
+    }
+}
+
+impl<K: Hash + Eq> StockMap<K> {
+    /// An empty map with no limit on its keys.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+}
+
+impl<K: Hash + Eq> Default for StockMap<K> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
+    /// Takes `units` of the key, or none.
+    ///
+    /// # Errors
+    /// If fewer were left.
+    #[inline]
+    pub fn try_take<Q>(&self, key: &Q, units: u64) -> Result<(), Insufficient>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.table.write(
+            key,
+            move |terms, taken, _| {
+                if units <= terms.allowance - taken.cast_unsigned() {
+                    Step::Write(taken + units.cast_signed(), Ok(()))
+                } else if terms.ceiling.is_some_and(|ceiling| ceiling < units) {
+                    Step::Answer(Err(Insufficient))
+                } else {
+                    Step::Lock
+                }
+            },
+            move |key| {
+                self.table.modify(key, |entry| entry.take(units)).unwrap_or(from_nothing(units))
+            },
+            move |entry, taken| entry.terms_after(units, taken.is_ok()),
+        )
+    }
+
+    /// Takes a whole cart or nothing. A key may be listed more than once.
+    ///
+    /// It cannot deadlock, and a cart that fails hides no units from other buyers.
+    ///
+    /// # Errors
+    /// If some key is short. The error names its first line in the cart.
+    pub fn take_all<Q>(&self, cart: &[(&Q, u64)]) -> Result<(), CartRefused>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.table.maybe_upkeep();
+        let mut lines_of: std::collections::HashMap<&Q, Vec<usize>> = Default::default();
+        for (line, (key, _)) in cart.iter().enumerate() {
+            lines_of.entry(key).or_default().push(line);
+        }
+        let mut items = Vec::with_capacity(lines_of.len());
+        for (key, lines) in lines_of {
+            let (key, refused) = (self.table.hashed(key), CartRefused { line: lines[0] });
+            let units = total(lines.iter().map(|line| cart[*line].1)).ok_or(refused)?;
+            items.push((self.table.partition_of(key), key, units, refused));
+        }
+        // Every cart locks partitions in rising order, so no two wait for each other.
+        items.sort_by_key(|item| (item.0, item.3.line));
+        let mut held = Vec::new();
+        for items in items.chunk_by(|a, b| a.0 == b.0) {
+            let mut partition = self.table.lock(items[0].0);
+            for &(_, key, units, refused) in items {
+                if !partition.modify(key, |entry| entry.has(units)).unwrap_or(units == 0) {
+                    return Err(refused);
+                }
+            }
+            held.push((partition, items));
+        }
+        for (partition, items) in &mut held {
+            for &(_, key, units, _) in *items {
+                partition.modify(key, |entry| entry.value.free -= units);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds `units` to the key, creating it if need be.
+    ///
+    /// # Errors
+    /// If its units left and reserved would pass `i64::MAX`, or it is new and the map is full.
+    pub fn put<Q>(&self, key: &Q, units: u64) -> Result<(), AddError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        // Checked first, so that a refused call creates no key.
+        within_limit(0, units)?;
+        self.table.maybe_upkeep();
+        Ok(self.table.upsert(self.table.hashed(key), |entry| entry.put(units))??)
+    }
+
+    /// The key's units left, not counting reserved ones. Exact at rest; never counts a unit twice.
+    #[must_use]
+    pub fn available<Q>(&self, key: &Q) -> u64
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.table.read(key, |entry, _| entry.available()).unwrap_or(0)
+    }
+
+    /// Removes the key and returns the units that were left.
+    ///
+    /// Its open reservations go with it: dropping one returns nothing, even to a key put anew.
+    pub fn remove<Q>(&self, key: &Q) -> Option<u64>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.table.remove(key).map(|units| units.free)
+    }
+
+    /// How many keys exist.
+    #[must_use]
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether no key exists.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+fn from_nothing(units: u64) -> Result<(), Insufficient> {
+    if units == 0 { Ok(()) } else { Err(Insufficient) }
+}
+
+/// The number of this life of the key, which is never 0.
+fn life(entry: &mut Locked<'_, Units>) -> u64 {
+    static LIVES: AtomicU64 = AtomicU64::new(1);
+    if entry.value.life == 0 {
+        // Relaxed: it need only be unique.
+        entry.value.life = LIVES.fetch_add(1, Relaxed);
+    }
+    entry.value.life
+}
+
+impl<K: Hash + Eq, S: BuildHasher> fmt::Debug for StockMap<K, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StockMap").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

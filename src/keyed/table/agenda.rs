@@ -1,0 +1,114 @@
+//! A partition's upcoming chores: keys that will expire and keys that may cool.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::entry::{Entry, Value};
+use crate::keyed::clock::{NEVER, Tick};
+use crate::shards::sync::{AtomicU64, Mutex, Relaxed};
+
+/// Changed only under the partition's write lock, so its own mutexes are never waited for.
+/// The two times are read without a lock, relaxed, to learn whether it is worth taking.
+pub(super) struct Agenda {
+    next_expiry: AtomicU64,
+    next_cooling: AtomicU64,
+    /// For every key with a lifetime, a time no later than its deadline, and its hash. A longer
+    /// lifetime or a removal leaves the note as it is, to be corrected when it comes up.
+    expiries: Mutex<BinaryHeap<Reverse<(Tick, u64)>>>,
+    /// The hash of every key that has lent a shard.
+    sharded: Mutex<Vec<u64>>,
+}
+
+impl Agenda {
+    pub(super) fn new() -> Self {
+        Self {
+            next_expiry: AtomicU64::new(NEVER),
+            next_cooling: AtomicU64::new(NEVER),
+            expiries: Mutex::default(),
+            sharded: Mutex::default(),
+        }
+    }
+
+    pub(super) fn next_expiry(&self) -> Tick {
+        self.next_expiry.load(Relaxed)
+    }
+
+    pub(super) fn next_cooling(&self) -> Tick {
+        self.next_cooling.load(Relaxed)
+    }
+
+    fn change_expiries<R>(
+        &self,
+        change: impl FnOnce(&mut BinaryHeap<Reverse<(Tick, u64)>>) -> R,
+    ) -> R {
+        let mut expiries = self.expiries.lock();
+        let result = change(&mut expiries);
+        let next = expiries.peek().map_or(NEVER, |note| note.0.0);
+        if next != self.next_expiry() {
+            self.next_expiry.store(next, Relaxed);
+        }
+        result
+    }
+
+    pub(super) fn note_expiry(&self, deadline: Tick, hash: u64) {
+        self.change_expiries(|expiries| expiries.push(Reverse((deadline, hash))));
+    }
+
+    /// The hash of a note whose time has come.
+    pub(super) fn pop_expiry(&self, now: Tick) -> Option<u64> {
+        if now < self.next_expiry() {
+            return None;
+        }
+        self.change_expiries(|expiries| {
+            if expiries.len() < expiries.capacity() / 8 {
+                expiries.shrink_to(2 * expiries.len());
+            }
+            expiries.pop().map(|note| note.0.1)
+        })
+    }
+
+    /// Whether outdated notes outnumber the keys, which would otherwise grow without bound.
+    pub(super) fn is_cluttered(&self, keys: usize) -> bool {
+        self.next_expiry() != NEVER && self.expiries.lock().len() > 2 * keys + 64
+    }
+
+    pub(super) fn replace_expiries(&self, notes: Vec<(Tick, u64)>) {
+        self.change_expiries(|expiries| *expiries = notes.into_iter().map(Reverse).collect());
+    }
+
+    pub(super) fn sharded(&self) -> Vec<u64> {
+        self.sharded.lock().clone()
+    }
+
+    pub(super) fn cool_at(&self, time: Tick) {
+        let idle = self.sharded.lock().is_empty();
+        self.next_cooling.store(if idle { NEVER } else { time }, Relaxed);
+    }
+
+    /// Follows up a change to an entry's loans or pin, and frees what a cold entry does not need.
+    #[inline(always)]
+    pub(super) fn track<V: Value>(&self, entry: &mut Entry<V>) {
+        if entry.hot.is_some() {
+            self.track_hot(entry);
+        }
+    }
+
+    fn track_hot<V: Value>(&self, entry: &mut Entry<V>) {
+        let Some(hot) = &mut entry.hot else { return };
+        let lending = !hot.loans.is_empty();
+        if lending != std::mem::replace(&mut hot.listed, lending) {
+            let mut sharded = self.sharded.lock();
+            if lending {
+                sharded.push(hot.hash);
+                if self.next_cooling() == NEVER {
+                    self.next_cooling.store(0, Relaxed);
+                }
+            } else if let Some(position) = sharded.iter().position(|hash| *hash == hot.hash) {
+                sharded.swap_remove(position);
+            }
+        }
+        if !lending && hot.pin.is_none() {
+            entry.hot = None;
+        }
+    }
+}

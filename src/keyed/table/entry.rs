@@ -1,0 +1,174 @@
+//! What the table holds for a key: its value, its deadline and, if it is hot, its shards.
+
+use std::sync::Arc;
+
+use super::gate::Gate;
+use crate::counters::Counter;
+use crate::keyed::clock::{Now, Tick};
+use crate::shards::fence;
+use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
+
+/// The deadline of a key that is gone, but whose entry stays because a handle pins it.
+pub(super) const VACANT: Tick = 0;
+
+/// What a kind of keyed counter keeps under the lock.
+pub(crate) trait Value: Default {
+    /// What a thread may do with its shard, fixed when the shard is lent.
+    type Terms: Copy + Default;
+
+    /// Takes back a shard that has counted to `count`.
+    fn settle(&mut self, terms: &Self::Terms, count: i64);
+
+    /// False if the owner only ever reads, which spares a recall the heavy fence.
+    fn may_write(_terms: &Self::Terms) -> bool {
+        true
+    }
+}
+
+/// One thread's part of one hot key. A thread's shards lie together, apart from other threads'.
+///
+/// All relaxed: the key's lock or the gate's fences order what needs it.
+#[derive(Default)]
+pub(super) struct Shard {
+    /// Written by the owner alone.
+    pub(super) count: AtomicI64,
+    pub(super) gate: Gate,
+    /// The count that a recall saw, for an owner whose write raced with it.
+    pub(super) recalled_at: AtomicI64,
+    /// When the shard was lent, or last finished a beat of calls.
+    pub(super) last_beat: AtomicU64,
+    /// How long a beat takes, smoothed; 0 until the first one ends.
+    pub(super) beat_nanos: AtomicU64,
+}
+
+/// An entry's record of a shard that it has lent.
+pub(super) struct Loan<T> {
+    pub(super) slab: Arc<[Shard]>,
+    pub(super) index: usize,
+    pub(super) terms: T,
+}
+
+impl<T> Loan<T> {
+    pub(super) fn shard(&self) -> &Shard {
+        &self.slab[self.index]
+    }
+}
+
+/// The counter that a key's handles write. Its gate is closed while the key is vacant.
+#[derive(Default)]
+pub(super) struct Pin {
+    pub(super) counter: Counter,
+    pub(super) gate: Gate,
+}
+
+pub(super) struct Hot<T> {
+    pub(super) hash: u64,
+    pub(super) loans: Vec<Loan<T>>,
+    /// Whether the partition's agenda lists this entry for cooling.
+    pub(super) listed: bool,
+    pub(super) pin: Option<Arc<Pin>>,
+    pub(super) handles: usize,
+}
+
+pub(crate) struct Entry<V: Value> {
+    /// Without what the shards have counted.
+    pub(crate) value: V,
+    pub(super) deadline: Tick,
+    pub(super) hot: Option<Box<Hot<V::Terms>>>,
+}
+
+impl<V: Value> Entry<V> {
+    pub(super) fn new(deadline: Tick) -> Self {
+        let (value, hot) = (V::default(), None);
+        Self { value, deadline, hot }
+    }
+
+    pub(crate) fn deadline(&self) -> Tick {
+        self.deadline
+    }
+
+    #[inline(always)]
+    pub(super) fn is_live(&self, now: &mut Now<'_>) -> bool {
+        now.is_before(self.deadline)
+    }
+
+    pub(super) fn loans(&self) -> &[Loan<V::Terms>] {
+        self.hot.as_ref().map_or(&[], |hot| &hot.loans)
+    }
+
+    pub(super) fn pin(&self) -> Option<&Pin> {
+        self.hot.as_ref()?.pin.as_deref()
+    }
+
+    pub(super) fn make_hot(&mut self, hash: u64) -> &mut Hot<V::Terms> {
+        self.hot.get_or_insert_with(|| {
+            let (loans, listed, pin, handles) = (Vec::with_capacity(1), false, None, 0);
+            Box::new(Hot { hash, loans, listed, pin, handles })
+        })
+    }
+
+    /// The terms of each lent shard.
+    pub(crate) fn terms(&self) -> impl ExactSizeIterator<Item = &V::Terms> {
+        self.loans().iter().map(|loan| &loan.terms)
+    }
+
+    /// The terms and present count of each lent shard.
+    pub(crate) fn shards(&self) -> impl ExactSizeIterator<Item = (&V::Terms, i64)> {
+        let loans = self.loans().iter();
+        loans.map(|loan| (&loan.terms, loan.shard().count.load(Relaxed)))
+    }
+
+    /// What shards and handles have counted that `value` does not hold yet.
+    #[inline]
+    pub(crate) fn unsettled(&self) -> i64 {
+        if self.hot.is_none() {
+            return 0;
+        }
+        let pinned = self.pin().map_or(0, |pin| pin.counter.get());
+        self.shards().fold(pinned, |sum, (_, count)| sum.wrapping_add(count))
+    }
+
+    /// Takes back the shards whose terms are `wanted`, with all that they have counted.
+    pub(crate) fn recall(&mut self, wanted: impl Fn(&V::Terms) -> bool) {
+        if self.close_loans(|loan| wanted(&loan.terms)) {
+            fence::heavy();
+        }
+        self.settle_closed();
+    }
+
+    /// The first half of a recall. True if the heavy fence must come before the second.
+    pub(super) fn close_loans(&self, wanted: impl Fn(&Loan<V::Terms>) -> bool) -> bool {
+        let mut writers = false;
+        for loan in self.loans().iter().filter(|loan| wanted(loan)) {
+            loan.shard().gate.close();
+            writers |= V::may_write(&loan.terms);
+        }
+        writers
+    }
+
+    /// Like `close_loans`, for every shard and the pin.
+    pub(super) fn close_all(&self) -> bool {
+        let pinned = self.pin().map(|pin| pin.gate.close()).is_some();
+        self.close_loans(|_| true) || pinned
+    }
+
+    /// The second half of a recall, under the same hold of the lock as the first.
+    pub(super) fn settle_closed(&mut self) {
+        let Some(hot) = &mut self.hot else { return };
+        for loan in hot.loans.extract_if(.., |loan| loan.shard().gate.is_closed()) {
+            let count = loan.shard().count.load(Relaxed);
+            loan.shard().recalled_at.store(count, Relaxed);
+            self.value.settle(&loan.terms, count);
+        }
+    }
+
+    /// The second half of `close_all`: leaves the entry vacant and returns its whole value.
+    pub(super) fn vacate_closed(&mut self) -> V {
+        self.settle_closed();
+        if let Some(count) = self.pin().map(|pin| pin.counter.take()) {
+            self.value.settle(&V::Terms::default(), count);
+        }
+        self.deadline = VACANT;
+        std::mem::take(&mut self.value)
+    }
+}

@@ -1,0 +1,72 @@
+//! Lets one thread stop another's plain stores, and know which of them it saw.
+//!
+//! The writer stores, fences, and looks at the gate. The closer shuts the gate, fences, and reads
+//! the count. With a fence on each side at least one sees the other: either the closer's reading
+//! has the store, or the writer learns of the race and settles it under the key's lock. Without
+//! them both could miss, on x86 too, and the add would be lost. The fences are the lopsided pair,
+//! so the writer's is free. Every access here is relaxed, because the fences do the ordering.
+
+use crate::keyed::clock::{NEVER, Now, Tick};
+use crate::shards::fence;
+use crate::shards::sync::{AtomicU64, Relaxed};
+
+const CLOSED: Tick = 0;
+
+/// Open for ever, but not `NEVER`, which is what lets a writer use the light fence unasked.
+const NEVER_WITH_FULL_FENCE: Tick = NEVER - 1;
+
+/// Holds the key's deadline, so that one load checks for a lifetime and for closing.
+#[derive(Default)]
+pub(super) struct Gate(AtomicU64);
+
+/// Proof that the gate was open before a write.
+#[derive(Clone, Copy)]
+pub(super) struct Entered {
+    needs_full_fence: bool,
+}
+
+impl Gate {
+    /// The caller holds the key's lock.
+    pub(super) fn open_until(&self, deadline: Tick) {
+        let latest = if fence::is_lopsided() { NEVER } else { NEVER_WITH_FULL_FENCE };
+        self.0.store(deadline.min(latest), Relaxed);
+    }
+
+    /// The caller holds the key's lock, and calls `fence::heavy` before it reads the count.
+    pub(super) fn close(&self) {
+        self.0.store(CLOSED, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn is_closed(&self) -> bool {
+        self.0.load(Relaxed) == CLOSED
+    }
+
+    /// The common case: open, with no deadline and no need of a full fence.
+    #[inline(always)]
+    pub(super) fn enter_freely(&self) -> Option<Entered> {
+        let needs_full_fence = false;
+        (self.0.load(Relaxed) == NEVER).then_some(Entered { needs_full_fence })
+    }
+
+    /// `None` if the gate is closed or its deadline has come.
+    #[inline(always)]
+    pub(super) fn enter(&self, now: &mut Now<'_>) -> Option<Entered> {
+        self.enter_freely().or_else(|| {
+            let deadline = self.0.load(Relaxed);
+            let open = deadline != CLOSED && now.is_before(deadline);
+            open.then(|| Entered { needs_full_fence: !fence::is_lopsided() })
+        })
+    }
+
+    /// Called after the write. If true, every closer sees it.
+    #[inline(always)]
+    pub(super) fn stayed_open(&self, entered: Entered) -> bool {
+        if entered.needs_full_fence {
+            fence::full();
+        } else {
+            fence::light();
+        }
+        !self.is_closed()
+    }
+}

@@ -1,0 +1,101 @@
+//! Keeps a key's entry in the table for its handles, which write a counter beside it.
+
+use std::borrow::Borrow;
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use super::entry::{Pin, VACANT};
+use super::{Locked, Table, Value};
+use crate::keyed::clock::{Now, Time};
+use crate::shards::sync::Relaxed;
+
+/// One claim on an entry, to be ended with `Table::unpin`. Clones share the claim.
+#[derive(Clone)]
+pub(crate) struct Pinned(Arc<Pin>);
+
+/// What is left to do under the lock after an add through a pin.
+pub(crate) enum Unfinished {
+    /// The key is gone or expired, and nothing was added.
+    Everything,
+    /// The add raced with the key's end. If it was not taken along, it brings the key back.
+    Revival,
+}
+
+impl Pinned {
+    /// `None` if the key has a lifetime or is gone: then `add_checking` is needed.
+    #[inline(always)]
+    pub(crate) fn add_freely(&self, delta: i64) -> Option<Result<(), Unfinished>> {
+        let entered = self.0.gate.enter_freely()?;
+        self.0.counter.add(delta);
+        Some(self.0.gate.stayed_open(entered).then_some(()).ok_or(Unfinished::Revival))
+    }
+
+    pub(crate) fn add_checking(&self, delta: i64, time: &Time) -> Result<(), Unfinished> {
+        let entered = self.0.gate.enter(&mut Now::new(time)).ok_or(Unfinished::Everything)?;
+        self.0.counter.add(delta);
+        self.0.gate.stayed_open(entered).then_some(()).ok_or(Unfinished::Revival)
+    }
+
+    /// Whether an add is waiting in the counter. Meaningful while the key is vacant and locked.
+    pub(crate) fn holds_a_count(&self) -> bool {
+        self.0.counter.get() != 0
+    }
+}
+
+impl<V: Value> Locked<'_, V> {
+    pub(crate) fn pinned(&mut self) -> Pinned {
+        let (deadline, hash) = (self.deadline, self.hash);
+        let hot = self.make_hot(hash);
+        hot.handles += 1;
+        let pin = hot.pin.get_or_insert_default();
+        pin.gate.open_until(deadline);
+        Pinned(Arc::clone(pin))
+    }
+}
+
+impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
+    pub(crate) fn time(&self) -> &Time {
+        &self.settings.time
+    }
+
+    /// Creates the pinned key anew if it is vacant and a racing add was left in its counter.
+    pub(crate) fn revive_for(
+        &self,
+        key: &K,
+        pinned: &Pinned,
+        created: impl FnOnce(&mut Locked<'_, V>),
+    ) {
+        let key = self.hashed(key);
+        let mut partition = self.lock(self.partition_of(key));
+        if let Some(entry) = partition.rows.find_mut(key.hash, key.is())
+            && entry.deadline == VACANT
+            && pinned.holds_a_count()
+        {
+            self.revive(entry);
+            super::run(entry, partition.agenda, key.hash, self.now(), true, created);
+        }
+    }
+
+    /// Ends one claim. No add may be under way through it.
+    pub(crate) fn unpin<Q>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let key = self.hashed(key);
+        let mut partition = self.lock(self.partition_of(key));
+        let Some(entry) = partition.rows.find_mut(key.hash, key.is()) else { return };
+        let Some(hot) = &mut entry.hot else { return };
+        hot.handles -= 1;
+        let last = hot.handles == 0;
+        if let Some(pin) = hot.pin.take_if(|_| last) {
+            entry.value.settle(&V::Terms::default(), pin.counter.get());
+            partition.agenda.track(entry);
+            if entry.deadline == VACANT {
+                self.tallies.vacant.fetch_sub(1, Relaxed);
+                partition.remove_unpinned_vacancy(key.hash);
+                partition.shrink();
+            }
+        }
+    }
+}

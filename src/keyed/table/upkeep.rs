@@ -1,0 +1,164 @@
+//! Frees expired keys and takes shards back from cool ones, in bounded steps.
+
+use std::hash::{BuildHasher, Hash};
+
+use super::cache::{COOL_AFTER, is_cool};
+use super::{Entry, Partition, Table, Value, has_lifetime};
+use crate::keyed::clock::{Now, Tick};
+use crate::shards::sync::Relaxed;
+use crate::shards::{fence, random};
+
+/// More than one, so that a stream of new keys frees dead ones faster than it makes them.
+const EXPIRIES_PER_CREATION: usize = 4;
+
+/// Twice the calls between two steps, and a few microseconds of work.
+const EXPIRIES_PER_STEP: usize = 64;
+
+impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
+    /// One step, on a random partition so that threads need not agree on a cursor.
+    #[inline(never)]
+    pub(super) fn upkeep(&self, now: Tick) {
+        let index = random::below(self.agendas.len());
+        let agenda = &self.agendas[index];
+        if agenda.next_expiry() <= now {
+            self.lock(index).free_expired(now, EXPIRIES_PER_STEP);
+        } else if agenda.next_cooling() <= now {
+            self.lock(index).cool(now);
+        }
+    }
+
+    pub(super) fn free_all_expired(&self) {
+        let mut now = self.now();
+        for (index, agenda) in self.agendas.iter().enumerate() {
+            while !now.is_before(agenda.next_expiry()) {
+                self.lock(index).free_expired(now.get(), EXPIRIES_PER_STEP);
+            }
+        }
+    }
+
+    /// For a full table: frees expired keys until one more fits, or none is left.
+    pub(super) fn free_a_place(&self) -> bool {
+        let has_room = || self.tallies.entries.load(Relaxed) < self.settings.max_keys;
+        let mut now = self.now();
+        for (index, agenda) in self.agendas.iter().enumerate() {
+            while !now.is_before(agenda.next_expiry()) {
+                self.lock(index).free_expired(now.get(), EXPIRIES_PER_CREATION);
+                if has_room() {
+                    return true;
+                }
+            }
+        }
+        has_room()
+    }
+
+    /// The keys whose shards are in use, the busiest first. Also cools the rest.
+    pub(crate) fn hot_keys(&self) -> Vec<K>
+    where
+        K: Clone,
+    {
+        let now = self.settings.time.now();
+        let mut rated: Vec<(f64, K)> = Vec::new();
+        for index in 0..self.agendas.len() {
+            let mut partition = self.lock(index);
+            let mut hashes = partition.cool(now);
+            hashes.sort_unstable();
+            hashes.dedup();
+            for hash in hashes {
+                partition.rows.find(hash, |key, entry| {
+                    let rate = beats_a_nanosecond(entry, now);
+                    if is_hot_with(entry, hash) && rate > 0.0 && now < entry.deadline {
+                        rated.push((rate, key.clone()));
+                    }
+                    false
+                });
+            }
+        }
+        rated.sort_by(|a, b| b.0.total_cmp(&a.0));
+        rated.into_iter().map(|(_, key)| key).collect()
+    }
+}
+
+fn is_hot_with<V: Value>(entry: &Entry<V>, hash: u64) -> bool {
+    entry.hot.as_ref().is_some_and(|hot| hot.hash == hash)
+}
+
+/// Shards that have not finished a beat count for nothing: chance alone may have lent them.
+fn beats_a_nanosecond<V: Value>(entry: &Entry<V>, now: Tick) -> f64 {
+    let shards = entry.loans().iter().map(|loan| loan.shard());
+    let rates = shards.filter_map(|shard| {
+        let usual = shard.beat_nanos.load(Relaxed);
+        let since_last = now.saturating_sub(shard.last_beat.load(Relaxed));
+        (usual > 0).then(|| 1.0 / usual.max(since_last) as f64)
+    });
+    rates.sum()
+}
+
+impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
+    /// Runs before a key is created.
+    pub(super) fn make_way(&mut self, now: &mut Now<'_>) {
+        if !now.is_before(self.agenda.next_expiry()) {
+            self.free_expired(now.get(), EXPIRIES_PER_CREATION);
+        }
+        self.declutter();
+    }
+
+    /// Rewrites the expiry notes once most are outdated, so the cost per note is constant.
+    pub(super) fn declutter(&mut self) {
+        if self.agenda.is_cluttered(self.rows.len()) {
+            let mut notes = Vec::new();
+            self.rows.for_each(|key, entry| {
+                if has_lifetime(entry.deadline) {
+                    notes.push((entry.deadline, self.table.hashed(key).hash));
+                }
+            });
+            self.agenda.replace_expiries(notes);
+        }
+    }
+
+    fn free_expired(&mut self, now: Tick, most_notes: usize) {
+        for _ in 0..most_notes {
+            let Some(hash) = self.agenda.pop_expiry(now) else { break };
+            while self.evict(hash, |_, entry| entry.deadline <= now).is_some() {}
+            // The note's key may have been given longer. Several keys may share the hash.
+            let mut soonest = None;
+            self.rows.find(hash, |key, entry| {
+                if has_lifetime(entry.deadline) && self.table.hashed(key).hash == hash {
+                    soonest = Some(entry.deadline.min(soonest.unwrap_or(Tick::MAX)));
+                }
+                false
+            });
+            if let Some(deadline) = soonest {
+                self.agenda.note_expiry(deadline, hash);
+            }
+        }
+        self.shrink();
+    }
+
+    /// Recalls every cool shard behind one fence. Returns the hashes that it looked at.
+    fn cool(&mut self, now: Tick) -> Vec<u64> {
+        let (hashes, mut writers) = (self.agenda.sharded(), false);
+        for &hash in &hashes {
+            self.rows.find(hash, |_, entry| {
+                if is_hot_with(entry, hash) {
+                    writers |= entry.close_loans(|loan| is_cool(loan.shard(), now));
+                }
+                false
+            });
+        }
+        if writers {
+            fence::heavy();
+        }
+        let has_closed = |_: &K, entry: &Entry<V>| {
+            let mut loans = entry.loans().iter();
+            loans.any(|loan| loan.shard().gate.is_closed())
+        };
+        for &hash in &hashes {
+            while let Some(entry) = self.rows.find_mut(hash, has_closed) {
+                entry.settle_closed();
+                self.agenda.track(entry);
+            }
+        }
+        self.agenda.cool_at(now + COOL_AFTER / 2);
+        hashes
+    }
+}

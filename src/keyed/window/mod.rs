@@ -1,0 +1,268 @@
+//! Counts per key and period, with a limit that holds under any race.
+//!
+//! A busy thread is lent an allowance out of the room under the limit, good until the period ends.
+//! A call that might not fit beside the allowances recalls them, and so decides on the true count.
+//! A thread that keeps being refused is lent a copy of the counts instead: within a period they
+//! only grow, so a refusal by the copy is right, and it writes nothing shared.
+
+mod builder;
+mod rule;
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
+
+use super::RandomState;
+use super::clock::Now;
+use super::table::{Entry, Locked, Step, Table, Value};
+use crate::counters::units::{MAX_UNITS, allowance};
+use crate::error::{MapFull, WindowError};
+pub use builder::WindowBuilder;
+use rule::{Rule, Tally};
+
+/// Counts each key's recent events, and limits them: requests per user per minute.
+///
+/// **The limit is per process.** Three replicas with a limit of 100 admit up to 300 between them.
+///
+/// A key's first period starts with its first add. A *fixed* window counts that period alone, so up
+/// to twice the limit can pass around a boundary. A *sliding* window, the default, adds the part of
+/// the previous period that is still in view, as if its events had been evenly spread, rounded up.
+/// That is an estimate: it errs by less than the previous period's count, too low if those events
+/// came late and too high if they came early. So a steady stream is held to the limit, and no
+/// stretch of one period admits twice the limit.
+///
+/// Keys free themselves once their counts no longer matter. Counts stop at `i64::MAX`.
+///
+/// ```
+/// use std::time::Duration;
+/// use hotcount::Window;
+///
+/// let requests = Window::<String>::new(Duration::from_secs(60));
+/// requests.try_add("ada", 10, 10)?;
+/// let refusal = requests.try_add("ada", 1, 10).unwrap_err();
+/// assert!(refusal.retry_after().is_some());
+/// # Ok::<(), hotcount::WindowError>(())
+/// ```
+pub struct Window<K, S = RandomState> {
+    table: Table<K, Tally, S>,
+    rule: Rule,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Terms {
+    allowance: u64,
+    /// With every allowance spent, the key is still within this limit.
+    limit: u64,
+    /// The counts when the shard was lent.
+    seen: Tally,
+}
+
+/// Stands for the limit of a call that has none.
+const UNLIMITED: u64 = MAX_UNITS;
+
+impl Value for Tally {
+    type Terms = Terms;
+
+    fn settle(&mut self, _: &Terms, count: i64) {
+        self.current += count.cast_unsigned();
+    }
+
+    fn may_write(terms: &Terms) -> bool {
+        terms.allowance > 0
+    }
+}
+
+impl Entry<Tally> {
+    /// The tally as if every allowance were spent, and the lowest limit that those rely on.
+    fn at_worst(&self, limit: u64) -> (Tally, u64) {
+        let lent = self.terms().filter(|terms| terms.allowance > 0);
+        lent.fold((self.value, limit), |(mut tally, limit), terms| {
+            tally.current += terms.allowance;
+            (tally, limit.min(terms.limit))
+        })
+    }
+}
+
+fn over_limit(wait: u64) -> WindowError {
+    let retry_after = Duration::from_nanos(wait);
+    WindowError::OverLimit { retry_after }
+}
+
+impl Rule {
+    #[inline(always)]
+    fn step(
+        self,
+        terms: &Terms,
+        count: i64,
+        now: &mut Now<'_>,
+        amount: u64,
+        limit: u64,
+    ) -> Step<Result<(), WindowError>> {
+        let now = now.get();
+        if !self.is_current(&terms.seen, now) {
+            return Step::Lock;
+        }
+        if limit >= terms.limit && amount <= terms.allowance - count.cast_unsigned() {
+            return Step::Write(count + amount.cast_signed(), Ok(()));
+        }
+        match self.wait(&terms.seen, now, amount, limit) {
+            Some(wait) if terms.allowance == 0 => Step::Answer(Err(over_limit(wait))),
+            _ => Step::Lock,
+        }
+    }
+
+    /// Brings the entry to the present period, and takes back any allowances that `amount` more
+    /// could carry past a limit.
+    #[inline]
+    fn prepare(self, entry: &mut Locked<'_, Tally>, amount: u64, limit: u64) {
+        let now = entry.now.get();
+        if entry.created {
+            entry.value.start = now;
+        } else if !self.is_current(&entry.value, now) {
+            entry.recall(|_| true);
+            entry.value = self.rolled(entry.value, now);
+        } else if entry.terms().len() > 0 {
+            let (worst, limit) = entry.at_worst(limit);
+            if amount > limit || self.wait(&worst, now, amount, limit).is_some() {
+                entry.recall(Tally::may_write);
+            }
+        }
+    }
+
+    #[inline]
+    fn count(self, entry: &mut Locked<'_, Tally>, amount: u64) {
+        entry.value.current = (entry.value.current + amount).min(MAX_UNITS);
+        let deadline = self.deadline(entry.value.start);
+        if entry.deadline() != deadline {
+            entry.set_deadline(deadline);
+        }
+    }
+
+    fn terms(
+        self,
+        entry: &mut Locked<'_, Tally>,
+        amount: u64,
+        limit: u64,
+        admitted: bool,
+    ) -> Option<Terms> {
+        let now = entry.now.get();
+        // An allowance needs a key that will outlive its period's counts.
+        let counted = entry.deadline() == self.deadline(entry.value.start);
+        if !self.is_current(&entry.value, now) || admitted && !counted {
+            return None;
+        }
+        let (worst, limit) = entry.at_worst(limit);
+        let room = limit.saturating_sub(self.used(&worst, now));
+        let allowance = if admitted { allowance(room, amount, entry.terms().len()) } else { 0 };
+        (allowance > 0 || !admitted).then_some(Terms { allowance, limit, seen: entry.value })
+    }
+}
+
+impl<K: Hash + Eq> Window<K> {
+    /// A sliding window of this length, with no limit on its keys. Zero counts as a nanosecond.
+    #[must_use]
+    pub fn new(period: Duration) -> Self {
+        Self::builder(period).build()
+    }
+}
+
+impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
+    /// Counts `amount` if the key then stays within `limit`. A refusal consumes nothing.
+    ///
+    /// By the window's rule it never admits past the limit and never refuses below it, whatever
+    /// races with it. The limit may differ from key to key and from call to call.
+    ///
+    /// # Errors
+    /// If the key is at its limit, with the time to wait; if `amount` alone is over the limit; or
+    /// if the key is new and the window holds its `max_keys`.
+    #[inline]
+    pub fn try_add<Q>(&self, key: &Q, amount: u64, limit: u64) -> Result<(), WindowError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let (rule, limit) = (self.rule, limit.min(UNLIMITED));
+        if amount > limit {
+            return Err(WindowError::TooLarge);
+        }
+        let decide = move |entry: &mut Locked<'_, Tally>| {
+            rule.prepare(entry, amount, limit);
+            let now = entry.now.get();
+            if let Some(wait) = rule.wait(&entry.value, now, amount, limit) {
+                return Err(over_limit(wait));
+            }
+            rule.count(entry, amount);
+            Ok(())
+        };
+        self.table.write(
+            key,
+            move |terms, count, now| rule.step(terms, count, now, amount, limit),
+            move |key| self.table.upsert(key, decide)?,
+            move |entry, result| rule.terms(entry, amount, limit, result.is_ok()),
+        )
+    }
+
+    /// Counts `amount`, whatever the key's count is.
+    ///
+    /// # Errors
+    /// If the key is new and the window holds its `max_keys`.
+    #[inline]
+    pub fn add<Q>(&self, key: &Q, amount: u64) -> Result<(), MapFull>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let (rule, amount) = (self.rule, amount.min(UNLIMITED));
+        let count = move |entry: &mut Locked<'_, Tally>| {
+            rule.prepare(entry, amount, UNLIMITED);
+            rule.count(entry, amount);
+        };
+        self.table.write(
+            key,
+            move |terms, count, now| match rule.step(terms, count, now, amount, UNLIMITED) {
+                Step::Write(count, _) => Step::Write(count, Ok(())),
+                Step::Answer(_) | Step::Lock => Step::Lock,
+            },
+            move |key| self.table.upsert(key, count),
+            move |entry, _| rule.terms(entry, amount, UNLIMITED, true),
+        )
+    }
+
+    /// The key's count by the window's rule, with every add that happened before this call.
+    #[must_use]
+    pub fn get<Q>(&self, key: &Q) -> u64
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let used = self.table.read(key, |entry, now| {
+            let current = entry.value.current + entry.unsettled().cast_unsigned();
+            let tally = self.rule.rolled(Tally { current, ..entry.value }, now.get());
+            self.rule.used(&tally, now.get())
+        });
+        used.unwrap_or(0).min(MAX_UNITS)
+    }
+
+    /// How many keys have counts that still matter.
+    #[must_use]
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether no key has.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl<K: Hash + Eq, S: BuildHasher> fmt::Debug for Window<K, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Window")
+            .field("period", &Duration::from_nanos(self.rule.period))
+            .field("sliding", &self.rule.sliding)
+            .field("len", &self.len())
+            .finish()
+    }
+}

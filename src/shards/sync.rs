@@ -1,0 +1,85 @@
+//! The one place that swaps real synchronisation for loom's, so that models check shipped code.
+
+pub(crate) use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+#[cfg(hotcount_loom)]
+pub(crate) use modelled::*;
+#[cfg(not(hotcount_loom))]
+pub(crate) use real::*;
+
+/// True inside a loom model, where thresholds shrink so that a few calls reach every path.
+pub(crate) const MODEL: bool = cfg!(hotcount_loom);
+
+/// Defines a function that is `const` except under loom, whose atomics cannot be.
+macro_rules! const_fn {
+    ($(#[$meta:meta])* $vis:vis fn $($rest:tt)*) => {
+        #[cfg(not(hotcount_loom))]
+        $(#[$meta])* $vis const fn $($rest)*
+        #[cfg(hotcount_loom)]
+        $(#[$meta])* $vis fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
+/// Defines a thread-local with a constant first value, which makes access a single load.
+macro_rules! local {
+    ($(#[$meta:meta])* static $name:ident: $type:ty = $first:expr;) => {
+        #[cfg(not(hotcount_loom))]
+        std::thread_local!($(#[$meta])* static $name: $type = const { $first });
+        #[cfg(hotcount_loom)]
+        loom::thread_local!($(#[$meta])* static $name: $type = $first);
+    };
+}
+pub(crate) use local;
+
+/// Defines a lazily built static, which loom builds anew for each execution.
+macro_rules! global {
+    ($(#[$meta:meta])* static $name:ident: $type:ty = $first:expr;) => {
+        #[cfg(not(hotcount_loom))]
+        $(#[$meta])* static $name: std::sync::LazyLock<$type> = std::sync::LazyLock::new(|| $first);
+        #[cfg(hotcount_loom)]
+        loom::lazy_static!($(#[$meta])* static ref $name: $type = $first;);
+    };
+}
+pub(crate) use global;
+
+#[cfg(not(hotcount_loom))]
+mod real {
+    pub(crate) use parking_lot::{Mutex, MutexGuard};
+    pub(crate) use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence};
+
+    /// `std`'s cell behind loom's closure interface.
+    pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+    impl<T> UnsafeCell<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(std::cell::UnsafeCell::new(value))
+        }
+
+        #[inline(always)]
+        pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+            write(self.0.get())
+        }
+    }
+}
+
+#[cfg(hotcount_loom)]
+mod modelled {
+    pub(crate) use loom::cell::UnsafeCell;
+    pub(crate) use loom::sync::MutexGuard;
+    pub(crate) use loom::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence};
+
+    /// loom's mutex behind `parking_lot`'s interface.
+    #[derive(Default)]
+    pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(loom::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.0.lock().unwrap()
+        }
+    }
+}
