@@ -1,0 +1,61 @@
+//! Why a request failed, as a status and a JSON body.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use tokio::task::JoinError;
+
+use crate::counts::MAX_TOP;
+use crate::input::MAX_PAGE_BYTES;
+
+#[derive(Clone, Debug)]
+pub enum Error {
+    PageTooLong { bytes: usize },
+    PageNotUtf8,
+    BadN,
+    RepeatedN,
+    Full { max_pages: usize },
+    NoRoute,
+    WrongMethod,
+    Internal(String),
+}
+
+impl From<JoinError> for Error {
+    fn from(error: JoinError) -> Self {
+        Self::Internal(error.to_string())
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (status, message) = match self {
+            Self::PageTooLong { bytes } => (
+                StatusCode::URI_TOO_LONG,
+                format!("the page is {bytes} bytes long; the limit is {MAX_PAGE_BYTES}"),
+            ),
+            Self::PageNotUtf8 => {
+                (StatusCode::BAD_REQUEST, "the page is not UTF-8 once percent-decoded".into())
+            }
+            Self::BadN => {
+                (StatusCode::BAD_REQUEST, format!("n must be a whole number from 0 to {MAX_TOP}"))
+            }
+            Self::RepeatedN => (StatusCode::BAD_REQUEST, "n is given more than once".into()),
+            // Not a 5xx: a retry cannot help, and a proxy must not eject a server that still counts.
+            Self::Full { max_pages } => (
+                StatusCode::CONFLICT,
+                format!("no room for a new page: --max-pages is {max_pages}"),
+            ),
+            Self::NoRoute => (
+                StatusCode::NOT_FOUND,
+                "no such route; try /views/{page}, /top, /metrics or /".into(),
+            ),
+            Self::WrongMethod => (
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route does not take that method; see the Allow header".into(),
+            ),
+            Self::Internal(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause),
+        };
+        (status, Json(json!({ "error": message }))).into_response()
+    }
+}

@@ -1,0 +1,29 @@
+//! The figures that the live page polls.
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use crate::app::App;
+use crate::error::Error;
+
+const ROWS: usize = 12;
+
+pub async fn feed(State(app): State<&'static App>) -> Result<Response, Error> {
+    let summary = app.summary().await?;
+    let top = summary.top.iter().take(ROWS).map(|(page, views)| {
+        json!({ "page": page, "views": views, "sharded": summary.sharded.contains(page) })
+    });
+    let feed = json!({
+        "uptime": summary.uptime.as_secs_f64(),
+        "views": summary.views,
+        "refused": summary.refused,
+        "pages": summary.pages,
+        "max_pages": app.options.max_pages,
+        "sharded": summary.sharded.len(),
+        "demo": app.options.demo,
+        "top": top.collect::<Vec<_>>(),
+    });
+    Ok(Json(feed).into_response())
+}

@@ -1,0 +1,58 @@
+//! `/metrics`, for Prometheus.
+
+use std::fmt;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use crate::app::App;
+use crate::counts::Summary;
+use crate::error::Error;
+use crate::options::Options;
+
+pub async fn scrape(State(app): State<&'static App>) -> Result<Response, Error> {
+    let summary = app.summary().await?;
+    let mut body = String::new();
+    prometheus_text::encode(&mut body, &registry(&summary, &app.options))
+        .map_err(|error| Error::Internal(error.to_string()))?;
+    Ok(([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], body).into_response())
+}
+
+fn registry(summary: &Summary, options: &Options) -> Registry {
+    let counter = |value: i64| ConstCounter::new(value.cast_unsigned());
+    let gauge = |value: usize| ConstGauge::new(i64::try_from(value).unwrap_or(i64::MAX));
+    let top = TopPages(summary.top.iter().take(options.max_series).cloned().collect());
+
+    // Not `view_counter`: promtool rejects a name that has a metric type in it.
+    let mut all = Registry::with_prefix("hotcount");
+    all.register("views", "Views counted, over all pages", counter(summary.views));
+    all.register("refused_views", "Views refused at --max-pages", counter(summary.refused));
+    all.register("pages", "Pages with a count", gauge(summary.pages));
+    all.register("max_pages", "The limit on pages", gauge(options.max_pages));
+    all.register("sharded_pages", "Pages that are sharded now", gauge(summary.sharded.len()));
+    all.register("page_views", "Views of each of the top --max-series pages", top);
+    all
+}
+
+#[derive(Debug)]
+struct TopPages(Vec<(String, i64)>);
+
+impl EncodeMetric for TopPages {
+    fn encode(&self, mut encoder: MetricEncoder<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(page, views)| {
+            encoder
+                .encode_family(&[("page", page.as_str())])?
+                .encode_counter::<NoLabelSet, _, u64>(&views.cast_unsigned(), None)
+        })
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Counter
+    }
+}

@@ -1,0 +1,27 @@
+//! The live page's files and feed.
+
+use crate::server::{Server, wait_for};
+
+#[test]
+fn the_page_needs_nothing_from_outside() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    for (path, kind) in [("/", "html"), ("/live.css", "css"), ("/live.js", "javascript")] {
+        let reply = client.get(path);
+        assert_eq!(reply.status, 200);
+        assert_eq!(reply.headers["content-type"], format!("text/{kind}; charset=utf-8"));
+        assert!(reply.headers["content-security-policy"].starts_with("default-src 'none'"));
+        assert!(!reply.body.contains("://") && !reply.body.contains("innerHTML"), "{path}");
+    }
+}
+
+#[test]
+fn the_demo_makes_traffic() {
+    let server = Server::start(&["--demo"]);
+    let mut client = server.client();
+    let feed = wait_for("demo traffic", || {
+        Some(client.get("/live.json").ok()).filter(|feed| feed["pages"].as_u64() > Some(20))
+    });
+    assert_eq!(feed["demo"], true);
+    assert!(feed["top"][0]["sharded"].is_boolean());
+}

@@ -1,0 +1,12 @@
+//! Tests the `view_counter` example from outside, as a process on a port of its own.
+#![cfg(not(hotcount_loom))]
+
+mod client;
+mod server;
+
+mod errors;
+mod lifecycle;
+mod live;
+mod metrics;
+mod routes;
+mod totals;
