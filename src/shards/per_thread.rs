@@ -105,7 +105,11 @@ impl<T> PerThread<T> {
 
     /// Like `own`, but leases a slot and makes the value if need be.
     pub(crate) fn own_or_insert(&self, make: impl FnOnce() -> T) -> Option<&T> {
-        let slot = slot::lease()?;
+        self.own().or_else(|| slot::with_lease(|slot| self.insert(slot, make))?)
+    }
+
+    fn insert(&self, slot: usize, make: impl FnOnce() -> T) -> Option<&T> {
+        // A slot leased just now may come with its last holder's value.
         if let Some(value) = self.own() {
             return Some(value);
         }

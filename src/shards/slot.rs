@@ -23,6 +23,9 @@ local! {
 local! {
     static LEASE: OnceCell<Option<Lease>> = OnceCell::new();
 }
+local! {
+    static IS_SETTING_UP: Cell<bool> = Cell::new(false);
+}
 global! {
     /// Its lock orders a slot's last write by the old holder before the first by the new one.
     static POOL: Arc<Mutex<Pool>> = Arc::default();
@@ -51,6 +54,15 @@ struct Lease {
     pool: Arc<Mutex<Pool>>,
 }
 
+impl Lease {
+    fn begin() -> Option<Self> {
+        let slot = POOL.lock().take()?;
+        let lease = Self { slot, pool: Arc::clone(&POOL) };
+        SLOT.try_with(|current| current.set(slot)).ok()?;
+        Some(lease)
+    }
+}
+
 impl Drop for Lease {
     fn drop(&mut self) {
         // Destructors that run after this one must find no slot: it may have a new holder.
@@ -69,24 +81,38 @@ pub(super) fn current() -> usize {
 #[inline]
 pub(crate) fn lease() -> Option<usize> {
     match current() {
-        NONE => lease_first(),
+        NONE => with_lease(|slot| slot),
         slot => Some(slot),
     }
 }
 
+/// Leases a slot if need be, and runs `set_up` with it. `None` as for `lease`.
+///
+/// A call from within a call gets `None` too. Both steps allocate under locks, and a global
+/// allocator that writes counters would otherwise wait for its own thread.
 #[cold]
+pub(super) fn with_lease<R>(set_up: impl FnOnce(usize) -> R) -> Option<R> {
+    if IS_SETTING_UP.try_with(|flag| flag.replace(true)).unwrap_or(true) {
+        return None;
+    }
+    let slot = match current() {
+        NONE => lease_first(),
+        slot => Some(slot),
+    };
+    let result = slot.map(set_up);
+    let _ = IS_SETTING_UP.try_with(|flag| flag.set(false));
+    result
+}
+
 fn lease_first() -> Option<usize> {
-    let leased = LEASE.try_with(|lease| {
-        let lease = lease.get_or_init(|| {
-            let slot = POOL.lock().take()?;
-            let pool = Arc::clone(&POOL);
-            Some(Lease { slot, pool })
-        });
-        lease.as_ref().map(|lease| lease.slot)
-    });
-    let slot = leased.ok()??;
-    SLOT.try_with(|current| current.set(slot)).ok()?;
-    Some(slot)
+    LEASE.try_with(|lease| Some(lease.get_or_init(Lease::begin).as_ref()?.slot)).ok()?
+}
+
+/// A lease that a model ends by hand. loom destroys a thread's locals all at once, so it cannot
+/// otherwise show a destructor that runs after the lease's.
+#[cfg(all(test, hotcount_loom))]
+pub(crate) fn lease_until_dropped() -> impl Sized {
+    Lease::begin()
 }
 
 #[cfg(all(test, not(hotcount_loom)))]
@@ -100,5 +126,11 @@ mod tests {
         assert_eq!(pool.take(), None);
         pool.returned.extend([Reverse(7), Reverse(3)]);
         assert_eq!([pool.take(), pool.take()], [Some(3), Some(7)]);
+    }
+
+    #[test]
+    fn a_set_up_within_a_set_up_is_turned_away() {
+        assert_eq!(with_lease(|_| with_lease(|_| ())), Some(None));
+        assert_eq!(with_lease(|slot| slot), Some(current()));
     }
 }

@@ -53,8 +53,8 @@ pub struct Stock {
 
 struct Pool {
     free: u64,
-    /// At least the sum of the allowances.
-    lent: u64,
+    /// At least the sum of the allowances. Wide, since returned units can be lent again meanwhile.
+    lent: u128,
     /// Units ever reserved from the pool. Wraps.
     reserved: u64,
     /// At least the units left plus those reserved; spares `put` the exact sum.
@@ -106,7 +106,7 @@ impl Locked<'_> {
         let loan = escrow.loan.load(Relaxed);
         if loan > 0 {
             self.pool.free += escrow.allowance.swap(0, Acquire);
-            self.pool.lent -= loan;
+            self.pool.lent -= u128::from(loan);
             escrow.loan.store(0, Relaxed);
         }
     }
@@ -136,7 +136,7 @@ impl Locked<'_> {
         if let Some(escrow) = escrows.own_or_insert(Escrow::default) {
             self.gather(escrow);
             self.pool.free -= loan;
-            self.pool.lent += loan;
+            self.pool.lent += u128::from(loan);
             escrow.loan.store(loan, Relaxed);
             // Relaxed: only this thread uses the allowance without the lock.
             escrow.allowance.store(loan, Relaxed);
@@ -157,8 +157,8 @@ impl Locked<'_> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        let total = self.pool.free + self.pool.lent;
-        self.stock.ceiling.store(total, Relaxed);
+        let total = u128::from(self.pool.free) + self.pool.lent;
+        self.stock.ceiling.store(total.try_into().unwrap_or(u64::MAX), Relaxed);
     }
 }
 
@@ -261,7 +261,8 @@ impl Stock {
     /// Adds `units`.
     ///
     /// # Errors
-    /// If the units left and reserved would pass `i64::MAX`. Nothing is added.
+    /// If the units left and reserved would pass `i64::MAX`. Nothing is added. The units of a
+    /// `reserve` that is under way in another thread may count twice toward that limit.
     pub fn put(&self, units: u64) -> Result<(), Overflow> {
         let mut locked = self.lock();
         locked.pool.held_at_most = match within_limit(locked.pool.held_at_most, units) {

@@ -37,6 +37,13 @@ impl<K, S> StockMapBuilder<K, S> {
         StockMapBuilder(self.0.with_hasher(hasher), PhantomData)
     }
 
+    /// Only cooling reads the clock, but a model must repeat exactly.
+    #[cfg(all(test, hotcount_loom))]
+    pub(crate) fn clock(mut self, clock: impl crate::Clock) -> Self {
+        self.0.time = crate::keyed::clock::Time::Custom(std::sync::Arc::new(clock));
+        self
+    }
+
     /// The empty map.
     #[must_use]
     pub fn build(self) -> StockMap<K, S>

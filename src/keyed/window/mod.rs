@@ -152,10 +152,14 @@ impl Rule {
         if !self.is_current(&entry.value, now) || admitted && !counted {
             return None;
         }
+        if !admitted {
+            // Above every call's limit, so that the copy admits nothing, not even an amount of 0.
+            return Some(Terms { allowance: 0, limit: u64::MAX, seen: entry.value });
+        }
         let (worst, limit) = entry.at_worst(limit);
         let room = limit.saturating_sub(self.used(&worst, now));
-        let allowance = if admitted { allowance(room, amount, entry.terms().len()) } else { 0 };
-        (allowance > 0 || !admitted).then_some(Terms { allowance, limit, seen: entry.value })
+        let allowance = allowance(room, amount, entry.terms().len());
+        (allowance > 0).then_some(Terms { allowance, limit, seen: entry.value })
     }
 }
 
