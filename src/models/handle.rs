@@ -1,0 +1,75 @@
+//! A `Handle` that adds while its key ends.
+
+use std::sync::Arc;
+
+use super::counter_map::{MINUTE, Map, builder};
+use super::harness::{explore, race};
+use super::keys::{A, B, Fixed};
+use crate::{CounterMapBuilder, Handle, ManualClock};
+
+/// `A` at 3, of which 2 lie in this thread's shard of the handle's counter.
+fn pinned(builder: CounterMapBuilder<u64, Fixed>) -> (Arc<Map>, Handle) {
+    let map = Arc::new(builder.build());
+    let handle = map.handle(A).unwrap();
+    handle.add(1);
+    handle.add(2);
+    (map, handle)
+}
+
+#[test]
+fn remove_against_a_handle() {
+    explore([(Some(3), 4, 1), (Some(7), 0, 0)], || {
+        let (map, handle) = pinned(builder(&ManualClock::new()));
+        let ((), removed) = race(&map, |_| handle.add(4), |map| map.remove(A));
+        (removed, map.get(A), map.len())
+    });
+}
+
+#[test]
+fn drain_against_a_handle_that_is_then_dropped() {
+    explore([(vec![(*A, 3)], 4, 1), (vec![(*A, 7)], 0, 0)], || {
+        let (map, handle) = pinned(builder(&ManualClock::new()));
+        let add_and_drop = move |_: &Map| {
+            handle.add(4);
+            drop(handle);
+        };
+        let ((), drained) = race(&map, add_and_drop, Map::drain);
+        (drained, map.get(A), map.len())
+    });
+}
+
+#[test]
+fn a_revived_key_gets_the_lifetime_of_the_map() {
+    explore([(Some(3), 4, Some(MINUTE)), (Some(7), 0, None)], || {
+        let (map, handle) = pinned(builder(&ManualClock::new()).ttl(MINUTE));
+        let ((), removed) = race(&map, |_| handle.add(4), |map| map.remove(A));
+        (removed, map.get(A), map.ttl(A))
+    });
+}
+
+#[test]
+fn a_handle_against_two_lives_of_its_key() {
+    explore([(3, 10), (3, 14), (7, 10)], || {
+        let (map, handle) = pinned(builder(&ManualClock::new()));
+        let remove_twice = |map: &Map| {
+            let first = map.remove(A).unwrap();
+            map.add_and_get(A, 10).unwrap();
+            (first, map.remove(A).unwrap())
+        };
+        let ((), (first, second)) = race(&map, |_| handle.add(4), remove_twice);
+        assert_eq!(first + second + map.get(A), 17);
+        (first, second)
+    });
+}
+
+#[test]
+fn a_removed_key_keeps_its_place_until_its_handle_drops() {
+    explore([false, true], || {
+        let (map, handle) = pinned(builder(&ManualClock::new()).max_keys(1));
+        map.remove(A);
+        assert!(map.set(B, 1).is_err());
+        let (admitted, ()) = race(&map, |map| map.set(B, 1).is_ok(), |_| drop(handle));
+        assert_eq!(map.len(), usize::from(admitted));
+        admitted
+    });
+}

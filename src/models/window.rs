@@ -1,0 +1,81 @@
+//! A `Window` at its limit while a thread spends an allowance.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::harness::{explore, race};
+use super::keys::{A, Fixed};
+use crate::{ManualClock, Window};
+
+type Limiter = Window<u64, Fixed>;
+
+const PERIOD: Duration = Duration::from_secs(1);
+const LIMIT: u64 = 5;
+
+/// `A` at 1, with 2 of the other 4 in this thread's allowance.
+fn lent(clock: &ManualClock) -> Arc<Limiter> {
+    let window = Window::builder(PERIOD).clock(clock.clone()).hasher(Fixed::default()).build();
+    window.try_add(A, 1, LIMIT).unwrap();
+    Arc::new(window)
+}
+
+fn admit(amount: u64) -> impl Fn(&Limiter) -> bool {
+    move |window| window.try_add(A, amount, LIMIT).is_ok()
+}
+
+#[test]
+fn nothing_is_admitted_past_the_limit() {
+    explore([((true, false), 2), ((false, true), 5)], || {
+        let window = lent(&ManualClock::new());
+        (race(&window, admit(1), admit(4)), window.get(A))
+    });
+}
+
+#[test]
+fn nothing_is_refused_below_the_limit() {
+    explore([((true, true), 5)], || {
+        let window = lent(&ManualClock::new());
+        (race(&window, admit(1), admit(3)), window.get(A))
+    });
+}
+
+#[test]
+fn a_lower_limit_sees_what_an_allowance_has_admitted() {
+    explore([((true, false), 2), ((true, true), 3)], || {
+        let window = lent(&ManualClock::new());
+        (race(&window, admit(1), |window| window.try_add(A, 1, 2).is_ok()), window.get(A))
+    });
+}
+
+#[test]
+fn an_unlimited_add_voids_an_allowance_that_no_longer_fits() {
+    explore([(true, 6), (false, 5)], || {
+        let window = lent(&ManualClock::new());
+        let (admitted, ()) = race(&window, admit(1), |window| window.add(A, 4).unwrap());
+        assert!(!admit(1)(&window));
+        (admitted, window.get(A))
+    });
+}
+
+#[test]
+fn a_new_period_against_a_local_add() {
+    // At the boundary the whole of the previous period is still in view.
+    explore([((true, false), 2), ((false, true), 5)], || {
+        let clock = ManualClock::new();
+        let window = lent(&clock);
+        let in_next_period = move |window: &Limiter| {
+            clock.advance(PERIOD);
+            admit(4)(window)
+        };
+        (race(&window, admit(1), in_next_period), window.get(A))
+    });
+}
+
+#[test]
+fn a_cached_refusal_also_refuses_an_amount_of_zero() {
+    explore([[false; 3]], || {
+        let window = lent(&ManualClock::new());
+        window.add(A, LIMIT).unwrap();
+        [0; 3].map(|amount| admit(amount)(&window))
+    });
+}
