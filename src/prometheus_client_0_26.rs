@@ -1,12 +1,13 @@
 //! Exports counters through your own `prometheus-client` 0.26 registry. Feature `prometheus`.
 //!
-//! Values are read at each scrape, so counting costs nothing extra.
+//! Values are read at each scrape, so counting costs nothing extra. Any of the registry's encoders
+//! works; `promtool check metrics` expects the `prometheus_text` one.
 //!
 //! ```
 //! use std::sync::Arc;
 //! use hotcount::prometheus_client_0_26::{CounterMetric, MapMetric};
 //! use hotcount::{Counter, CounterMap};
-//! use prometheus_client::{encoding::text::encode, registry::Registry};
+//! use prometheus_client::{encoding::prometheus_text::encode, registry::Registry};
 //!
 //! static REQUESTS: Counter = Counter::new();
 //! let views = Arc::new(CounterMap::<String>::new());

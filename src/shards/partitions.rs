@@ -105,11 +105,11 @@ impl<K, V, G: Deref<Target = Raw<K, V>>> Rows<'_, G> {
 
     /// Offers `wanted` every row with this hash, and perhaps a few others.
     #[inline(always)]
-    pub(crate) fn find<'r>(
-        &'r self,
+    pub(crate) fn find(
+        &self,
         hash: u64,
         mut wanted: impl FnMut(&K, &V) -> bool,
-    ) -> Option<(&'r K, &'r V)> {
+    ) -> Option<(&K, &V)> {
         let (key, value) = self.raw.get(hash, |row| wanted(&row.0, row.1.get()))?;
         Some((key, value.get()))
     }

@@ -123,7 +123,8 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         self.add(key, 1)
     }
 
-    /// Adds `delta`, wrapping on overflow. It allocates only to create or shard the key.
+    /// Adds `delta`, wrapping on overflow. It allocates to create or shard the key, and when
+    /// its share of the upkeep shrinks a table that expiry has emptied.
     ///
     /// # Errors
     /// If the key is new and the map is full.

@@ -5,10 +5,10 @@ use std::collections::BinaryHeap;
 
 use super::entry::{Entry, Value};
 use crate::keyed::clock::{NEVER, Tick};
-use crate::shards::sync::{AtomicU64, Mutex, Relaxed};
+use crate::shards::sync::{Acquire, AtomicU64, Mutex, Relaxed, Release};
 
 /// Changed only under the partition's write lock, so its own mutexes are never waited for.
-/// The two times are read without a lock, relaxed, to learn whether it is worth taking.
+/// The two times are read without a lock, to learn whether it is worth taking.
 pub(super) struct Agenda {
     next_expiry: AtomicU64,
     next_cooling: AtomicU64,
@@ -30,41 +30,36 @@ impl Agenda {
     }
 
     pub(super) fn next_expiry(&self) -> Tick {
-        self.next_expiry.load(Relaxed)
+        self.next_expiry.load(Acquire)
     }
 
     pub(super) fn next_cooling(&self) -> Tick {
         self.next_cooling.load(Relaxed)
     }
 
-    fn change_expiries<R>(
-        &self,
-        change: impl FnOnce(&mut BinaryHeap<Reverse<(Tick, u64)>>) -> R,
-    ) -> R {
-        let mut expiries = self.expiries.lock();
-        let result = change(&mut expiries);
-        let next = expiries.peek().map_or(NEVER, |note| note.0.0);
-        if next != self.next_expiry() {
-            self.next_expiry.store(next, Relaxed);
-        }
-        result
+    /// Called once the keys of popped notes are gone.
+    pub(super) fn publish_next_expiry(&self) {
+        let next = self.expiries.lock().peek().map_or(NEVER, |note| note.0.0);
+        // Release: pairs with `next_expiry`. Whoever finds nothing due also finds the places freed.
+        self.next_expiry.store(next, Release);
     }
 
     pub(super) fn note_expiry(&self, deadline: Tick, hash: u64) {
-        self.change_expiries(|expiries| expiries.push(Reverse((deadline, hash))));
+        self.expiries.lock().push(Reverse((deadline, hash)));
+        if deadline < self.next_expiry() {
+            self.next_expiry.store(deadline, Release);
+        }
     }
 
     /// The hash of a note whose time has come.
     pub(super) fn pop_expiry(&self, now: Tick) -> Option<u64> {
-        if now < self.next_expiry() {
-            return None;
+        let mut expiries = self.expiries.lock();
+        expiries.peek().filter(|note| note.0.0 <= now)?;
+        let len = expiries.len();
+        if len < expiries.capacity() / 8 {
+            expiries.shrink_to(2 * len);
         }
-        self.change_expiries(|expiries| {
-            if expiries.len() < expiries.capacity() / 8 {
-                expiries.shrink_to(2 * expiries.len());
-            }
-            expiries.pop().map(|note| note.0.1)
-        })
+        expiries.pop().map(|note| note.0.1)
     }
 
     /// Whether outdated notes outnumber the keys, which would otherwise grow without bound.
@@ -73,11 +68,16 @@ impl Agenda {
     }
 
     pub(super) fn replace_expiries(&self, notes: Vec<(Tick, u64)>) {
-        self.change_expiries(|expiries| *expiries = notes.into_iter().map(Reverse).collect());
+        *self.expiries.lock() = notes.into_iter().map(Reverse).collect();
+        self.publish_next_expiry();
     }
 
     pub(super) fn sharded(&self) -> Vec<u64> {
         self.sharded.lock().clone()
+    }
+
+    pub(super) fn sharded_at(&self, index: usize) -> Option<u64> {
+        self.sharded.lock().get(index).copied()
     }
 
     pub(super) fn cool_at(&self, time: Tick) {

@@ -140,8 +140,9 @@ impl<K, T> Cache<K, T> {
         Some((index, if beat { Hit::Beat(result) } else { Hit::Done(result) }))
     }
 
-    pub(super) fn note_beat(&self, index: usize, now: Tick) {
-        let Some(shard) = self.slab.get(index) else { return };
+    /// False if the beat took so long that the key is cool.
+    pub(super) fn note_beat(&self, index: usize, now: Tick) -> bool {
+        let Some(shard) = self.slab.get(index) else { return true };
         let took = now.saturating_sub(shard.last_beat.load(Relaxed)).max(1);
         let smoothed = match shard.beat_nanos.load(Relaxed) {
             0 => took,
@@ -149,6 +150,7 @@ impl<K, T> Cache<K, T> {
         };
         shard.beat_nanos.store(smoothed, Relaxed);
         shard.last_beat.store(now, Relaxed);
+        took < COOL_AFTER
     }
 
     /// The way for a new key: one with its tag, a free one, or the one that beat longest ago.

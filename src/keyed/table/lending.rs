@@ -56,7 +56,9 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             Hit::Done(result) => Ok(result),
             Hit::Beat(result) => {
                 let now = self.settings.time.now();
-                self.caches.with(|cache| cache.note_beat(index, now));
+                if self.caches.with(|cache| cache.note_beat(index, now)) == Some(false) {
+                    give_back();
+                }
                 self.upkeep(now);
                 Ok(result)
             }
@@ -117,6 +119,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
         let (index, _) = cache.way_for(key.hash, now);
         self.give_back(cache, index);
+        // Copied first, so that a panic in the user's `Clone` leaves no loan without its way.
+        let key_copy = key.key.to_owned();
         self.modify(key, |entry| {
             let Some(terms) = terms(entry) else { return };
             let slab = Arc::clone(&cache.slab);
@@ -129,7 +133,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             }
             shard.gate.open_until(entry.deadline);
             entry.make_hot(key.hash).loans.push(Loan { slab, index, terms });
-            cache.fill(index, key.hash, key.key.to_owned(), terms);
+            cache.fill(index, key.hash, key_copy, terms);
         });
     }
 

@@ -252,6 +252,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
+        // Another thread may create this very key in the place that we found taken.
+        let mut last_look = false;
         loop {
             let (agenda, mut now) = (partition.agenda, self.now());
             partition.make_way(&mut now);
@@ -267,11 +269,11 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 let entry = partition.rows.insert(key.hash, (key_copy, Entry::new(NEVER)), rehash);
                 return Ok(run(entry, agenda, key.hash, now, true, change));
             }
-            drop(partition);
-            let max_keys = self.settings.max_keys;
-            if !self.free_a_place() {
-                return Err(MapFull { max_keys });
+            if last_look {
+                return Err(MapFull { max_keys: self.settings.max_keys });
             }
+            drop(partition);
+            last_look = !self.free_a_place();
             partition = self.lock(self.partition_of(key));
         }
     }
@@ -305,6 +307,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         let key = self.hashed(key);
         let mut partition = self.lock(self.partition_of(key));
         let (value, deadline) = partition.evict(key.hash, key.is())?;
+        partition.declutter();
         partition.shrink();
         self.now().is_before(deadline).then_some(value)
     }

@@ -6,7 +6,7 @@ use crate::keyed::clock::Tick;
 use crate::shards::sync::{MODEL, Relaxed};
 
 /// A sighting lasts about this many samples, so evenly spread traffic rarely sees a key twice.
-const REMEMBERED: usize = if MODEL { 1 } else { 1024 };
+const REMEMBERED: usize = if MODEL { 2 } else { 1024 };
 
 /// Time is kept in units of 2^28 ns. Two samples within a unit or two mean about a hundred calls
 /// a second, which is above the rate at which a shard cools.

@@ -60,7 +60,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         let mut rated: Vec<(f64, K)> = Vec::new();
         for index in 0..self.agendas.len() {
             let mut partition = self.lock(index);
-            let mut hashes = partition.cool(now);
+            partition.cool(now);
+            let mut hashes = partition.agenda.sharded();
             hashes.sort_unstable();
             hashes.dedup();
             for hash in hashes {
@@ -131,13 +132,15 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
                 self.agenda.note_expiry(deadline, hash);
             }
         }
+        self.agenda.publish_next_expiry();
         self.shrink();
     }
 
-    /// Recalls every cool shard behind one fence. Returns the hashes that it looked at.
-    fn cool(&mut self, now: Tick) -> Vec<u64> {
-        let (hashes, mut writers) = (self.agenda.sharded(), false);
-        for &hash in &hashes {
+    /// Recalls every cool shard behind one fence. Adds run this, so it must not allocate.
+    fn cool(&mut self, now: Tick) {
+        let (mut listed, mut writers) = (0, false);
+        while let Some(hash) = self.agenda.sharded_at(listed) {
+            listed += 1;
             self.rows.find(hash, |_, entry| {
                 if is_hot_with(entry, hash) {
                     writers |= entry.close_loans(|loan| is_cool(loan.shard(), now));
@@ -152,13 +155,14 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
             let mut loans = entry.loans().iter();
             loans.any(|loan| loan.shard().gate.is_closed())
         };
-        for &hash in &hashes {
+        // Backwards, since `track` fills a gap in the list from its end.
+        for index in (0..listed).rev() {
+            let Some(hash) = self.agenda.sharded_at(index) else { continue };
             while let Some(entry) = self.rows.find_mut(hash, has_closed) {
                 entry.settle_closed();
                 self.agenda.track(entry);
             }
         }
         self.agenda.cool_at(now + COOL_AFTER / 2);
-        hashes
     }
 }
