@@ -25,6 +25,8 @@
 #![warn(missing_docs, missing_debug_implementations)]
 
 mod counters;
+#[cfg(feature = "engine")]
+mod engine;
 mod error;
 mod keyed;
 #[cfg(all(test, hotcount_loom))]
@@ -32,8 +34,15 @@ mod models;
 #[cfg(feature = "prometheus")]
 pub mod prometheus_client_0_26;
 mod shards;
+#[cfg(feature = "engine")]
+pub mod store;
 
 pub use counters::{Counter, OwnedReservation, Pick, Reservation, Sequence, Stock};
+#[cfg(feature = "engine")]
+pub use engine::{
+    Engine, EngineBuilder, Rejected, ShutdownError, Stats, StoreKey, StoredCounters, StoredStock,
+    Unflushed,
+};
 pub use error::{
     AddError, CartRefused, CompareError, Exhausted, Insufficient, InvalidShardCount, MapFull,
     Overflow, WindowError,

@@ -31,6 +31,8 @@ use std::ops::Deref;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
+#[cfg(feature = "engine")]
+pub use crate::engine::metrics::EngineMetrics;
 use crate::{Counter, CounterMap};
 
 /// A [`Counter`] as one series. `C` is whatever leads to it, such as `&'static` or an `Arc`.

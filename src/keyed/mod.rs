@@ -3,6 +3,9 @@
 pub(crate) mod clock;
 mod counter_map;
 mod hasher;
+#[cfg(any(feature = "engine", all(test, hotcount_loom)))]
+#[cfg_attr(hotcount_loom, allow(dead_code, reason = "models run without the engine"))]
+pub(crate) mod pending;
 mod stock_map;
 pub(crate) mod table;
 mod window;

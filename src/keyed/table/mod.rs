@@ -18,6 +18,7 @@ mod gate;
 mod lending;
 mod pin;
 mod sightings;
+mod sweep;
 mod upkeep;
 
 use std::borrow::Borrow;

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 
 use super::cache::{COOL_AFTER, is_cool};
+use super::entry::Shard;
 use super::{Entry, Partition, Table, Value, has_lifetime};
 use crate::keyed::clock::{Now, Tick};
 use crate::shards::sync::Relaxed;
@@ -136,14 +137,19 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         self.shrink();
     }
 
-    /// Recalls every cool shard behind one fence. Adds run this, so it must not allocate.
-    fn cool(&mut self, now: Tick) {
+    pub(super) fn cool(&mut self, now: Tick) {
+        self.recall_where(|shard| is_cool(shard, now));
+        self.agenda.cool_at(now + COOL_AFTER / 2);
+    }
+
+    /// Recalls the wanted shards behind one fence. Adds run this, so it must not allocate.
+    pub(super) fn recall_where(&mut self, wanted: impl Fn(&Shard) -> bool) {
         let (mut listed, mut writers) = (0, false);
         while let Some(hash) = self.agenda.sharded_at(listed) {
             listed += 1;
             self.rows.find(hash, |_, entry| {
                 if is_hot_with(entry, hash) {
-                    writers |= entry.close_loans(|loan| is_cool(loan.shard(), now));
+                    writers |= entry.close_loans(|loan| wanted(loan.shard()));
                 }
                 false
             });
@@ -163,6 +169,5 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
                 self.agenda.track(entry);
             }
         }
-        self.agenda.cool_at(now + COOL_AFTER / 2);
     }
 }

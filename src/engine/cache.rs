@@ -1,0 +1,189 @@
+//! Stored values as last read, kept up to date with this engine's own batches.
+//!
+//! A value here includes exactly the batches whose adds have left the buffer, so the two add up.
+
+use std::borrow::Borrow;
+use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::builder::Options;
+use crate::RandomState;
+use crate::keyed::pending::Lane;
+use crate::store::Error;
+
+/// Shows how a read ended, once it has.
+pub(super) type Ending = watch::Receiver<Option<Result<(), Error>>>;
+
+/// When a read of the store began. The ordinal orders it against changes, which clocks cannot.
+#[derive(Clone, Copy)]
+pub(super) struct Asked {
+    pub(super) ordinal: u64,
+    pub(super) time: Instant,
+}
+
+struct Reading {
+    ordinal: u64,
+    ending: Ending,
+    /// Batches acknowledged since the read began: lane, number and delta.
+    stored_meanwhile: Vec<(Lane, u64, i64)>,
+}
+
+#[derive(Default)]
+struct Slot {
+    known: Option<(i128, Asked)>,
+    reading: Option<Box<Reading>>,
+    /// Reads before this ordinal may lack an acknowledged call.
+    outdated_before: u64,
+}
+
+pub(super) struct Cache<K> {
+    slots: HashMap<K, Slot, RandomState>,
+    /// Every slot's key once, oldest first, with the time that it joined.
+    by_age: VecDeque<(Instant, K)>,
+    next_ordinal: u64,
+    capacity: usize,
+    max_staleness: Duration,
+}
+
+impl<K: Hash + Eq + Clone> Cache<K> {
+    pub(super) fn new(options: &Options) -> Self {
+        let (capacity, max_staleness) = (options.max_cached_keys, options.max_staleness);
+        Self {
+            slots: HashMap::default(),
+            by_age: VecDeque::new(),
+            next_ordinal: 0,
+            capacity,
+            max_staleness,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The earliest read that a call starting now may use.
+    pub(super) fn earliest_usable<Q: Hash + Eq + ?Sized>(&self, key: &Q, fresh: bool) -> u64
+    where
+        K: Borrow<Q>,
+    {
+        self.slots
+            .get(key)
+            .filter(|_| !fresh)
+            .map_or(self.next_ordinal, |slot| slot.outdated_before)
+    }
+
+    /// The key's value, if it comes from a usable read that was not too old at `called`.
+    pub(super) fn value<Q: Hash + Eq + ?Sized>(
+        &self,
+        key: &Q,
+        earliest: u64,
+        called: Instant,
+    ) -> Option<i128>
+    where
+        K: Borrow<Q>,
+    {
+        let (value, asked) = self.slots.get(key)?.known?;
+        (asked.ordinal >= earliest && asked.time + self.max_staleness >= called).then_some(value)
+    }
+
+    pub(super) fn read_under_way(&self, key: &K) -> Option<Ending> {
+        Some(self.slots.get(key)?.reading.as_ref()?.ending.clone())
+    }
+
+    /// Notes one read of keys that have none under way. `None` if too many others have one.
+    pub(super) fn begin_read(&mut self, keys: &[K], ending: &Ending) -> Option<Asked> {
+        let asked = Asked { ordinal: self.next_ordinal, time: Instant::now() };
+        let missing = |slots: &HashMap<K, Slot, RandomState>| {
+            keys.iter().filter(|k| !slots.contains_key(k)).count()
+        };
+        if self.len() + missing(&self.slots) > self.capacity {
+            self.shrink_to(self.capacity - keys.len());
+            (self.len() + missing(&self.slots) <= self.capacity).then_some(())?;
+        }
+        self.next_ordinal += 1;
+        for key in keys {
+            let slot = self.slots.entry(key.clone()).or_insert_with(|| {
+                self.by_age.push_back((asked.time, key.clone()));
+                Slot::default()
+            });
+            let (ordinal, ending) = (asked.ordinal, ending.clone());
+            slot.reading =
+                Some(Box::new(Reading { ordinal, ending, stored_meanwhile: Vec::new() }));
+        }
+        Some(asked)
+    }
+
+    /// Ends a read, with the value that it saw and the last batch of each lane that this includes.
+    pub(super) fn end_read(&mut self, key: &K, asked: Asked, seen: Option<(i64, [u64; 2])>) {
+        let Some(slot) = self.slots.get_mut(key) else { return };
+        let reading = slot.reading.take_if(|reading| reading.ordinal == asked.ordinal);
+        if let Some((reading, (value, numbers))) = reading.zip(seen) {
+            let missed = reading
+                .stored_meanwhile
+                .iter()
+                .filter(|(lane, number, _)| *number > numbers[*lane as usize]);
+            let missed: i128 = missed.map(|(_, _, delta)| i128::from(*delta)).sum();
+            slot.known = Some((i128::from(value) + missed, asked));
+        }
+    }
+
+    pub(super) fn note_stored(&mut self, key: &K, lane: Lane, number: u64, delta: i64) {
+        let Some(slot) = self.slots.get_mut(key).filter(|_| delta != 0) else { return };
+        if let Some((value, _)) = &mut slot.known {
+            *value += i128::from(delta);
+        }
+        if let Some(reading) = &mut slot.reading {
+            reading.stored_meanwhile.push((lane, number, delta));
+        }
+    }
+
+    /// Makes later calls read the key anew.
+    pub(super) fn outdate(&mut self, key: &K) {
+        if let Some(slot) = self.slots.get_mut(key) {
+            slot.outdated_before = self.next_ordinal;
+        }
+    }
+
+    /// Forgets everything, and so voids the reads under way.
+    pub(super) fn clear(&mut self) {
+        (self.slots, self.by_age) = Default::default();
+    }
+
+    /// Drops values too old to be used. The cost goes by those, not by the keys held.
+    pub(super) fn evict(&mut self) {
+        // The extra second lets a caller who waited for a read collect it.
+        let (now, span) = (Instant::now(), self.max_staleness + Duration::from_secs(1));
+        let is_old = |time: Instant| time + span < now;
+        while self.by_age.front().is_some_and(|(joined, _)| is_old(*joined)) {
+            self.drop_oldest(now, |slot| slot.known.is_none_or(|(_, asked)| is_old(asked.time)));
+        }
+        if self.len() < self.slots.capacity() / 8 {
+            self.slots.shrink_to_fit();
+            self.by_age.shrink_to_fit();
+        }
+    }
+
+    /// Stops early if the oldest keys are all being read, so that a refusal is quick.
+    fn shrink_to(&mut self, len: usize) {
+        let now = Instant::now();
+        for _ in 0..self.len().saturating_sub(len) + super::read::KEYS_PER_READ {
+            if self.len() > len {
+                self.drop_oldest(now, |_| true);
+            }
+        }
+    }
+
+    /// Drops the oldest slot if it is `unwanted` and not being read; else sends it to the back.
+    fn drop_oldest(&mut self, now: Instant, unwanted: impl Fn(&Slot) -> bool) {
+        let Some((_, key)) = self.by_age.pop_front() else { return };
+        if self.slots.get(&key).is_some_and(|slot| slot.reading.is_some() || !unwanted(slot)) {
+            self.by_age.push_back((now, key));
+        } else {
+            self.slots.remove(&key);
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The user's handle on stored counters.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::series::Series;
+use super::shared::shut_down;
+use super::{Engine, StoreKey, key};
+use crate::keyed::pending::Refused;
+use crate::store::contract::{Answer, Call};
+use crate::store::{Error, ErrorKind};
+
+/// Counters by key that live in the store. Clones share one buffer, and keep the engine running.
+///
+/// [`add`](Self::add) is *buffered*: as fast as memory, and stored with the next flush. The other
+/// writes are *acknowledged*: committed when they return, after this engine's earlier adds to their
+/// key. Concurrent ones share a transaction. Adds that *other* replicas still buffer are neither
+/// seen nor undone by them: those land on top, and bring back a removed key.
+///
+/// If an acknowledged call fails as `OutcomeUnknown`, or its future is dropped, it may or may not
+/// be applied. Only [`add_once`](Self::add_once) is then safe to repeat.
+///
+/// ```
+/// # async fn example(engine: hotcount::Engine) -> Result<(), hotcount::store::Error> {
+/// let views = engine.counters::<String>("views").await?;
+/// views.add("/home", 1)?;
+/// assert_eq!(views.add_once("request-9", "/home", 1).await?, 2);
+/// assert_eq!(views.add_once("request-9", "/home", 1).await?, 2);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct StoredCounters<K> {
+    series: Arc<Series<K>>,
+    _engine: Engine,
+}
+
+impl<K: StoreKey> StoredCounters<K> {
+    pub(super) fn new(engine: Engine, series: Arc<Series<K>>) -> Self {
+        Self { series, _engine: engine }
+    }
+
+    /// Adds 1, as [`add`](Self::add) does.
+    ///
+    /// # Errors
+    /// As for `add`.
+    #[inline]
+    pub fn inc(&self, key: &K::Borrowed) -> Result<(), Error> {
+        self.add(key, 1)
+    }
+
+    /// Buffers `delta`, and never waits for the store. Once it returns `Ok`, the add is stored,
+    /// reported as rejected, or in [`Engine::shutdown`]'s error. Buffered adds never wrap.
+    ///
+    /// # Errors
+    /// `Invalid` for a key over 1,024 bytes; `Full` for a new key while `max_pending_keys` wait for
+    /// the store; `ShutDown`.
+    #[inline]
+    pub fn add(&self, key: &K::Borrowed, delta: i64) -> Result<(), Error> {
+        key::check(key)?;
+        self.series.buffer.add(key, delta).map_err(refused)
+    }
+
+    /// The stored value, at most `max_staleness` old, plus this process's unflushed adds. A missing
+    /// key is 0. Concurrent misses on a key make one query.
+    ///
+    /// # Errors
+    /// If no value is recent enough and the store cannot give one.
+    pub async fn get(&self, key: &K::Borrowed) -> Result<i64, Error> {
+        self.series.get(key, false).await
+    }
+
+    /// Like [`get`](Self::get), from a read of the store that begins after this call.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub async fn get_fresh(&self, key: &K::Borrowed) -> Result<i64, Error> {
+        self.series.get(key, true).await
+    }
+
+    /// Like [`get`](Self::get) for each key, in order, with one query for every 1,000.
+    ///
+    /// # Errors
+    /// As for `get`.
+    pub async fn get_many(&self, keys: &[&K::Borrowed]) -> Result<Vec<i64>, Error> {
+        self.series.get_many(keys, false).await
+    }
+
+    /// The `n` highest stored values, highest first, without unflushed adds. The store may have to
+    /// visit every row of the name.
+    ///
+    /// # Errors
+    /// `Invalid` if `n` is over 10,000, or the store's error.
+    pub async fn top(&self, n: usize) -> Result<Vec<(K, i64)>, Error> {
+        self.series.top(n).await
+    }
+
+    /// A page of stored values, without unflushed adds, in an order of the store's. Pass the last
+    /// key of a page as `after` for the next; an empty page is the end.
+    ///
+    /// # Errors
+    /// `Invalid` if `limit` is over 10,000, or the store's error.
+    pub async fn scan(
+        &self,
+        after: Option<&K::Borrowed>,
+        limit: usize,
+    ) -> Result<Vec<(K, i64)>, Error> {
+        self.series.scan(after, limit).await
+    }
+
+    /// Commits `delta` and returns this caller's own new value, like `UPDATE … RETURNING`.
+    ///
+    /// # Errors
+    /// `Overflow`, `MissingRow`, `Full`, `Unavailable` or `OutcomeUnknown`.
+    pub async fn add_and_get(&self, key: &K::Borrowed, delta: i64) -> Result<i64, Error> {
+        self.add_acknowledged(None, key, delta).await
+    }
+
+    /// Like [`add_and_get`](Self::add_and_get), but counts once for each request id and key, on any
+    /// replica, and repeats the first answer. With 1, it hands out gapless tickets.
+    ///
+    /// # Errors
+    /// As for `add_and_get`; `IdReused` if the id came with another delta; `Invalid` unless it has
+    /// 1 to 128 bytes.
+    pub async fn add_once(
+        &self,
+        request_id: &str,
+        key: &K::Borrowed,
+        delta: i64,
+    ) -> Result<i64, Error> {
+        self.add_acknowledged(Some(key::checked_id("request id", request_id)?), key, delta).await
+    }
+
+    async fn add_acknowledged(
+        &self,
+        id: Option<String>,
+        key: &K::Borrowed,
+        delta: i64,
+    ) -> Result<i64, Error> {
+        let answer = self.series.call(key, Call::Add { id, delta }).await?;
+        value_of(answer).ok_or_else(|| {
+            Error::new(ErrorKind::OutcomeUnknown, "the store answered an add with no value")
+        })
+    }
+
+    /// Commits `value`.
+    ///
+    /// # Errors
+    /// As for [`add_and_get`](Self::add_and_get).
+    pub async fn set(&self, key: &K::Borrowed, value: i64) -> Result<(), Error> {
+        self.series.call(key, Call::Set(value)).await.map(drop)
+    }
+
+    /// Commits `value` unless the key has one, and tells whether it did. In your own column, NULL
+    /// is no value.
+    ///
+    /// # Errors
+    /// As for [`add_and_get`](Self::add_and_get).
+    pub async fn set_if_absent(&self, key: &K::Borrowed, value: i64) -> Result<bool, Error> {
+        Ok(self.series.call(key, Call::SetIfAbsent(value)).await? == Answer::Yes)
+    }
+
+    /// Deletes the key and returns the value that it had.
+    ///
+    /// # Errors
+    /// As for [`add_and_get`](Self::add_and_get), and `Unsupported` in your own column.
+    pub async fn remove(&self, key: &K::Borrowed) -> Result<Option<i64>, Error> {
+        if self.series.name.column.is_some() {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "hotcount never deletes your rows; set the key to 0 instead",
+            ));
+        }
+        self.series.call(key, Call::Remove).await.map(value_of)
+    }
+}
+
+fn value_of(answer: Answer) -> Option<i64> {
+    if let Answer::Value(value) = answer { Some(value) } else { None }
+}
+
+#[cold]
+fn refused(refused: Refused) -> Error {
+    match refused {
+        Refused::Full(full) => Error::new(ErrorKind::Full, format!("{full} waiting for the store")),
+        Refused::Closed => shut_down(),
+    }
+}
+
+impl<K> fmt::Debug for StoredCounters<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoredCounters")
+            .field("name", &self.series.name.name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,251 @@
+//! A lane's ledger entry and its one batch in flight.
+//!
+//! Every step leaves the lane valid, so whoever drives it may be cancelled at any await: the next
+//! driver finds the batch in doubt and sends it again unchanged.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::StoreKey;
+use super::calls::Waiter;
+use super::series::Series;
+use super::shared::{Rejected, is_passing, shut_down};
+use crate::keyed::pending::Lane;
+use crate::shards::random;
+use crate::store::contract::{Answer, Applied, Batch, Outcome, Receipt, Refusal, Work, Writer};
+use crate::store::{Error, ErrorKind, Key};
+
+/// Keys settled under one hold of the cache's lock, which reads wait for.
+const KEYS_PER_LOCK: usize = 256;
+
+/// The last batch whose receipt has been acted on.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Position {
+    pub(super) writer: Option<Writer>,
+    pub(super) number: u64,
+}
+
+/// One key's share of a batch.
+pub(super) struct Load<K> {
+    pub(super) key: K,
+    /// Buffered adds that travel in the batch; with calls, as the first of them.
+    pub(super) delta: i64,
+    pub(super) waiters: Vec<Waiter<K>>,
+}
+
+pub(super) struct Flight<K> {
+    pub(super) batch: Arc<Batch>,
+    /// In the order of the batch's keys.
+    pub(super) loads: Vec<Load<K>>,
+    /// Whether an earlier attempt may have been applied.
+    in_doubt: bool,
+}
+
+pub(super) struct State<K> {
+    pub(super) flight: Option<Flight<K>>,
+    /// Set when a shutdown has handed this lane's batch numbers to the user.
+    pub(super) saved: bool,
+}
+
+pub(super) struct Track<K> {
+    /// Held by whoever is sending on this lane.
+    pub(super) driver: tokio::sync::Mutex<()>,
+    pub(super) state: Mutex<State<K>>,
+    pub(super) position: watch::Sender<Position>,
+}
+
+impl<K> Track<K> {
+    pub(super) fn new() -> Self {
+        let state = Mutex::new(State { flight: None, saved: false });
+        Self { driver: tokio::sync::Mutex::default(), state, position: watch::Sender::default() }
+    }
+}
+
+/// What becomes of a load.
+#[derive(Clone)]
+enum Fate {
+    Stored,
+    Again,
+    Lost(Error),
+}
+
+pub(super) fn new_writer() -> Writer {
+    Writer::from(random::seed()) << 64 | Writer::from(random::seed())
+}
+
+/// Why the buffered adds of a key with this outcome were turned away, if they were.
+pub(super) fn refusal_of_delta(outcome: &Outcome) -> Option<Refusal> {
+    match outcome {
+        Outcome::Rejected(refusal) => Some(*refusal),
+        Outcome::Answered(answers) => match answers.first() {
+            Some(Answer::Refused(refusal)) => Some(*refusal),
+            _ => None,
+        },
+        Outcome::Deferred => None,
+    }
+}
+
+impl<K: StoreKey> Series<K> {
+    pub(super) fn track(&self, lane: Lane) -> &Track<K> {
+        &self.tracks[lane as usize]
+    }
+
+    pub(super) fn positions(&self) -> [Position; 2] {
+        self.tracks.each_ref().map(|track| *track.position.borrow())
+    }
+
+    /// The caller drives the lane, or has not shared the series yet.
+    pub(super) async fn ensure_writer(&self, lane: Lane) -> Result<(), Error> {
+        if self.positions()[lane as usize].writer.is_none() {
+            let (shared, writer) = (&self.shared, new_writer());
+            shared.ask(shared.store.register(writer, shared.options.keep_ledger)).await?;
+            self.track(lane).position.send_replace(Position { writer: Some(writer), number: 0 });
+        }
+        Ok(())
+    }
+
+    /// Makes the next batch of an idle lane that has a writer. `load` claims sorted keys from the
+    /// buffer; it runs under the lane's lock, so a shutdown finds each add in exactly one place.
+    pub(super) fn board(
+        &self,
+        lane: Lane,
+        load: impl FnOnce() -> Vec<Load<K>>,
+    ) -> Result<(), Error> {
+        let mut state = self.track(lane).state.lock();
+        let Position { writer, number } = self.positions()[lane as usize];
+        let writer = writer.filter(|_| !state.saved).ok_or_else(shut_down)?;
+        let loads = load();
+        let key = |load: &Load<K>| load.key.clone().into_key();
+        let work = match lane {
+            _ if loads.is_empty() => return Ok(()),
+            Lane::Flush => Work::Adds(loads.iter().map(|load| (key(load), load.delta)).collect()),
+            Lane::Calls => {
+                Work::Calls(loads.iter().map(|load| (key(load), load.calls())).collect())
+            }
+        };
+        let (name, keep_ids) = (Arc::clone(&self.name), self.shared.options.keep_ids);
+        let batch =
+            Arc::new(Batch { name, writer, number: number + 1, work, may_defer: true, keep_ids });
+        state.flight = Some(Flight { batch, loads, in_doubt: false });
+        Ok(())
+    }
+
+    /// Sends the lane's batch once, if it has one, and returns the keys that the store deferred.
+    pub(super) async fn deliver(&self, lane: Lane) -> Result<Vec<K>, Error> {
+        let track = self.track(lane);
+        let attempt = track.state.lock().flight.as_mut().map(|flight| {
+            (Arc::clone(&flight.batch), std::mem::replace(&mut flight.in_doubt, true))
+        });
+        let Some((batch, was_in_doubt)) = attempt else { return Ok(Vec::new()) };
+        let (fate, error) = match self.shared.apply(&batch).await {
+            Ok(Applied::Receipt(receipt)) => {
+                self.shared.stats.lock().batches += 1;
+                let position = Position { writer: Some(batch.writer), number: batch.number };
+                return self.settle(lane, receipt, &Fate::Stored, Some(position), None);
+            }
+            Err(error) if was_in_doubt || error.kind() == ErrorKind::OutcomeUnknown => {
+                return Err(error);
+            }
+            // It was never applied, so its number is free again and its keys may be regrouped.
+            Err(error) => {
+                let lasting = Some(&error).filter(|error| !is_passing(error));
+                self.settle(lane, Receipt::default(), &Fate::Again, None, lasting)?;
+                return Err(error);
+            }
+            Ok(Applied::UnknownWriter) if !was_in_doubt => (
+                Fate::Again,
+                Error::new(
+                    ErrorKind::Unavailable,
+                    "the ledger entry has expired; a new one follows",
+                ),
+            ),
+            Ok(Applied::Gap) => {
+                let message = format!(
+                    "the store went back in time: it has lost adds to {:?} that it had acknowledged",
+                    self.name.name
+                );
+                tracing::error!("{message}");
+                (Fate::Again, Error::new(ErrorKind::WentBackInTime, message))
+            }
+            Ok(Applied::UnknownWriter | Applied::Superseded) => {
+                let message = "the ledger no longer tells whether this batch was applied";
+                let error = Error::new(ErrorKind::OutcomeUnknown, message);
+                (Fate::Lost(error.clone()), error)
+            }
+        };
+        self.settle(lane, Receipt::default(), &fate, Some(Position::default()), None)?;
+        self.cache.write().clear();
+        self.shared.note_error(&error);
+        Err(error)
+    }
+
+    /// Ends the flight. Keys that the receipt does not list meet the `usual` fate. Callers whose
+    /// keys go again are queued again, or given the `lasting` error.
+    fn settle(
+        &self,
+        lane: Lane,
+        receipt: Receipt,
+        usual: &Fate,
+        position: Option<Position>,
+        lasting: Option<&Error>,
+    ) -> Result<Vec<K>, Error> {
+        let mut state = self.track(lane).state.lock();
+        let Flight { batch, mut loads, .. } = state.flight.take().ok_or_else(shut_down)?;
+        let typed = |(key, outcome): (Key, Outcome)| Some((K::from_key(key)?, outcome));
+        let outcomes: HashMap<K, Outcome> = receipt.0.into_iter().filter_map(typed).collect();
+        let (mut again, mut rejects) = (Vec::new(), Vec::new());
+        for loads in loads.chunks(KEYS_PER_LOCK) {
+            let mut cache = self.cache.write();
+            for Load { key, delta, waiters } in loads {
+                let fate = match outcomes.get::<K>(key) {
+                    None => usual.clone(),
+                    Some(Outcome::Deferred) => Fate::Again,
+                    Some(outcome) => {
+                        refusal_of_delta(outcome).map_or(Fate::Stored, |r| Fate::Lost(r.error()))
+                    }
+                };
+                if *delta != 0 {
+                    self.buffer.land(key, lane, matches!(fate, Fate::Again));
+                }
+                if !waiters.is_empty() {
+                    cache.outdate(key);
+                }
+                match fate {
+                    Fate::Stored => cache.note_stored(key, lane, batch.number, *delta),
+                    Fate::Again => again.push(key.clone()),
+                    Fate::Lost(_) if *delta == 0 => {}
+                    Fate::Lost(cause) => {
+                        let (name, key) = (self.name.name.clone(), key.clone().into_key());
+                        rejects.push(Rejected { name, key, delta: *delta, cause });
+                    }
+                }
+            }
+        }
+        if let Some(position) = position {
+            self.track(lane).position.send_replace(position);
+        }
+        drop(state);
+        for rejected in &rejects {
+            self.shared.reject(rejected);
+        }
+        for load in loads.drain(..).filter(|load| !load.waiters.is_empty()) {
+            let failure = if let Fate::Lost(error) = usual { Some(error) } else { lasting };
+            let outcome = outcomes.get::<K>(&load.key);
+            self.reply(load, outcome, failure);
+        }
+        if lane == Lane::Flush {
+            self.wake_calls.notify_one();
+        }
+        Ok(again)
+    }
+
+    /// Wakes the flush task if a batch of its lane waits with nobody sending it.
+    pub(super) fn nudge_flush(&self) {
+        if self.track(Lane::Flush).driver.try_lock().is_ok() {
+            self.wake_flush.notify_one();
+        }
+    }
+}

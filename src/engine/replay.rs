@@ -1,0 +1,99 @@
+//! Applies saved batches under their own writers and numbers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::lane::refusal_of_delta;
+use super::shared::{Rejected, Shared};
+use super::unflushed::{Saved, unix_seconds};
+use super::{Engine, Unflushed};
+use crate::store::contract::{Applied, Batch, Outcome, Work};
+use crate::store::{Error, ErrorKind, Key};
+
+impl Engine {
+    /// Stores what a failed shutdown left, exactly once however often it is replayed. Keys that
+    /// the store turns away go to `on_reject`.
+    ///
+    /// # Errors
+    /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`
+    /// if the ledger does not know the batches, because they are older than its retention or from
+    /// another database. One name's failure does not hold up the others.
+    pub async fn replay(&self, unflushed: &Unflushed) -> Result<(), Error> {
+        let (core, mut result) = (&self.0.0, Ok(()));
+        for saved in &unflushed.0 {
+            result = result.and(replay(&core.shared, saved).await);
+            core.find(&saved.name.name).inspect(|series| series.forget_values());
+        }
+        result
+    }
+}
+
+async fn replay(shared: &Shared, saved: &Saved) -> Result<(), Error> {
+    let (store, keep) = (&shared.store, shared.options.keep_ledger);
+    shared.ask(store.open(&saved.name)).await?;
+    if saved.register_until.is_some_and(|until| unix_seconds() < until) {
+        shared.ask(store.register(saved.writer, keep)).await?;
+    }
+    shared.ask(store.renew(&[saved.writer], keep)).await?;
+    let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
+    // If the first is superseded, so is this follow-up, and its content no longer matters.
+    let deferred = apply(shared, saved, saved.first, first).await?;
+    for (number, adds) in (saved.first + 1..).zip([&deferred].into_iter().chain(others)) {
+        apply(shared, saved, number, adds).await?;
+    }
+    Ok(())
+}
+
+/// Returns the adds that the batch's original sending had deferred. A replay defers none.
+async fn apply(
+    shared: &Shared,
+    saved: &Saved,
+    number: u64,
+    adds: &[(Key, i64)],
+) -> Result<Vec<(Key, i64)>, Error> {
+    let (name, work) = (Arc::new(saved.name.clone()), Work::Adds(adds.to_vec()));
+    let batch = Batch {
+        name,
+        writer: saved.writer,
+        number,
+        work,
+        may_defer: false,
+        keep_ids: shared.options.keep_ids,
+    };
+    let failure = |kind, what| {
+        Err(Error::new(kind, format!("batch {number} of {:?}: {what}", saved.name.name)))
+    };
+    let outcomes: HashMap<Key, Outcome> = match shared.apply(&batch).await {
+        Ok(Applied::Receipt(receipt)) => receipt.0.into_iter().collect(),
+        Ok(Applied::Superseded) => return Ok(Vec::new()),
+        Ok(Applied::Gap) => {
+            return failure(ErrorKind::WentBackInTime, "the store has lost the batches before it");
+        }
+        Ok(Applied::UnknownWriter) => {
+            return failure(
+                ErrorKind::OutcomeUnknown,
+                "its ledger entry has expired, or is in another database",
+            );
+        }
+        // Replaying again settles a lost reply, so to the caller this is an outage like any other.
+        Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
+            return Err(Error::new(ErrorKind::Unavailable, error));
+        }
+        Err(error) => return Err(error),
+    };
+    for (key, delta) in adds {
+        if let Some(refusal) = outcomes.get(key).and_then(refusal_of_delta) {
+            shared.reject(&Rejected {
+                name: saved.name.name.clone(),
+                key: key.clone(),
+                delta: *delta,
+                cause: refusal.error(),
+            });
+        }
+    }
+    Ok(adds
+        .iter()
+        .filter(|(key, _)| outcomes.get(key) == Some(&Outcome::Deferred))
+        .cloned()
+        .collect())
+}

@@ -1,0 +1,192 @@
+//! Numbered batches that a shutdown could not store, and their file format.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::lane::{Position, new_writer};
+use crate::store::contract::{KeyType, Kind, MAX_KEY_BYTES, Name, Writer};
+use crate::store::{Column, Error, ErrorKind, Key};
+
+const FORMAT: &str = "hotcount-unflushed";
+const VERSION: u64 = 1;
+
+/// Adds that a failed [`shutdown`](super::Engine::shutdown) left, as numbered batches.
+///
+/// Save them, and [`replay`](super::Engine::replay) them on the same database within the ledger's
+/// retention. Some may already be stored, so never add them again by hand.
+///
+/// ```
+/// # async fn example(engine: hotcount::Engine, next: hotcount::Engine) -> Result<(), Box<dyn std::error::Error>> {
+/// if let Err(error) = engine.shutdown(std::time::Duration::from_secs(10)).await {
+///     std::fs::write("unflushed.json", error.unflushed().to_bytes())?;
+/// }
+/// // At the next start:
+/// if let Ok(saved) = std::fs::read("unflushed.json") {
+///     next.replay(&hotcount::Unflushed::from_bytes(&saved)?).await?;
+///     std::fs::remove_file("unflushed.json")?;
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Unflushed(pub(super) Vec<Saved>);
+
+/// One writer's remaining batches. The first has the number `first`. The next number is kept for
+/// whatever keys of it the store had deferred, and the other batches follow.
+#[derive(Clone)]
+pub(super) struct Saved {
+    pub(super) name: Name,
+    pub(super) writer: Writer,
+    pub(super) first: u64,
+    /// For a writer not yet in the ledger: until when a replay may register it, in Unix seconds.
+    /// Later, an earlier replay's entry might have been pruned.
+    pub(super) register_until: Option<u64>,
+    pub(super) batches: Vec<Vec<(Key, i64)>>,
+}
+
+pub(super) fn unix_seconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+impl Saved {
+    pub(super) fn new(
+        name: &Name,
+        position: Position,
+        batches: Vec<Vec<(Key, i64)>>,
+        keep: Duration,
+    ) -> Self {
+        let register_until = position.writer.is_none().then(|| unix_seconds() + keep.as_secs());
+        let (writer, first) = (position.writer.unwrap_or_else(new_writer), position.number + 1);
+        Self { name: name.clone(), writer, first, register_until, batches }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: String,
+    version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    format: String,
+    version: u64,
+    writers: Vec<WriterRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WriterRecord {
+    name: String,
+    key_type: String,
+    /// Schema, table, key column and value column.
+    column: Option<(Option<String>, String, String, String)>,
+    writer: String,
+    first: u64,
+    register_until: Option<u64>,
+    /// Deltas are strings, since many JSON tools round large numbers.
+    batches: Vec<Vec<(String, String)>>,
+}
+
+impl WriterRecord {
+    fn new(saved: &Saved) -> Self {
+        let Saved { name, writer, first, register_until, batches } = saved;
+        let spell = |(key, delta): &(Key, i64)| (key.to_string(), delta.to_string());
+        Self {
+            name: name.name.clone(),
+            key_type: name.key_type.as_str().to_owned(),
+            column: name.column.clone().map(|c| (c.schema, c.table, c.key, c.value)),
+            writer: format!("{writer:032x}"),
+            first: *first,
+            register_until: *register_until,
+            batches: batches.iter().map(|batch| batch.iter().map(spell).collect()).collect(),
+        }
+    }
+
+    fn parse(self) -> Result<Saved, String> {
+        let Self { name, key_type, column, writer, first, register_until, batches } = self;
+        let key_type = [KeyType::Text, KeyType::Integer, KeyType::Bytes]
+            .into_iter()
+            .find(|known| known.as_str() == key_type)
+            .ok_or_else(|| format!("{key_type:?} is no key type"))?;
+        let add = |(key, delta): &(String, String)| {
+            let parsed = key_type
+                .parse(key)
+                .filter(|_| key.len() <= 2 * MAX_KEY_BYTES)
+                .zip(delta.parse().ok());
+            parsed.ok_or_else(|| format!("[{key:?}, {delta:?}] is no key and delta"))
+        };
+        let batches: Vec<Vec<(Key, i64)>> = batches
+            .iter()
+            .map(|batch| batch.iter().map(add).collect())
+            .collect::<Result<_, _>>()?;
+        if !batches.iter().all(|batch| batch.is_sorted_by(|a, b| a.0 < b.0)) {
+            return Err("a batch's keys are not distinct and sorted".to_owned());
+        }
+        if !(1..1 << 62).contains(&first) {
+            return Err(format!("{first} is no batch number"));
+        }
+        let writer =
+            Writer::from_str_radix(&writer, 16).map_err(|_| format!("{writer:?} is no writer"))?;
+        let column = column.map(|(schema, table, key, value)| Column { schema, table, key, value });
+        let name = super::key::checked_id("name", &name).map_err(|error| error.to_string())?;
+        let name = Name { name, kind: Kind::Counters, key_type, column };
+        Ok(Saved { name, writer, first, register_until, batches })
+    }
+}
+
+impl Unflushed {
+    /// Each name, key and delta, for a log or a check.
+    pub fn adds(&self) -> impl Iterator<Item = (&str, &Key, i64)> {
+        self.0.iter().flat_map(|saved| {
+            saved
+                .batches
+                .iter()
+                .flatten()
+                .map(|(key, delta)| (saved.name.name.as_str(), key, *delta))
+        })
+    }
+
+    /// The batches as versioned JSON, which every later release reads.
+    #[must_use]
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let writers = self.0.iter().map(WriterRecord::new).collect();
+        let file = File { format: FORMAT.to_owned(), version: VERSION, writers };
+        serde_json::to_vec(&file).expect("strings and integers always serialise")
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    ///
+    /// # Errors
+    /// `NewerFormat`, or `Invalid` with the place of the damage.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let invalid = |cause: String| {
+            Error::new(ErrorKind::Invalid, format!("not a file of unflushed counts: {cause}"))
+        };
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let Header { format, version } =
+            serde_json::from_slice(bytes).map_err(|e| invalid(e.to_string()))?;
+        if format != FORMAT || version == 0 {
+            return Err(invalid(format!("its format is {format:?}, version {version}")));
+        }
+        if version > VERSION {
+            let message = format!(
+                "the file has format version {version}; this release reads up to {VERSION}"
+            );
+            return Err(Error::new(ErrorKind::NewerFormat, message));
+        }
+        let file: File = serde_json::from_slice(bytes).map_err(|e| invalid(e.to_string()))?;
+        file.writers
+            .into_iter()
+            .map(WriterRecord::parse)
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .map_err(invalid)
+    }
+}
+
+impl fmt::Debug for Unflushed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Unflushed").field("deltas", &self.adds().count()).finish_non_exhaustive()
+    }
+}

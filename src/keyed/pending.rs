@@ -1,0 +1,228 @@
+//! The engine's buffer: adds that the store has not acknowledged yet, by key.
+//!
+//! It is the keyed table again, so a hot key's add is a plain store. A key stays in it while its
+//! delta is in flight and leaves once nothing is left, so a flush costs by the dirty keys, and the
+//! table's limit bounds all that waits for the store. A flush needs no dirty flag and recalls no
+//! shard: it visits every key and moves the base by the sum that it saw. Only closing recalls them.
+
+use std::borrow::Borrow;
+use std::hash::{BuildHasher, Hash};
+
+use super::RandomState;
+use super::table::{Entry, Locked, Settings, Step, Table, Value};
+use crate::error::MapFull;
+use crate::shards::sync::{AtomicU64, Relaxed};
+
+/// Keeps the sum of a key's shards within an `i64`. Beyond it, adds go to the 128-bit base.
+const MAX_SHARD_COUNT: u64 = 1 << 48;
+
+/// The two ways to the store, each with one batch in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Flush,
+    Calls,
+}
+
+/// Counts flushes. Adds marked with an earlier round than a flush's may have come before it.
+pub(crate) type Round = u64;
+
+#[derive(Clone, Copy)]
+struct Flight {
+    delta: i64,
+    since: Round,
+}
+
+#[derive(Default)]
+struct Pending {
+    delta: i128,
+    since: Round,
+    flights: [Option<Flight>; 2],
+}
+
+impl Value for Pending {
+    type Terms = ();
+
+    fn settle(&mut self, (): &(), count: i64) {
+        self.delta += i128::from(count);
+    }
+}
+
+impl Entry<Pending> {
+    fn unsent(&self) -> i128 {
+        self.value.delta + i128::from(self.unsettled())
+    }
+
+    fn flights(&self) -> impl Iterator<Item = &Flight> {
+        self.value.flights.iter().flatten()
+    }
+
+    fn is_dirty(&self) -> bool {
+        self.unsent() != 0 || self.flights().next().is_some()
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Refused {
+    Full(MapFull),
+    Closed,
+}
+
+/// What a lane got of a key.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Claim {
+    /// Now in flight, unless it is 0.
+    pub(crate) delta: i64,
+    /// Whether earlier adds to the key remain that this claim does not cover.
+    pub(crate) incomplete: bool,
+}
+
+pub(crate) struct Buffer<K, S = RandomState> {
+    table: Table<K, Pending, S>,
+    /// Relaxed: only ever compared, and a stale reading just makes a flush look at a key again.
+    round: AtomicU64,
+    /// Relaxed: it is read under a partition's lock, and `close` takes every lock after setting it.
+    closed: AtomicU64,
+}
+
+impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
+    pub(crate) fn new(max_keys: usize, hasher: S) -> Self {
+        let table = Table::new(Settings { max_keys, ..Settings::new(hasher) });
+        Self { table, round: AtomicU64::new(0), closed: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed) != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn add<Q>(&self, key: &Q, delta: i64) -> Result<(), Refused>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let add_if_open = move |entry: &mut Locked<'_, Pending>| {
+            (!self.is_closed())
+                .then(|| entry.value.delta += i128::from(delta))
+                .ok_or(Refused::Closed)
+        };
+        self.table.write(
+            key,
+            move |(), count, _| {
+                // A sum that wraps lands far outside the bound too.
+                let sum = count.wrapping_add(delta);
+                let small = sum.cast_unsigned().wrapping_add(MAX_SHARD_COUNT) < 2 * MAX_SHARD_COUNT;
+                if small { Step::Write(sum, Ok(())) } else { Step::Lock }
+            },
+            move |key| match self.is_closed() {
+                true => Err(Refused::Closed),
+                false => self.table.upsert(key, add_if_open).map_err(Refused::Full)?,
+            },
+            |_, _| (!self.is_closed()).then_some(()),
+        )
+    }
+
+    /// Once this returns, every add that did or will return `Ok` is in the buffer.
+    pub(crate) fn close(&self) {
+        self.closed.store(1, Relaxed);
+        self.table.recall_all();
+    }
+
+    /// The key's unsent and in-flight adds together.
+    pub(crate) fn total<Q>(&self, key: &Q) -> i128
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let flying =
+            |entry: &Entry<Pending>| entry.flights().map(|f| i128::from(f.delta)).sum::<i128>();
+        self.table.read(key, |entry, _| entry.unsent() + flying(entry)).unwrap_or(0)
+    }
+
+    pub(crate) fn is_in_flight(&self, key: &K, lane: Lane) -> bool {
+        self.table.read(key, |entry, _| entry.value.flights[lane as usize].is_some()) == Some(true)
+    }
+
+    pub(crate) fn dirty_keys(&self) -> usize {
+        let mut dirty = 0;
+        self.table.for_each(|_, entry| dirty += usize::from(entry.is_dirty()));
+        dirty
+    }
+
+    /// The keys held, dirty or idle.
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Starts a flush. Returns its round, and every key that it must look at.
+    pub(crate) fn begin_round(&self) -> (Round, Vec<K>) {
+        let (round, mut keys) = (self.round.fetch_add(1, Relaxed) + 1, Vec::new());
+        self.table.cool_all();
+        self.table.for_each(|key, _| keys.push(key.clone()));
+        (round, keys)
+    }
+
+    /// Puts the key's unsent adds in flight for the flush of `round`.
+    pub(crate) fn claim_for_flush(&self, key: &K, round: Round) -> Claim {
+        self.change(key, |entry| {
+            let delta = self.take_off(entry, Lane::Flush);
+            let beside = entry.value.flights[Lane::Calls as usize];
+            let incomplete = entry.value.since < round || beside.is_some_and(|f| f.since < round);
+            Claim { delta, incomplete }
+        })
+    }
+
+    /// Puts the key's unsent adds in flight ahead of a call, unless a flush carries earlier ones.
+    pub(crate) fn claim_for_call(&self, key: &K) -> Claim {
+        self.change(key, |entry| match entry.value.flights[Lane::Flush as usize] {
+            Some(_) => Claim { delta: 0, incomplete: true },
+            None => Claim { delta: self.take_off(entry, Lane::Calls), incomplete: false },
+        })
+    }
+
+    fn take_off(&self, entry: &mut Entry<Pending>, lane: Lane) -> i64 {
+        // The round is read first, so adds that the sum misses came no earlier than it.
+        let (round, unsent) = (self.round.load(Relaxed), entry.unsent());
+        let (delta, pending) = (clamped(unsent), &mut entry.value);
+        pending.delta -= i128::from(delta);
+        pending.flights[lane as usize] =
+            (delta != 0).then_some(Flight { delta, since: pending.since });
+        if i128::from(delta) == unsent {
+            pending.since = round;
+        }
+        delta
+    }
+
+    /// Ends the key's flight. Its delta waits for another batch if `again`, and else is gone.
+    pub(crate) fn land(&self, key: &K, lane: Lane, again: bool) {
+        self.change(key, |entry| {
+            let pending = &mut entry.value;
+            if let Some(flight) = pending.flights[lane as usize].take().filter(|_| again) {
+                pending.delta += i128::from(flight.delta);
+                pending.since = pending.since.min(flight.since);
+            }
+        });
+    }
+
+    /// Changes a key, and removes it if nothing is left and no thread has a shard of it.
+    fn change<R: Default>(&self, key: &K, change: impl FnOnce(&mut Entry<Pending>) -> R) -> R {
+        let idle = |entry: &Entry<Pending>| entry.terms().len() == 0 && !entry.is_dirty();
+        self.table.modify_or_remove(key, change, idle).unwrap_or_default()
+    }
+
+    /// Empties a closed buffer, and returns what was not in flight, in pieces that fit an `i64`.
+    /// A key's pieces are adjacent.
+    pub(crate) fn take_unsent(&self) -> Vec<(K, i64)> {
+        let mut unsent = Vec::new();
+        self.table.drain(|key, Pending { mut delta, .. }| {
+            while delta != 0 {
+                unsent.push((key.clone(), clamped(delta)));
+                delta -= i128::from(clamped(delta));
+            }
+        });
+        unsent
+    }
+}
+
+fn clamped(delta: i128) -> i64 {
+    delta.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}

@@ -1,0 +1,161 @@
+//! What goes to a store, and what comes back. The serde names are part of the stored formats.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{KeyType, Name, Writer};
+use crate::store::{Error, ErrorKind, Key};
+
+/// Work on one name, to be applied exactly once.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// What it counts into.
+    pub name: Arc<Name>,
+    /// Whose ledger entry guards it.
+    pub writer: Writer,
+    /// One more than the writer's previous batch.
+    pub number: u64,
+    /// Its keys are distinct and sorted. It may be empty.
+    pub work: Work,
+    /// If false, a locked row fails the attempt as `Unavailable` instead of being deferred.
+    pub may_defer: bool,
+    /// How long to keep the records of its request ids, at least.
+    pub keep_ids: Duration,
+}
+
+/// The content of a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// Buffered deltas.
+    Adds(Vec<(Key, i64)>),
+    /// Acknowledged calls, in order for each key, to be answered as [`decide`](super::decide) does.
+    Calls(Vec<(Key, Vec<Call>)>),
+}
+
+/// An acknowledged call on one key. Units are never negative.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "they are the engine's methods")]
+pub enum Call {
+    Add { id: Option<String>, delta: i64 },
+    Set(i64),
+    SetIfAbsent(i64),
+    Remove,
+    Put { id: String, units: i64 },
+    Take { id: String, units: i64 },
+    Release { id: String },
+}
+
+impl Call {
+    /// Its request id.
+    #[must_use]
+    pub fn id(&self) -> Option<&str> {
+        match self {
+            Self::Add { id, .. } => id.as_deref(),
+            Self::Put { id, .. } | Self::Take { id, .. } | Self::Release { id } => Some(id),
+            Self::Set(_) | Self::SetIfAbsent(_) | Self::Remove => None,
+        }
+    }
+}
+
+/// The answer to a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// The new value after an add, or the old one after a remove.
+    Value(i64),
+    /// It was done, now or by an earlier call with its id.
+    Yes,
+    /// There was nothing to do.
+    No,
+    /// Nothing was done.
+    Refused(Refusal),
+}
+
+/// Why a store would not apply a delta or a call. Each is the [`ErrorKind`] of its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "they are `ErrorKind`'s")]
+pub enum Refusal {
+    Insufficient,
+    Overflow,
+    MissingRow,
+    IdReused,
+    Released,
+    Unstorable,
+}
+
+impl Refusal {
+    pub(crate) fn error(self) -> Error {
+        let (kind, message) = match self {
+            Self::Insufficient => (ErrorKind::Insufficient, "not enough stock"),
+            Self::Overflow => (ErrorKind::Overflow, "the value would not fit its column"),
+            Self::MissingRow => (ErrorKind::MissingRow, "the table has no row for this key"),
+            Self::IdReused => {
+                (ErrorKind::IdReused, "this request id was used for a different request")
+            }
+            Self::Released => {
+                (ErrorKind::Released, "the take with this request id has been released")
+            }
+            Self::Unstorable => (ErrorKind::Unstorable, "the database refuses this key or value"),
+        };
+        Error::new(kind, message)
+    }
+}
+
+/// What became of one key, other than a delta that was simply applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Its row was locked. Nothing was done, and a later batch should try again.
+    Deferred,
+    /// Nothing was done, for its delta or for any of its calls.
+    Rejected(Refusal),
+    /// One answer for each of its calls.
+    Answered(Vec<Answer>),
+}
+
+/// The outcomes of a batch, in any order. A key of [`Work::Adds`] that is not listed was applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Receipt(pub Vec<(Key, Outcome)>);
+
+impl Receipt {
+    /// The form in which a ledger keeps it.
+    #[must_use]
+    pub fn to_json(&self) -> String {
+        let spelled: Vec<_> =
+            self.0.iter().map(|(key, outcome)| (key.to_string(), outcome)).collect();
+        serde_json::to_string(&spelled).expect("strings and integers always serialise")
+    }
+
+    /// The inverse of [`to_json`](Self::to_json).
+    ///
+    /// # Errors
+    /// `OutcomeUnknown`, if the text is no receipt.
+    pub fn from_json(json: &str, key_type: KeyType) -> Result<Self, Error> {
+        let parse = || {
+            let spelled: Vec<(String, Outcome)> = serde_json::from_str(json).ok()?;
+            spelled
+                .into_iter()
+                .map(|(key, outcome)| Some((key_type.parse(&key)?, outcome)))
+                .collect::<Option<_>>()
+        };
+        let damaged =
+            || Error::new(ErrorKind::OutcomeUnknown, "the ledger holds a damaged receipt");
+        parse().map(Self).ok_or_else(damaged)
+    }
+}
+
+/// A store's reply to a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Applied {
+    /// It is the writer's last batch, applied now or by an earlier attempt.
+    Receipt(Receipt),
+    /// It was applied, and so was a later one, which replaced its receipt.
+    Superseded,
+    /// The writer is not in the ledger. Nothing was done now.
+    UnknownWriter,
+    /// The ledger lacks the batch before this one. Nothing was done now.
+    Gap,
+}
