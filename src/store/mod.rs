@@ -7,6 +7,12 @@ pub mod contract;
 pub(crate) mod contract;
 mod error;
 mod name;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
 
 use std::fmt;
 use std::sync::Arc;
@@ -42,11 +48,46 @@ impl fmt::Debug for Connection {
     }
 }
 
-/// Connects to the database that `url` names: `sqlite://…` or `postgres://…`.
+/// Connects to the database that `url` names.
+///
+/// | URL | Feature | |
+/// | --- | --- | --- |
+/// | `sqlite://views.db` | `sqlite` | creates the file; WAL, with every commit synced |
+/// | `sqlite::memory:` | `sqlite` | lasts as long as the connection and its clones |
+/// | `postgres://user:password@host/db?sslmode=verify-full` | `postgres` | also `postgresql://` |
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), hotcount::store::Error> {
+/// # #[cfg(feature = "sqlite")]
+/// let store = hotcount::store::connect("sqlite::memory:").await?;
+/// # Ok(()) }
+/// ```
 ///
 /// # Errors
-/// If the URL is bad, its feature is off, or the database cannot be reached.
+/// `Invalid` for a bad URL or login, `Unsupported` if its feature is off, and `Unavailable` if the
+/// database cannot be reached.
 pub async fn connect(url: &str) -> Result<Connection, Error> {
-    let _ = url;
-    Err(Error::new(ErrorKind::Unsupported, "this build has no store"))
+    match url.split_once(':').unwrap_or_default() {
+        #[cfg(feature = "sqlite")]
+        ("sqlite", _) => sqlite::connect(url).await,
+        #[cfg(feature = "postgres")]
+        ("postgres" | "postgresql", _) => postgres::connect(url).await,
+        #[cfg(not(feature = "sqlite"))]
+        ("sqlite", _) => Err(feature_off("sqlite")),
+        #[cfg(not(feature = "postgres"))]
+        ("postgres" | "postgresql", _) => Err(feature_off("postgres")),
+        (scheme, rest) => {
+            // Anything but a plain word before `://` may be part of a password.
+            let plain = rest.starts_with("//") && scheme.bytes().all(|b| b.is_ascii_alphanumeric());
+            let shown = if plain { format!(" `{scheme}`") } else { String::new() };
+            let message = format!("unknown URL scheme{shown}; use sqlite:// or postgres://");
+            Err(Error::new(ErrorKind::Invalid, message))
+        }
+    }
+}
+
+#[cfg(not(all(feature = "sqlite", feature = "postgres")))]
+fn feature_off(feature: &str) -> Error {
+    let message = format!("this URL needs hotcount's feature `{feature}`, which is off");
+    Error::new(ErrorKind::Unsupported, message)
 }

@@ -1,0 +1,171 @@
+//! Everything but a batch's transaction. Each write is one script, so a paused client holds no lock.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::PgPool;
+use sqlx::postgres::PgRow;
+
+use super::literal::{expiry, text, texts};
+use super::session::{self, Session, field};
+use super::statements::{self, BY_INDEX, FEW, Source};
+use super::transaction::Script;
+use super::{DDL, column};
+use crate::store::contract::{Batch, KeyType, Writer};
+use crate::store::sql::format::{TABLES, spell_writer};
+use crate::store::sql::{
+    Database, Fault, Found, Layout, Listing, Lookup, Pace, Recorded, Table, Transaction, UserColumn,
+};
+use crate::store::{Column, Error, ErrorKind};
+
+/// Makes set-ups, and the recording of names, take turns. The number is "hotcount" in ASCII.
+const TAKE_TURNS: &str = "SELECT WHERE pg_advisory_xact_lock(7525361472779939444) IS NULL";
+
+pub struct Postgres {
+    pub pool: PgPool,
+}
+
+impl Postgres {
+    async fn run(&self, script: String) -> Result<Vec<PgRow>, Error> {
+        session::run(&self.pool, script).await
+    }
+}
+
+fn transaction(statements: &str) -> String {
+    format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s'; {statements}; COMMIT;"
+    )
+}
+
+#[async_trait]
+impl Database for Postgres {
+    async fn layout(&self) -> Result<Layout, Error> {
+        let query = format!(
+            "SHOW server_encoding; SELECT t FROM unnest({}) t WHERE to_regclass(t) IS NOT NULL",
+            texts(TABLES)
+        );
+        let rows = self.run(query).await?;
+        let mut tables =
+            rows.iter().map(|row| field(row, 0)).collect::<Result<Vec<String>, _>>()?;
+        // In any other, one key that it cannot encode would fail a whole script.
+        if !matches!(tables.first().map(String::as_str), Some("UTF8" | "SQL_ASCII")) {
+            return Err(Error::new(ErrorKind::Unsupported, "the database's encoding must be UTF8"));
+        }
+        tables.remove(0);
+        let mut version = None;
+        if tables.iter().any(|table| table == "hotcount_format") {
+            let query = "SELECT version FROM hotcount_format ORDER BY version DESC LIMIT 1";
+            version = self.run(query.into()).await?.first().map(|row| field(row, 0)).transpose()?;
+        }
+        Ok(Layout { version, tables })
+    }
+
+    async fn create(&self) -> Result<(), Error> {
+        let script = format!("SET LOCAL client_min_messages = warning; {TAKE_TURNS}; {DDL}");
+        self.run(transaction(&script)).await.map(drop)
+    }
+
+    async fn inspect(&self, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
+        column::inspect(&self.pool, column, key_type).await
+    }
+
+    async fn record(&self, new: &Recorded) -> Result<Vec<Recorded>, Error> {
+        let [name, kind, key_type, value_column, key_column] =
+            [&new.name, &new.kind, &new.key_type, &new.value_column, &new.key_column]
+                .map(|field| text(field));
+        let same_column = format!("value_column = {value_column} AND value_column <> ''");
+        let columns = "name, kind, key_type, value_column, key_column";
+        let script = format!(
+            "{TAKE_TURNS};
+             INSERT INTO hotcount_names ({columns})
+             SELECT {name}, {kind}, {key_type}, {value_column}, {key_column}
+             WHERE NOT EXISTS (SELECT FROM hotcount_names WHERE {same_column} AND kind <> {kind})
+             ON CONFLICT DO NOTHING;
+             SELECT {columns} FROM hotcount_names WHERE name = {name} OR {same_column}"
+        );
+        let recorded = |row: &PgRow| {
+            Ok(Recorded {
+                name: field(row, 0)?,
+                kind: field(row, 1)?,
+                key_type: field(row, 2)?,
+                value_column: field(row, 3)?,
+                key_column: field(row, 4)?,
+            })
+        };
+        self.run(transaction(&script)).await?.iter().map(recorded).collect()
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        let statement = format!(
+            "INSERT INTO hotcount_ledger (writer, batch, receipt, expires_at) \
+             VALUES ('{}', 0, '[]', {}) ON CONFLICT DO NOTHING",
+            spell_writer(writer),
+            expiry(keep)
+        );
+        self.run(transaction(&statement)).await.map(drop)
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        let update = format!("UPDATE hotcount_ledger SET expires_at = {}", expiry(keep));
+        let free = format!(
+            "{update} WHERE writer IN (SELECT writer FROM hotcount_ledger \
+             WHERE writer = ANY ({}) FOR UPDATE SKIP LOCKED) RETURNING writer",
+            texts(writers.iter().map(|writer| spell_writer(*writer)))
+        );
+        let rows = self.run(transaction(&free)).await?;
+        let renewed = rows.iter().map(|row| field(row, 0)).collect::<Result<Vec<String>, _>>()?;
+        // The busy ones go singly, so that waiting for one holds up no other's batches.
+        for writer in writers.iter().map(|writer| spell_writer(*writer)) {
+            if !renewed.contains(&writer) {
+                self.run(transaction(&format!("{update} WHERE writer = '{writer}'"))).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn prune(&self, limit: u64) -> Result<bool, Error> {
+        let delete = |table| {
+            format!(
+                "WITH gone AS (DELETE FROM {table} WHERE ctid = ANY (ARRAY(
+                   SELECT ctid FROM {table} WHERE expires_at < now()
+                   ORDER BY expires_at LIMIT {limit} FOR UPDATE SKIP LOCKED)) RETURNING 1)
+                 SELECT (count(*) = {limit})::text FROM gone;"
+            )
+        };
+        let script = delete("hotcount_ledger") + BY_INDEX + &delete("hotcount_requests");
+        let rows = self.run(transaction(&script)).await?;
+        rows.iter().try_fold(false, |more, row| Ok(more | field::<bool>(row, 0)?))
+    }
+
+    async fn read(&self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Error> {
+        let Lookup { writers, keys, requests } = lookup;
+        let parts = [
+            (!writers.is_empty()).then(|| statements::numbers(writers)),
+            (!keys.is_empty()).then(|| Source::new(table).values(keys, "OFFSET 0")),
+            (!requests.is_empty()).then(|| statements::records(table, requests)),
+        ];
+        // One statement has one snapshot.
+        let query = parts.into_iter().flatten().collect::<Vec<_>>().join(" UNION ALL ");
+        let settings = if keys.len().max(requests.len()) > FEW { BY_INDEX } else { "" };
+        statements::found(lookup, &self.run(format!("{settings}{query}")).await?)
+    }
+
+    async fn list(
+        &self,
+        table: &Table,
+        listing: Listing<'_>,
+        limit: i64,
+    ) -> Result<Vec<(String, i64)>, Error> {
+        let rows = self.run(Source::new(table).list(listing, limit)).await?;
+        rows.iter().map(|row| Ok((field(row, 0)?, field(row, 1)?))).collect()
+    }
+
+    async fn begin<'a>(
+        &'a self,
+        table: &'a Table,
+        batch: &'a Batch,
+        pace: Pace,
+    ) -> Result<Box<dyn Transaction + 'a>, Fault> {
+        Ok(Box::new(Script::begin(Session::acquire(&self.pool).await?, table, batch, pace)))
+    }
+}

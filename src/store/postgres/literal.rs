@@ -1,0 +1,56 @@
+//! The only way that data enters a statement. Text with a NUL has been refused before it gets here.
+//!
+//! `E'…'` reads the same whatever `standard_conforming_strings` says, and sqlx always speaks UTF-8.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use crate::store::sql::format::millis;
+
+pub fn text(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
+}
+
+/// One literal for the whole array, which parses far faster than one for each element.
+pub fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    array(items, "text", |sql, item| {
+        sql.push('"');
+        let mut rest = item.as_ref();
+        while let Some(at) = rest.bytes().position(|byte| matches!(byte, b'\\' | b'"' | b'\'')) {
+            sql.push_str(&rest[..at]);
+            // The string's escapes, around the array's.
+            sql.push_str(match rest.as_bytes()[at] {
+                b'\\' => r"\\\\",
+                b'"' => r#"\\""#,
+                _ => "''",
+            });
+            rest = &rest[at + 1..];
+        }
+        sql.push_str(rest);
+        sql.push('"');
+    })
+}
+
+pub fn integers(items: impl IntoIterator<Item = i64>) -> String {
+    array(items, "int8", |sql, item| _ = write!(sql, "{item}"))
+}
+
+/// The time `keep` from now, by the server's clock.
+pub fn expiry(keep: Duration) -> String {
+    format!("statement_timestamp() + interval '1 millisecond' * {}", millis(keep))
+}
+
+fn array<T>(
+    items: impl IntoIterator<Item = T>,
+    element: &str,
+    push: impl Fn(&mut String, T),
+) -> String {
+    let mut sql = String::from("E'{");
+    for (position, item) in items.into_iter().enumerate() {
+        if position > 0 {
+            sql.push(',');
+        }
+        push(&mut sql, item);
+    }
+    sql + "}'::" + element + "[]"
+}

@@ -1,0 +1,150 @@
+//! Everything but a batch's transaction.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::{AssertSqlSafe, SqliteConnection, SqlitePool};
+use tokio::sync::Mutex;
+
+use super::statements::{self, NOW, Source, json};
+use super::transaction::Writing;
+use super::{DDL, column, unavailable};
+use crate::store::contract::{Batch, KeyType, Writer};
+use crate::store::sql::format::{millis, spell_writer};
+use crate::store::sql::{
+    Database, Fault, Found, Layout, Listing, Lookup, Pace, Recorded, Table, Transaction, UserColumn,
+};
+use crate::store::{Column, Error};
+
+pub struct Sqlite {
+    pool: SqlitePool,
+    /// This process's writers queue here. SQLite's own wait is a sleep and a retry, with no order.
+    turn: Mutex<()>,
+    /// Keeps a database in memory alive.
+    _keeper: Mutex<Option<SqliteConnection>>,
+}
+
+impl Sqlite {
+    pub fn new(pool: SqlitePool, keeper: Option<SqliteConnection>) -> Self {
+        Self { pool, turn: Mutex::new(()), _keeper: Mutex::new(keeper) }
+    }
+
+    /// Takes the write lock at once: a transaction that reads first cannot wait for it.
+    async fn immediate(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>, Error> {
+        self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(unavailable)
+    }
+
+    /// Runs one statement with one parameter, and counts the rows that it changed.
+    async fn write(&self, statement: String, parameter: String) -> Result<u64, Error> {
+        let _turn = self.turn.lock().await;
+        let query = sqlx::query(AssertSqlSafe(statement)).bind(parameter);
+        Ok(query.execute(&self.pool).await.map_err(unavailable)?.rows_affected())
+    }
+}
+
+#[async_trait]
+impl Database for Sqlite {
+    async fn layout(&self) -> Result<Layout, Error> {
+        let query =
+            sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE name GLOB 'hotcount_*'");
+        let tables: Vec<String> = query.fetch_all(&self.pool).await.map_err(unavailable)?;
+        let mut version = None;
+        if tables.iter().any(|table| table == "hotcount_format") {
+            let query = sqlx::query_scalar("SELECT max(version) FROM hotcount_format");
+            version = query.fetch_one(&self.pool).await.map_err(unavailable)?;
+        }
+        Ok(Layout { version, tables })
+    }
+
+    async fn create(&self) -> Result<(), Error> {
+        let _turn = self.turn.lock().await;
+        let mut transaction = self.immediate().await?;
+        sqlx::query(DDL).persistent(false).execute(&mut *transaction).await.map_err(unavailable)?;
+        transaction.commit().await.map_err(unavailable)
+    }
+
+    async fn inspect(&self, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
+        column::inspect(&self.pool, column, key_type).await
+    }
+
+    async fn record(&self, new: &Recorded) -> Result<Vec<Recorded>, Error> {
+        let insert = "INSERT INTO hotcount_names (name, kind, key_type, value_column, key_column) \
+            SELECT ?1 ->> 0, ?1 ->> 1, ?1 ->> 2, ?1 ->> 3, ?1 ->> 4 WHERE NOT EXISTS ( \
+              SELECT 1 FROM hotcount_names \
+              WHERE value_column = ?1 ->> 3 AND value_column <> '' AND kind <> ?1 ->> 1) \
+            ON CONFLICT DO NOTHING";
+        let row = [&new.name, &new.kind, &new.key_type, &new.value_column, &new.key_column];
+        self.write(insert.into(), json(row)).await?;
+        let select = "SELECT name, kind, key_type, value_column, key_column FROM hotcount_names \
+            WHERE name = ? OR value_column = ? AND value_column <> ''";
+        let query = sqlx::query_as(select).bind(&new.name).bind(&new.value_column);
+        let rows = query.fetch_all(&self.pool).await.map_err(unavailable)?;
+        let recorded = |(name, kind, key_type, value_column, key_column)| Recorded {
+            name,
+            kind,
+            key_type,
+            value_column,
+            key_column,
+        };
+        Ok(rows.into_iter().map(recorded).collect())
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        let statement = format!(
+            "INSERT INTO hotcount_ledger (writer, batch, receipt, expires_at) \
+             VALUES (?, 0, '[]', {NOW} + {}) ON CONFLICT DO NOTHING",
+            millis(keep)
+        );
+        self.write(statement, spell_writer(writer)).await.map(drop)
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        let statement = format!(
+            "UPDATE hotcount_ledger SET expires_at = {NOW} + {} \
+             WHERE writer IN (SELECT value FROM json_each(?))",
+            millis(keep)
+        );
+        let writers = json(writers.iter().map(|writer| spell_writer(*writer)));
+        self.write(statement, writers).await.map(drop)
+    }
+
+    async fn prune(&self, limit: u64) -> Result<bool, Error> {
+        let mut more = false;
+        for (table, key) in [("hotcount_ledger", "writer"), ("hotcount_requests", "name, key, id")]
+        {
+            let statement = format!(
+                "DELETE FROM {table} WHERE ({key}) IN \
+                 (SELECT {key} FROM {table} WHERE expires_at < {NOW} LIMIT ?)"
+            );
+            more |= self.write(statement, limit.to_string()).await? == limit;
+        }
+        Ok(more)
+    }
+
+    async fn read(&self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Error> {
+        let mut connection = self.pool.acquire().await.map_err(unavailable)?;
+        statements::look_up(&mut connection, table, lookup).await
+    }
+
+    async fn list(
+        &self,
+        table: &Table,
+        listing: Listing<'_>,
+        limit: i64,
+    ) -> Result<Vec<(String, i64)>, Error> {
+        let after = if let Listing::After(after) = listing { after } else { None };
+        let query = sqlx::query_as(AssertSqlSafe(Source::new(table).list(listing)));
+        let query = query.bind(&table.name).bind(after).bind(limit);
+        query.fetch_all(&self.pool).await.map_err(unavailable)
+    }
+
+    async fn begin<'a>(
+        &'a self,
+        table: &'a Table,
+        batch: &'a Batch,
+        _: Pace,
+    ) -> Result<Box<dyn Transaction + 'a>, Fault> {
+        let _turn = self.turn.lock().await;
+        Ok(Box::new(Writing { open: Some(self.immediate().await?), table, batch, _turn }))
+    }
+}

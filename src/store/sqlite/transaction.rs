@@ -1,0 +1,163 @@
+//! A batch's transaction. It holds the whole database's write lock, so no row is ever busy.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sqlx::{AssertSqlSafe, SqliteConnection};
+use tokio::sync::MutexGuard;
+
+use super::statements::{self, NOW, Source, json};
+use super::{SQLITE_BUSY, code, unavailable};
+use crate::store::contract::{Batch, Refusal};
+use crate::store::sql::format::{millis, spell_writer};
+use crate::store::sql::{Changes, Entry, Fault, Found, Lookup, Table, Transaction, Update};
+use crate::store::{Error, ErrorKind};
+
+const SQLITE_ERROR: u32 = 1;
+const SQLITE_TOOBIG: u32 = 18;
+const SQLITE_CONSTRAINT: u32 = 19;
+const SQLITE_MISMATCH: u32 = 20;
+
+pub struct Writing<'a> {
+    /// sqlx's own transaction rolls back on drop without closing a database that is in memory.
+    pub open: Option<sqlx::Transaction<'static, sqlx::Sqlite>>,
+    pub table: &'a Table,
+    pub batch: &'a Batch,
+    pub _turn: MutexGuard<'a, ()>,
+}
+
+fn ended() -> Error {
+    Error::new(ErrorKind::Unavailable, "the transaction has ended")
+}
+
+fn fault(error: sqlx::Error) -> Fault {
+    match code(&error) {
+        Some(SQLITE_TOOBIG | SQLITE_CONSTRAINT | SQLITE_MISMATCH) => {
+            tracing::debug!(%error, "SQLite refused a row");
+            Fault::Refused(Refusal::Unstorable)
+        }
+        _ => unavailable(error).into(),
+    }
+}
+
+impl Writing<'_> {
+    fn connection(&mut self) -> Result<&mut SqliteConnection, Error> {
+        self.open.as_deref_mut().ok_or_else(ended)
+    }
+
+    async fn execute(&mut self, statement: &'static str) -> Result<(), Fault> {
+        sqlx::query(statement).execute(self.connection()?).await.map(drop).map_err(fault)
+    }
+
+    /// Runs a statement that takes the name as `?1` and a list as `?2`.
+    async fn for_each(&mut self, statement: String, list: String) -> Result<u64, Fault> {
+        let query = sqlx::query(AssertSqlSafe(statement)).bind(&self.table.name).bind(list);
+        Ok(query.execute(self.connection()?).await.map_err(fault)?.rows_affected())
+    }
+
+    async fn update(&mut self, updates: &[Update<'_>]) -> Result<(), Fault> {
+        if self.table.column.is_none() {
+            let list = json(updates.iter().map(|update| (update.key, update.new)));
+            let upsert = "INSERT INTO hotcount_counters (name, key, value) \
+                SELECT ?1, value ->> 0, value ->> 1 FROM json_each(?2) WHERE true \
+                ON CONFLICT (name, key) DO UPDATE SET value = excluded.value";
+            return self.for_each(upsert.into(), list).await.map(drop);
+        }
+        let source = Source::new(self.table);
+        let Source { from, value, .. } = &source;
+        // Row by row and relative, to keep what one row's trigger adds to a later row.
+        let statement = format!(
+            "UPDATE {from} SET {value} = coalesce(t.{value}, 0) - ?3 + ?2 WHERE {}",
+            source.matches("?1")
+        );
+        let statement = Arc::<str>::from(statement);
+        for Update { key, old, new } in updates {
+            let query = sqlx::query(AssertSqlSafe(statement.clone())).bind(key).bind(new).bind(old);
+            match query.execute(self.connection()?).await {
+                Ok(done) if done.rows_affected() == 1 => {}
+                // A trigger skipped the row.
+                Ok(_) => return Err(Fault::Refused(Refusal::Unstorable)),
+                Err(error) if code(&error) == Some(SQLITE_ERROR) => {
+                    // If the statement still compiles, a function in a trigger failed on this row.
+                    let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN {statement}")));
+                    explain.persistent(false).execute(self.connection()?).await.map_err(fault)?;
+                    return Err(Fault::Refused(Refusal::Unstorable));
+                }
+                Err(error) => return Err(fault(error)),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Transaction for Writing<'_> {
+    async fn entry(&mut self) -> Result<Option<Entry>, Fault> {
+        let query = sqlx::query_as("SELECT batch, receipt FROM hotcount_ledger WHERE writer = ?");
+        let query = query.bind(spell_writer(self.batch.writer));
+        let row = query.fetch_optional(self.connection()?).await.map_err(fault)?;
+        Ok(row.map(|(number, receipt)| Entry { number, receipt }))
+    }
+
+    async fn lock(&mut self, lookup: &Lookup<'_>) -> Result<Found, Fault> {
+        let table = self.table;
+        Ok(statements::look_up(self.connection()?, table, lookup).await?)
+    }
+
+    async fn write(&mut self, changes: &Changes<'_>) -> Result<(), Fault> {
+        if !changes.updates.is_empty() {
+            self.update(&changes.updates).await?;
+        }
+        if !changes.deletes.is_empty() {
+            let delete = "DELETE FROM hotcount_counters \
+                WHERE name = ?1 AND key IN (SELECT value FROM json_each(?2))";
+            self.for_each(delete.into(), json(&changes.deletes)).await?;
+        }
+        // With one writer at a time, a new request cannot meet a duplicate.
+        let requests: Vec<_> =
+            changes.new_requests.iter().chain(&changes.changed_requests).collect();
+        if !requests.is_empty() {
+            let upsert = format!(
+                "INSERT INTO hotcount_requests (name, key, id, record, expires_at) \
+                 SELECT ?1, value ->> 0, value ->> 1, value ->> 2, {NOW} + {} \
+                 FROM json_each(?2) WHERE true ON CONFLICT (name, key, id) DO UPDATE \
+                 SET record = excluded.record, expires_at = max(expires_at, excluded.expires_at)",
+                millis(self.batch.keep_ids)
+            );
+            self.for_each(upsert, json(requests.iter().map(|r| (r.key, r.id, &r.record)))).await?;
+        }
+        Ok(())
+    }
+
+    async fn mark(&mut self) -> Result<(), Fault> {
+        self.execute("SAVEPOINT part").await
+    }
+
+    async fn keep(&mut self) -> Result<(), Fault> {
+        self.execute("RELEASE part").await
+    }
+
+    async fn undo(&mut self) -> Result<bool, Fault> {
+        // `RAISE(ROLLBACK)` and `ON CONFLICT ROLLBACK` leave no savepoint to return to.
+        Ok(self.execute("ROLLBACK TO part; RELEASE part").await.is_ok())
+    }
+
+    async fn commit(&mut self, receipt: &str) -> Result<(), Fault> {
+        let advance = "UPDATE hotcount_ledger SET batch = batch + 1, receipt = ? WHERE writer = ?";
+        let query = sqlx::query(advance).bind(receipt).bind(spell_writer(self.batch.writer));
+        query.execute(self.connection()?).await.map_err(fault)?;
+        self.open.take().ok_or_else(ended)?.commit().await.map_err(|error| match code(&error) {
+            Some(SQLITE_BUSY | SQLITE_CONSTRAINT) => fault(error),
+            _ => {
+                let message = format!("SQLite did not confirm the commit: {error}");
+                Error::new(ErrorKind::OutcomeUnknown, message).into()
+            }
+        })
+    }
+
+    async fn close(&mut self) {
+        if let Some(open) = self.open.take() {
+            let _ = open.rollback().await;
+        }
+    }
+}
