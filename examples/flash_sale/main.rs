@@ -1,32 +1,46 @@
 //! Many buyers and little stock: `hotcount::Stock` beside a shop that checks and then writes.
 //!
 //! Run `cargo run --release --example flash_sale`.
+//!
+//! With `--store`, several copies sell one stock from a database, and number their sales together:
+//!
+//! ```sh
+//! cargo build --release --features sqlite --example flash_sale
+//! for copy in a b c; do target/release/examples/flash_sale --store sqlite://sale.db & done; wait
+//! ```
 
+#[path = "../common/mod.rs"]
+mod common;
 mod sale;
 mod shops;
+#[cfg(feature = "engine")]
+mod stored;
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::ArgPredicate::IsPresent;
 use clap::{Parser, value_parser};
 
 use crate::sale::Crowd;
 use crate::shops::{CheckThenWrite, Reserving, Shop};
 
-/// Runs the same sale in two shops, and prints what each really sold.
-#[derive(Parser)]
+/// Runs the same sale in two shops, or with --store in one of several copies, and prints what each really sold.
+#[derive(Clone, Parser)]
 #[command(name = "flash_sale")]
 struct Options {
-    /// Units on sale
+    /// Units on sale; with --store, only if the item is new
     #[arg(long, value_name = "N", default_value_t = 1000)]
     stock: u64,
 
-    /// Buyers, who want one unit each
+    /// Buyers, who want one unit each; with --store, 10000 by default
     #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+    #[arg(default_value_if("store", IsPresent, "10000"))]
     buyers: u64,
 
-    /// Threads that serve the buyers
+    /// Threads that serve the buyers; with --store, tasks
     #[arg(long, value_name = "N", default_value_t = 8)]
     #[arg(value_parser = value_parser!(u64).range(1..=1024))]
     threads: u64,
@@ -35,20 +49,47 @@ struct Options {
     #[arg(long, value_name = "N", default_value_t = 50)]
     #[arg(value_parser = value_parser!(u64).range(0..=1_000_000))]
     pay_micros: u64,
+
+    /// Sell from this database, with any other copies: sqlite://FILE or postgres://…
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+
+    /// What is on sale; a new name starts a new sale
+    #[arg(long, value_name = "NAME", default_value = "sku-1", requires = "store")]
+    item: String,
+
+    /// This copy's name, random by default; under a crashed copy's name, it repeats those orders
+    #[arg(long, value_name = "NAME", requires = "store")]
+    copy: Option<String>,
+
+    /// Print each sale's ticket number and order id
+    #[arg(long, requires = "store")]
+    receipts: bool,
 }
 
 fn main() -> ExitCode {
-    match compare(&Options::parse(), &mut io::stdout()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            eprintln!("error: {error}");
+    let closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match run(&common::parse_flags()) {
+        Err(error) if !error.downcast_ref().is_some_and(closed_pipe) => {
+            common::complain(&format!("error: {error}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
     }
 }
 
+fn run(options: &Options) -> Result<(), Box<dyn Error + Send + Sync>> {
+    match &options.store {
+        None => Ok(compare(options, &mut io::stdout())?),
+        #[cfg(feature = "engine")]
+        Some(url) => stored::sell(url, options.clone()),
+        #[cfg(not(feature = "engine"))]
+        Some(url) => Err(common::no_store(url).into()),
+    }
+}
+
 fn compare(options: &Options, out: &mut impl Write) -> io::Result<()> {
-    let &Options { stock, buyers, threads, pay_micros } = options;
+    let &Options { stock, buyers, threads, pay_micros, .. } = options;
     let crowd = Crowd { buyers, threads, payment: Duration::from_micros(pay_micros) };
     let shops: [(&str, &dyn Shop); 2] = [
         ("check, then write", &CheckThenWrite::new(stock)),

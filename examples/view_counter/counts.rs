@@ -1,4 +1,4 @@
-//! All access to the counts. The methods are async and fallible so that a database fits behind them.
+//! All access to the counts, in memory or in a store.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,25 +6,27 @@ use std::time::{Duration, Instant};
 use hotcount::{Counter, CounterMap};
 
 use crate::error::Error;
+use crate::options::{MEMORY, Options};
+use crate::stored::Stored;
 
 /// How many of the top pages a summary holds.
 pub const MAX_TOP: usize = 1000;
 
 pub struct Counts {
+    /// This process's views. With a store, it only enforces `--max-pages` and shows what is hot.
     pages: Arc<CounterMap<String>>,
+    pub store: Option<Stored>,
     max_pages: usize,
     views: Counter,
     refused: Counter,
     started: Instant,
 }
 
-/// What one pass over all pages found.
 pub struct Summary {
-    /// Most viewed first, and ties by name.
-    pub top: Vec<(String, i64)>,
+    /// An error while the store is down. The other figures are this process's own.
+    pub listing: Result<Listing, Error>,
     /// The pages that are sharded now, busiest first.
     pub sharded: Vec<String>,
-    pub pages: usize,
     pub views: i64,
     /// Views of new pages that found no room.
     pub refused: i64,
@@ -32,42 +34,91 @@ pub struct Summary {
     pub uptime: Duration,
 }
 
+/// What one pass over all pages found.
+#[derive(Default)]
+pub struct Listing {
+    /// Most viewed first, and ties by name.
+    pub top: Vec<(String, i64)>,
+    pub pages: usize,
+    pub total: i64,
+}
+
+impl Listing {
+    pub fn rank(&mut self) {
+        self.top.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        self.top.truncate(MAX_TOP);
+    }
+}
+
 impl Counts {
-    pub fn in_memory(max_pages: usize) -> Self {
-        Self {
-            pages: Arc::new(CounterMap::builder().max_keys(max_pages).build()),
-            max_pages,
-            views: Counter::new(),
-            refused: Counter::new(),
-            started: Instant::now(),
-        }
+    pub async fn open(options: &Options) -> Result<Self, String> {
+        let pages = Arc::new(CounterMap::builder().max_keys(options.max_pages).build());
+        let store = match options.store.as_str() {
+            MEMORY => None,
+            _ => Some(Stored::open(options, &pages).await?),
+        };
+        let (views, refused) = (Counter::new(), Counter::new());
+        let (max_pages, started) = (options.max_pages, Instant::now());
+        Ok(Self { pages, store, max_pages, views, refused, started })
     }
 
-    /// Counts a view, and returns a total that includes it.
-    pub async fn record(&self, page: &str) -> Result<i64, Error> {
+    /// Counts a view, and returns a total that includes it, unless the store cannot give one now.
+    pub async fn record(&self, page: &str) -> Result<Option<i64>, Error> {
+        if self.store.is_some() {
+            storable(page)?;
+        }
         // Not `add_and_get`: it queues writers on the key's lock, and never shards the key.
         if self.pages.inc(page).is_err() {
-            self.refused.inc();
-            return Err(Error::Full { max_pages: self.max_pages });
+            // Another copy may have created the page.
+            if self.store.is_none() || self.views(page).await? == 0 {
+                self.refused.inc();
+                return Err(Error::Full { max_pages: self.max_pages });
+            }
+        }
+        if let Some(store) = &self.store {
+            store.count(page)?;
         }
         self.views.inc();
-        Ok(self.pages.get(page))
+        Ok(self.views(page).await.ok())
     }
 
     pub async fn views(&self, page: &str) -> Result<i64, Error> {
-        Ok(self.pages.get(page))
+        match &self.store {
+            Some(store) => store.views(storable(page)?).await,
+            None => Ok(self.pages.get(page)),
+        }
     }
 
-    /// Visits every page, off the async workers. Handlers reach it through `App::summary`.
+    /// Visits every page. Handlers reach it through `App::summary`.
     pub async fn summary(&self) -> Result<Summary, Error> {
         let (views, refused) = (self.views.get(), self.refused.get());
         let uptime = self.started.elapsed();
+        let stored = match &self.store {
+            Some(store) => Some(store.list(&self.pages).await),
+            None => None,
+        };
         let map = Arc::clone(&self.pages);
         let scan = tokio::task::spawn_blocking(move || {
-            let mut top = map.top(MAX_TOP);
-            top.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
-            Summary { top, sharded: map.hot_keys(), pages: map.len(), views, refused, uptime }
+            let listing = stored.unwrap_or_else(|| {
+                let mut listing = Listing { top: map.top(MAX_TOP), pages: map.len(), total: views };
+                listing.rank();
+                Ok(listing)
+            });
+            Summary { listing, sharded: map.hot_keys(), views, refused, uptime }
         });
         Ok(scan.await?)
     }
+
+    /// Stores every view, or saves it for the next start.
+    pub async fn close(&self) -> Result<(), String> {
+        match &self.store {
+            Some(store) => store.close().await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// PostgreSQL's text has no NUL. The engine would say so only at the flush, after our answer.
+fn storable(page: &str) -> Result<&str, Error> {
+    if page.contains('\0') { Err(Error::PageHasNul) } else { Ok(page) }
 }

@@ -11,13 +11,20 @@ use crate::input::MAX_PAGE_BYTES;
 
 #[derive(Clone, Debug)]
 pub enum Error {
-    PageTooLong { bytes: usize },
+    PageTooLong {
+        bytes: usize,
+    },
     PageNotUtf8,
+    PageHasNul,
     BadN,
     RepeatedN,
-    Full { max_pages: usize },
+    Full {
+        max_pages: usize,
+    },
     NoRoute,
     WrongMethod,
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    Store(String),
     Internal(String),
 }
 
@@ -27,15 +34,18 @@ impl From<JoinError> for Error {
     }
 }
 
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let (status, message) = match self {
+impl Error {
+    pub fn explain(self) -> (StatusCode, String) {
+        match self {
             Self::PageTooLong { bytes } => (
                 StatusCode::URI_TOO_LONG,
                 format!("the page is {bytes} bytes long; the limit is {MAX_PAGE_BYTES}"),
             ),
             Self::PageNotUtf8 => {
                 (StatusCode::BAD_REQUEST, "the page is not UTF-8 once percent-decoded".into())
+            }
+            Self::PageHasNul => {
+                (StatusCode::BAD_REQUEST, "a stored page cannot contain NUL".into())
             }
             Self::BadN => {
                 (StatusCode::BAD_REQUEST, format!("n must be a whole number from 0 to {MAX_TOP}"))
@@ -54,8 +64,17 @@ impl IntoResponse for Error {
                 StatusCode::METHOD_NOT_ALLOWED,
                 "this route does not take that method; see the Allow header".into(),
             ),
+            Self::Store(cause) => {
+                (StatusCode::SERVICE_UNAVAILABLE, format!("the store is unavailable: {cause}"))
+            }
             Self::Internal(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause),
-        };
+        }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (status, message) = self.explain();
         (status, Json(json!({ "error": message }))).into_response()
     }
 }

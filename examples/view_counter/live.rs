@@ -12,14 +12,17 @@ const ROWS: usize = 12;
 
 pub async fn feed(State(app): State<&'static App>) -> Result<Response, Error> {
     let summary = app.summary().await?;
-    let top = summary.top.iter().take(ROWS).map(|(page, views)| {
+    let listing = summary.listing.as_ref().ok();
+    let top = listing.iter().flat_map(|listing| &listing.top).take(ROWS).map(|(page, views)| {
         json!({ "page": page, "views": views, "sharded": summary.sharded.contains(page) })
     });
     let feed = json!({
         "uptime": summary.uptime.as_secs_f64(),
         "views": summary.views,
         "refused": summary.refused,
-        "pages": summary.pages,
+        // Both are null while the store is down.
+        "total": listing.map(|listing| listing.total),
+        "pages": listing.map(|listing| listing.pages),
         "max_pages": app.options.max_pages,
         "sharded": summary.sharded.len(),
         "demo": app.options.demo,

@@ -1,10 +1,12 @@
 //! A page-view counter over HTTP, with a live page and Prometheus metrics.
 //!
-//! Run `cargo run --release --example view_counter -- --demo`, and open the address that it prints.
-//! The manual is `docs/view-counter.md`.
+//! Run `cargo run --release --features sqlite --example view_counter`, and open the address that it
+//! prints. The manual is `docs/view-counter.md`.
 
 mod app;
 mod assets;
+#[path = "../common/mod.rs"]
+mod common;
 mod counts;
 mod demo;
 mod error;
@@ -15,25 +17,36 @@ mod options;
 mod pacer;
 mod routes;
 mod server;
+#[cfg_attr(not(feature = "engine"), path = "stored/absent.rs")]
+mod stored;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::app::App;
+use crate::counts::Counts;
 use crate::options::Options;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let app = App::leak(Options::parse());
-    if app.options.demo {
-        tokio::spawn(demo::run(&app.counts));
-    }
-    match server::run(app.options.listen, routes::router(app)).await {
+    match run(Options::from_command_line()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            common::complain(&format!("error: {error}"));
             ExitCode::FAILURE
         }
     }
+}
+
+async fn run(options: Options) -> Result<(), String> {
+    let counts = Counts::open(&options).await?;
+    let app = App::leak(options, counts);
+    if app.options.demo {
+        tokio::spawn(demo::run(&app.counts));
+    }
+    let served = server::run(app.options.listen, routes::router(app)).await;
+    // Even if serving failed: the views that it accepted are owed to the store.
+    app.counts.close().await?;
+    served.map_err(|error| error.to_string())?;
+    server::say("stopped");
+    Ok(())
 }

@@ -1,19 +1,37 @@
 //! The command line.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
-use clap::Parser;
 use clap::builder::RangedU64ValueParser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, value_parser};
 
 use crate::counts::MAX_TOP;
 
-/// Counts page views over HTTP, in memory.
+pub const MEMORY: &str = "memory";
+
+/// Counts page views over HTTP.
 #[derive(Parser)]
 #[command(name = "view_counter", after_help = ROUTES)]
 pub struct Options {
     /// IP address and port to serve on; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3000")]
     pub listen: SocketAddr,
+
+    /// Where the counts live: sqlite://FILE, postgres://…, or memory
+    #[arg(long, value_name = "URL", default_value = "sqlite://views.db")]
+    #[arg(default_value_if("demo", "true", MEMORY))]
+    pub store: String,
+
+    /// Milliseconds between flushes to the store, and so what a crash can lose
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    #[arg(value_parser = value_parser!(u64).range(1..=3_600_000))]
+    pub flush_ms: u64,
+
+    /// Where views wait for the next start if the store is down at exit
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub unflushed_dir: PathBuf,
 
     /// Refuse new pages once this many exist; known pages keep counting
     #[arg(long, value_name = "N", default_value_t = 100_000)]
@@ -25,9 +43,21 @@ pub struct Options {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(0..=MAX_TOP as u64))]
     pub max_series: usize,
 
-    /// Count generated traffic too, so that the live page moves
+    /// Count generated traffic too, so that the live page moves; in memory only
     #[arg(long)]
     pub demo: bool,
+}
+
+impl Options {
+    pub fn from_command_line() -> Self {
+        let options: Self = crate::common::parse_flags();
+        if options.demo && ![MEMORY, "sqlite::memory:"].contains(&options.store.as_str()) {
+            let message = "--demo would put made-up views in the database; \
+                           drop --store, or use --store sqlite::memory:";
+            Self::command().error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        options
+    }
 }
 
 const ROUTES: &str = "\

@@ -29,7 +29,12 @@ impl<T> Default for Pacer<T> {
 
 impl<T: Clone + Send + 'static> Pacer<T> {
     /// The result of a run that began after this call did: of `job`, or of another caller's.
-    pub async fn run(&self, job: impl Future<Output = T> + Send + 'static) -> Result<T, JoinError> {
+    /// Only a run that `worked` is followed by more than the least rest.
+    pub async fn run(
+        &self,
+        job: impl Future<Output = T> + Send + 'static,
+        worked: fn(&T) -> bool,
+    ) -> Result<T, JoinError> {
         let asked = Instant::now();
         let mut last = Arc::clone(&self.last).lock_owned().await;
         match &*last {
@@ -41,7 +46,8 @@ impl<T: Clone + Send + 'static> Pacer<T> {
         let task = tokio::spawn(async move {
             let began = Instant::now();
             let result = job.await;
-            let rest_until = Instant::now() + MIN_REST.max(began.elapsed() * REST_FACTOR);
+            let work = if worked(&result) { began.elapsed() } else { Duration::ZERO };
+            let rest_until = Instant::now() + MIN_REST.max(work * REST_FACTOR);
             *last = Some(Run { began, rest_until, result: result.clone() });
             result
         });

@@ -1,7 +1,7 @@
 //! The route table, and the JSON API.
 
 use axum::extract::State;
-use axum::http::Uri;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -30,24 +30,28 @@ pub fn router(app: &'static App) -> Router {
 #[derive(Serialize)]
 struct PageViews<'a> {
     page: &'a str,
-    views: i64,
+    views: Option<i64>,
 }
 
 async fn record(State(app): State<&'static App>, uri: Uri) -> Result<Response, Error> {
     let page = input::page(&uri)?;
     let views = app.counts.record(&page).await?;
-    Ok(Json(PageViews { page: &page, views }).into_response())
+    // Still a success, since a client that retried would count the view twice.
+    let status = if views.is_some() { StatusCode::OK } else { StatusCode::ACCEPTED };
+    Ok((status, Json(PageViews { page: &page, views })).into_response())
 }
 
 async fn read(State(app): State<&'static App>, uri: Uri) -> Result<Response, Error> {
     let page = input::page(&uri)?;
-    let views = app.counts.views(&page).await?;
+    let views = Some(app.counts.views(&page).await?);
     Ok(Json(PageViews { page: &page, views }).into_response())
 }
 
 async fn top(State(app): State<&'static App>, uri: Uri) -> Result<Response, Error> {
     let n = input::top_n(&uri)?;
     let summary = app.summary().await?;
-    let top = summary.top.iter().take(n).map(|(page, views)| PageViews { page, views: *views });
+    let listing = summary.listing.as_ref().map_err(Error::clone)?;
+    let top =
+        listing.top.iter().take(n).map(|(page, views)| PageViews { page, views: Some(*views) });
     Ok(Json(top.collect::<Vec<_>>()).into_response())
 }

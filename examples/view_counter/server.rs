@@ -37,12 +37,11 @@ pub async fn run(address: SocketAddr, router: Router) -> io::Result<()> {
         served = serve => served?,
         () = give_up => say(&format!("dropping the requests still open after {GRACE:?}")),
     }
-    say("stopped");
     Ok(())
 }
 
 /// Unlike `println!`, it survives a closed pipe.
-fn say(line: &str) {
+pub fn say(line: &str) {
     let _ = writeln!(io::stdout(), "{line}");
 }
 

@@ -1,12 +1,12 @@
 //! A keep-alive HTTP/1.1 client that sends paths exactly as given.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use serde_json::Value;
 
-use crate::server::PATIENCE;
+use crate::process::PATIENCE;
 
 pub struct Client(BufReader<TcpStream>);
 
@@ -34,24 +34,30 @@ impl Client {
     }
 
     pub fn request(&mut self, method: &str, target: &str) -> Reply {
-        self.send(&format!("{method} {target} HTTP/1.1\r\nHost: localhost\r\n\r\n"));
-        self.receive()
+        self.try_request(method, target).expect("the server should answer")
     }
 
-    pub fn send(&mut self, text: &str) {
-        self.0.get_mut().write_all(text.as_bytes()).unwrap();
-    }
-
-    pub fn receive(&mut self) -> Reply {
-        let mut lines = self.0.by_ref().lines().map(Result::unwrap);
-        let first = lines.next().expect("the server hung up");
-        let status = first.split(' ').nth(1).unwrap().parse().unwrap();
-        let headers: HashMap<_, _> = lines
-            .map_while(|line| line.split_once(": ").map(|(k, v)| (k.to_lowercase(), v.to_owned())))
-            .collect();
+    /// For a server that may be killed.
+    pub fn try_request(&mut self, method: &str, target: &str) -> io::Result<Reply> {
+        self.send(&format!("{method} {target} HTTP/1.1\r\nHost: localhost\r\n\r\n"))?;
+        let status = self.line()?.split(' ').nth(1).unwrap().parse().unwrap();
+        let mut headers = HashMap::new();
+        while let Some((name, value)) = self.line()?.split_once(": ") {
+            headers.insert(name.to_lowercase(), value.to_owned());
+        }
         let mut body = vec![0; headers["content-length"].parse().unwrap()];
-        self.0.read_exact(&mut body).unwrap();
-        Reply { status, headers, body: String::from_utf8(body).unwrap() }
+        self.0.read_exact(&mut body)?;
+        Ok(Reply { status, headers, body: String::from_utf8(body).unwrap() })
+    }
+
+    pub fn send(&mut self, text: &str) -> io::Result<()> {
+        self.0.get_mut().write_all(text.as_bytes())
+    }
+
+    fn line(&mut self) -> io::Result<String> {
+        let mut line = String::new();
+        self.0.read_line(&mut line)?;
+        Ok(line.strip_suffix("\r\n").ok_or(io::ErrorKind::UnexpectedEof)?.to_owned())
     }
 }
 
@@ -69,7 +75,7 @@ impl Reply {
     }
 
     #[track_caller]
-    fn json(&self, status: u16) -> Value {
+    pub fn json(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{self:?}");
         assert_eq!(self.headers["content-type"], "application/json");
         serde_json::from_str(&self.body).unwrap()

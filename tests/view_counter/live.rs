@@ -1,6 +1,7 @@
 //! The live page's files and feed.
 
-use crate::server::{Server, wait_for};
+use crate::process::wait_for;
+use crate::server::Server;
 
 #[test]
 fn the_page_needs_nothing_from_outside() {

@@ -2,6 +2,7 @@
 #![cfg(not(hotcount_loom))]
 
 mod client;
+mod process;
 mod server;
 
 mod errors;
@@ -9,4 +10,5 @@ mod lifecycle;
 mod live;
 mod metrics;
 mod routes;
+mod stores;
 mod totals;

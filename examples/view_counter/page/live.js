@@ -2,8 +2,8 @@
 
 /**
  * @typedef {{ page: string, views: number, sharded: boolean }} Row
- * @typedef {{ uptime: number, views: number, refused: number, pages: number, max_pages: number,
- *   sharded: number, demo: boolean, top: Row[] }} Feed
+ * @typedef {{ uptime: number, views: number, refused: number, total: number | null,
+ *   pages: number | null, max_pages: number, sharded: number, demo: boolean, top: Row[] }} Feed
  * @typedef {{ at: number, rate: number }} Point `at` is in seconds, by the browser's clock.
  */
 
@@ -51,7 +51,6 @@ function showTop(top) {
     row.style.setProperty("--share", `${(100 * views) / top[0].views}%`);
   });
   list.style.setProperty("--digits", `${whole.format(top[0]?.views ?? 0).length}ch`);
-  find("#empty").hidden = top.length > 0;
 }
 
 /** @param {number} now */
@@ -86,12 +85,14 @@ function showFeed(feed, now) {
     runs.push([]);
   }
   write(find("#status"), feed.demo ? "Live, with demo traffic" : "Live");
-  write(find("#views"), whole.format(feed.views));
-  write(find("#pages"), whole.format(feed.pages));
+  write(find("#views"), feed.total === null ? "–" : whole.format(feed.total));
+  write(find("#pages"), feed.pages === null ? "–" : whole.format(feed.pages));
   write(find("#sharded"), whole.format(feed.sharded));
   const [limit, refused] = [feed.max_pages, feed.refused].map(whole.format);
   write(find("#full"), `No room for new pages: the limit is ${limit}. Views refused: ${refused}.`);
-  find("#full").hidden = feed.pages < feed.max_pages;
+  find("#full").hidden = (feed.pages ?? 0) < feed.max_pages;
+  find("#down").hidden = feed.pages !== null;
+  find("#empty").hidden = feed.pages !== 0;
   showTop(feed.top);
 }
 

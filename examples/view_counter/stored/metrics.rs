@@ -1,0 +1,32 @@
+//! The engine's figures, under the names that `EngineMetrics` gives them. With the `prometheus`
+//! feature that type does this in one line; the example does not require the feature.
+
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use super::Stored;
+
+impl Stored {
+    pub fn register_metrics(&self, all: &mut Registry) {
+        let stats = self.engine.stats();
+        let seconds = |span: Option<Duration>| span.unwrap_or_default().as_secs_f64();
+        for (name, help, value) in [
+            ("pending_keys", "Pages with views that are not stored yet", stats.pending_keys as f64),
+            ("oldest_unflushed_seconds", "Age of the oldest", seconds(stats.oldest_unflushed)),
+            ("last_flush_seconds", "Time that the last flush took", seconds(stats.last_flush)),
+            ("cached_keys", "Stored totals held for reads", stats.cached_keys as f64),
+        ] {
+            all.register(name, help, ConstGauge::new(value));
+        }
+        for (name, help, value) in [
+            ("batches", "Batches that the store acknowledged", stats.batches),
+            ("store_errors", "Requests to the store that failed", stats.errors),
+            ("rejects", "Buffered deltas that the store turned away", stats.rejects),
+        ] {
+            all.register(name, help, ConstCounter::new(value));
+        }
+    }
+}

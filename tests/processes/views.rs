@@ -1,0 +1,116 @@
+//! Scenarios for buffered adds, through the view counter.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::database::{Database, Totals};
+use crate::load::Load;
+use crate::process::wait_for;
+use crate::service::{NEVER, OFTEN, Service};
+
+pub fn a_signal_flushes_everything(database: &dyn Database) {
+    let mut expected = Totals::new();
+    for signal in ["TERM", "INT"] {
+        let mut service = Service::start(database.url(), database.dir(), NEVER);
+        service.wait_to_show(&expected);
+        let load = Load::on(&[&service]);
+        load.wait_for_more(300);
+        assert_eq!(database.totals("views"), expected, "only the signal should flush");
+        assert_eq!(service.end(signal), Some(0), "{}", service.log());
+        for (page, views) in load.finish().accepted {
+            *expected.entry(page).or_default() += views;
+        }
+        assert_eq!(database.totals("views"), expected);
+    }
+}
+
+pub fn a_kill_loses_only_the_unflushed(database: &dyn Database) {
+    let (mut at_least, mut at_most) = (Totals::new(), Totals::new());
+    for _ in 0..3 {
+        let mut service = Service::start(database.url(), database.dir(), OFTEN);
+        let load = Load::on(&[&service]);
+        load.wait_for_more(300);
+        let flushed = load.books().accepted;
+        // The next batch may have been cut already; the one after it holds all of the above.
+        let goal = service.metric("batches_total") + 2.0;
+        wait_for("two flushes", || (service.metric("batches_total") >= goal).then_some(()));
+        assert_eq!(service.end("KILL"), None);
+        for (page, sent) in load.finish().sent {
+            *at_least.entry(page.clone()).or_default() += flushed.get(&page).unwrap_or(&0);
+            *at_most.entry(page).or_default() += sent;
+        }
+    }
+    Service::start(database.url(), database.dir(), OFTEN).stop();
+    let stored = database.totals("views");
+    for (page, most) in at_most {
+        let (least, views) = (at_least[&page], *stored.get(&page).unwrap_or(&0));
+        assert!((least..=most).contains(&views), "{page} has {views}, not {least} to {most}");
+    }
+}
+
+pub fn two_copies_converge(database: &dyn Database) {
+    let copies = [(); 2].map(|()| Service::start(database.url(), database.dir(), OFTEN));
+    let load = Load::on(&copies.each_ref());
+    load.wait_for_more(1500);
+    let expected = load.finish().accepted;
+    for copy in &copies {
+        copy.wait_to_show(&expected);
+        assert!(copy.metric("views_total") > 0.0);
+        assert_eq!(copy.client().get("/live.json").ok()["total"], expected.values().sum::<i64>());
+    }
+    copies.into_iter().for_each(Service::stop);
+    assert_eq!(database.totals("views"), expected);
+}
+
+pub fn the_page_limit_counts_stored_pages(database: &dyn Database) {
+    let start = |limit| Service::start(database.url(), database.dir(), &["--max-pages", limit]);
+    let post = |service: &Service, page: &str| {
+        // A slow store makes a 503, which counts nothing.
+        let status = || service.client().post(&format!("/views{page}")).status;
+        wait_for("an answer", || Some(status()).filter(|&status| status != 503))
+    };
+    let first = start("3");
+    assert!(["/a", "/b", "/c"].iter().all(|page| post(&first, page) < 300));
+    first.stop();
+
+    let second = start("2");
+    assert_eq!(post(&second, "/d"), 409);
+    assert!(["/a", "/b", "/c"].iter().all(|page| post(&second, page) < 300));
+    second.client().post("/views/%00").assert_error(400, "NUL");
+    second.stop();
+    assert_eq!(database.totals("views"), ["/a", "/b", "/c"].map(|page| (page.into(), 2)).into());
+}
+
+/// `outage` runs its argument while the store takes no writes.
+pub fn a_failed_shutdown_is_replayed_once(
+    database: &dyn Database,
+    outage: impl FnOnce(&mut dyn FnMut()),
+) {
+    let mut service = Service::start(database.url(), database.dir(), OFTEN);
+    let load = Load::on(&[&service]);
+    load.wait_for_more(100);
+    outage(&mut || {
+        load.wait_for_more(100);
+        assert_eq!(service.end("TERM"), Some(1));
+    });
+    let expected = load.finish().accepted;
+    assert_ne!(database.totals("views"), expected);
+
+    let files = fs::read_dir(database.dir()).unwrap().map(|entry| entry.unwrap().path());
+    let is_saved = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
+    let [path]: [PathBuf; 1] = files.filter(is_saved).collect::<Vec<_>>().try_into().unwrap();
+    let (name, saved) = (path.file_name().unwrap().to_str().unwrap(), fs::read(&path).unwrap());
+    assert!(service.log().contains(name), "{}", service.log());
+
+    // The second time stands for a crash between the replay and the file's removal.
+    for _ in 0..2 {
+        fs::write(&path, &saved).unwrap();
+        Service::start(database.url(), database.dir(), OFTEN).stop();
+        assert_eq!(database.totals("views"), expected);
+        assert!(!path.exists());
+    }
+
+    fs::write(&path, &saved[..saved.len() / 2]).unwrap();
+    let log = Service::start(database.url(), database.dir(), OFTEN).log();
+    assert!(path.exists() && log.contains("warning") && log.contains(name), "{log}");
+}
