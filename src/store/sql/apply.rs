@@ -11,6 +11,9 @@ use crate::store::contract::{Applied, Batch, Outcome, Receipt, Refusal};
 /// of bad keys makes progress instead of timing out for ever.
 const SEARCH: Duration = Duration::from_secs(1);
 
+/// However slow the database, the search goes on until it has settled this many keys.
+const AT_LEAST: usize = 8;
+
 pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<Applied, Error> {
     let (items, rejected) = step::items(table, &batch.work);
     let attempt = Attempt { table, batch, items: items.iter().collect(), rejected };
@@ -85,10 +88,10 @@ impl<'a> Attempt<'a> {
             to_do = self.first_parts(transaction).await?;
         }
         let (mut done, mut outcomes) = (Vec::<Part<'a>>::new(), Vec::new());
-        // However slow the database, each batch settles at least one key.
-        let mut progress = false;
+        let mut settled = 0;
         while let Some(mut part) = to_do.pop() {
-            let late = progress && self.batch.may_defer && Instant::now() > search.deadline;
+            let late =
+                settled >= AT_LEAST && self.batch.may_defer && Instant::now() > search.deadline;
             let aside = match part.state {
                 State::Locked if !self.batch.may_defer => return Err(Fault::Locked),
                 State::Locked => Some(Outcome::Deferred),
@@ -97,13 +100,14 @@ impl<'a> Attempt<'a> {
                 State::Untried | State::Worked => None,
             };
             if let Some(outcome) = aside {
-                progress |= part.items.len() == 1;
+                settled += part.items.len();
                 outcomes.extend(part.items.iter().map(|item| (item.key.clone(), outcome.clone())));
                 done.push(part);
                 continue;
             }
             let state = match self.try_part(transaction, &part.items).await {
                 Ok(more) => {
+                    settled += part.items.len();
                     outcomes.extend(more);
                     done.push(Part { state: State::Worked, ..part });
                     continue;

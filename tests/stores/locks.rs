@@ -1,0 +1,110 @@
+//! PostgreSQL's row locks.
+
+use std::time::{Duration, Instant};
+
+use hotcount::store::contract::{Answer, Call, Outcome, Work};
+use hotcount::store::{Column, ErrorKind, Key};
+use sqlx::{Connection, Executor, PgConnection};
+use tokio::task::JoinSet;
+
+use crate::support::direct::{Writer, adds};
+use crate::support::{Db, fails};
+
+const TABLE: &str = "CREATE TABLE t (id integer PRIMARY KEY, n integer);
+    INSERT INTO t SELECT generate_series(1, 2000)";
+
+async fn hold(db: &Db, statement: &'static str) -> PgConnection {
+    let mut holder = PgConnection::connect(&db.url).await.unwrap();
+    holder.execute("BEGIN").await.unwrap();
+    holder.execute(statement).await.unwrap();
+    holder
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_locked_row_is_deferred_while_the_rest_commit() {
+    let db = Db::postgres().await;
+    db.run(TABLE).await;
+    let own = "SELECT sum(value) FROM hotcount_counters";
+    for (column, lock, sum) in [
+        (Some(Column::new("t", "n")), "UPDATE t SET n = 0 WHERE id = 50", "SELECT sum(n) FROM t"),
+        // A row that is still being inserted cannot be seen, only waited for.
+        (None, "INSERT INTO hotcount_counters VALUES ('own', '50', 0)", own),
+    ] {
+        let mut writer = Writer::connect(&db.url, column).await;
+        let mut holder = hold(&db, lock).await;
+        assert_eq!(writer.apply(adds(1..=100)).await, [(Key::Integer(50), Outcome::Deferred)]);
+        assert_eq!(db.number(sum).await, 99);
+
+        writer.next.may_defer = false;
+        fails(writer.store.apply(&writer.next).await, ErrorKind::Unavailable, "lock");
+        holder.execute("COMMIT").await.unwrap();
+        assert_eq!(writer.apply(adds([50])).await, []);
+        assert_eq!(db.number(sum).await, 100);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn many_locked_rows_cost_one_wait() {
+    let db = Db::postgres().await;
+    let mut writer = Writer::connect(&db.url, None).await;
+    writer.apply(adds(1..=2000)).await;
+    let _holder = hold(&db, "UPDATE hotcount_counters SET value = 0 WHERE key::int % 2 = 0").await;
+    assert_eq!(writer.apply(adds(1..=2000)).await.len(), 1000);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_paused_client_loses_its_locks() {
+    let db = Db::postgres().await;
+    let mut paused = Writer::connect(&db.url, None).await;
+    let mut other = Writer::connect(&db.url, None).await;
+    paused.next.work = adds([1]);
+
+    // The first script waits behind this lock, and the future is not polled again until the end.
+    let mut holder = hold(&db, "LOCK hotcount_counters").await;
+    paused.next.may_defer = false;
+    let mut attempt = paused.store.apply(&paused.next);
+    let waiting = "SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    while db.number(waiting).await == 0 {
+        tokio::time::timeout(Duration::from_millis(20), &mut attempt).await.unwrap_err();
+    }
+    holder.execute("COMMIT").await.unwrap();
+
+    let began = Instant::now();
+    while !other.apply(adds([1])).await.is_empty() {
+        assert!(began.elapsed() < Duration::from_secs(15));
+    }
+    assert!(began.elapsed() > Duration::from_secs(1), "the row was never held");
+    attempt.await.unwrap_err();
+    assert_eq!(db.number("SELECT value FROM hotcount_counters").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn replicas_create_and_share_keys_without_a_deadlock() {
+    let db = Db::postgres().await;
+    let mut replicas = JoinSet::new();
+    for replica in 0..4 {
+        let mut writer = Writer::connect(&db.url, None).await;
+        writer.next.may_defer = false;
+        replicas.spawn(async move {
+            for round in 0..20 {
+                // Half of the keys are new, and two replicas send each request id.
+                let keys = round * 25..round * 25 + 50;
+                let call = Call::Add { id: Some(round.to_string()), delta: 1 };
+                let calls = keys.clone().map(|key| (Key::Integer(key), vec![call.clone()]));
+                let work = if replica < 2 { adds(keys) } else { Work::Calls(calls.collect()) };
+                for (_, outcome) in writer.apply(work).await {
+                    assert!(matches!(outcome, Outcome::Answered(a) if matches!(a[..], [Answer::Value(_)])));
+                }
+            }
+        });
+    }
+    replicas.join_all().await;
+    assert_eq!(db.number("SELECT sum(value) FROM hotcount_counters").await, 3 * 20 * 50);
+    let deadlocks = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()";
+    assert_eq!(db.number(deadlocks).await, 0);
+}

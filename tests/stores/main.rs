@@ -1,0 +1,18 @@
+//! What is particular to SQLite and PostgreSQL. `scripts/servers` starts what the ignored tests need.
+#![cfg(all(not(hotcount_loom), any(feature = "sqlite", feature = "postgres")))]
+
+#[macro_use]
+mod support;
+
+#[cfg(feature = "unstable-store")]
+mod batches;
+mod columns;
+mod format;
+mod keys;
+#[cfg(all(feature = "postgres", feature = "unstable-store"))]
+mod locks;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod urls;

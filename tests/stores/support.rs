@@ -1,0 +1,186 @@
+//! A fresh database for each test, and plain queries on it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hotcount::store::{self, ErrorKind};
+use hotcount::{Engine, EngineBuilder};
+use sqlx::{AssertSqlSafe, Connection, Row};
+
+/// Runs each `async fn(Db)` on both databases.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {
+        #[cfg(feature = "sqlite")]
+        mod sqlite {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(crate::support::Db::sqlite()).await;
+            })*
+        }
+        #[cfg(feature = "postgres")]
+        mod postgres {
+            $(#[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn $test() {
+                super::$test(crate::support::Db::postgres().await).await;
+            })*
+        }
+    };
+}
+
+pub struct Db {
+    pub url: String,
+    /// Holds the SQLite file. Its random name also names the PostgreSQL database.
+    directory: tempfile::TempDir,
+}
+
+#[cfg(feature = "postgres")]
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; see scripts/servers"))
+}
+
+impl Db {
+    #[cfg(feature = "sqlite")]
+    pub fn sqlite() -> Self {
+        let mut db = Self { url: String::new(), directory: tempfile::tempdir().unwrap() };
+        db.url = format!("sqlite://{}/test.db?mode=rwc", db.directory.path().display());
+        db
+    }
+
+    #[cfg(feature = "postgres")]
+    pub async fn postgres() -> Self {
+        let directory =
+            tempfile::Builder::new().prefix("stores_").rand_bytes(12).tempdir().unwrap();
+        let mut db = Self { url: variable("HOTCOUNT_TEST_POSTGRES"), directory };
+        db.run(&format!("CREATE DATABASE \"{}\"", db.name())).await;
+        db.url = db.through("HOTCOUNT_TEST_POSTGRES");
+        db
+    }
+
+    #[cfg(feature = "postgres")]
+    fn name(&self) -> &str {
+        self.directory.path().file_name().unwrap().to_str().unwrap()
+    }
+
+    /// The URL in this variable, pointed at this database.
+    #[cfg(feature = "postgres")]
+    pub fn through(&self, name: &str) -> String {
+        let url = variable(name);
+        let (base, query) = url.split_once('?').unwrap_or((&url, ""));
+        format!("{}/{}?{query}", base.rsplit_once('/').unwrap().0, self.name())
+    }
+
+    /// The first for SQLite, the second for PostgreSQL.
+    pub fn pick<T>(&self, sqlite: T, postgres: T) -> T {
+        if self.url.starts_with("sqlite") { sqlite } else { postgres }
+    }
+
+    /// Runs a script, and returns the first column of its rows, which must be text.
+    pub async fn run(&self, script: &str) -> Vec<String> {
+        macro_rules! on {
+            ($connection:ty) => {{
+                let mut connection = <$connection>::connect(&self.url).await.unwrap();
+                let rows = sqlx::raw_sql(AssertSqlSafe(script)).fetch_all(&mut connection).await;
+                connection.close().await.unwrap();
+                rows.unwrap().iter().map(|row| row.get(0)).collect()
+            }};
+        }
+        match self.pick("sqlite", "postgres") {
+            #[cfg(feature = "sqlite")]
+            "sqlite" => on!(sqlx::SqliteConnection),
+            #[cfg(feature = "postgres")]
+            "postgres" => on!(sqlx::PgConnection),
+            _ => unreachable!(),
+        }
+    }
+
+    pub async fn number(&self, query: &str) -> i64 {
+        self.run(&format!("SELECT CAST(({query}) AS text)")).await[0].parse().unwrap()
+    }
+
+    /// Flushes only when told to.
+    pub async fn builder(&self) -> EngineBuilder {
+        let store = store::connect(&self.url).await.unwrap();
+        Engine::builder(store).flush_every(Duration::from_secs(3600))
+    }
+
+    pub async fn engine(&self) -> Engine {
+        self.builder().await.start().await.unwrap()
+    }
+
+    pub async fn engine_with_rejects(&self) -> (Engine, Rejects) {
+        let rejects = Rejects::default();
+        let seen = Arc::clone(&rejects.0);
+        let builder = self.builder().await.on_reject(move |rejected| {
+            seen.lock().unwrap().push((rejected.key.to_string(), rejected.cause.kind()));
+        });
+        (builder.start().await.unwrap(), rejects)
+    }
+}
+
+#[derive(Default)]
+pub struct Rejects(Arc<Mutex<Vec<(String, ErrorKind)>>>);
+
+impl Rejects {
+    /// Checks the rejects since the last call, in the order of their keys' text.
+    #[track_caller]
+    pub fn expect(&self, expected: &[(&str, ErrorKind)]) {
+        let mut seen = std::mem::take(&mut *self.0.lock().unwrap());
+        seen.sort_by(|a, b| a.0.cmp(&b.0));
+        let seen: Vec<_> = seen.iter().map(|(key, kind)| (&**key, *kind)).collect();
+        assert_eq!(seen, expected);
+    }
+}
+
+#[track_caller]
+pub fn fails<T>(result: Result<T, store::Error>, kind: ErrorKind, words: &str) {
+    let Err(error) = result else { panic!("expected an error with {words:?}") };
+    assert!(error.kind() == kind && error.to_string().contains(words), "{words:?}: {error:?}");
+}
+
+/// One writer's batches, straight to the store.
+#[cfg(feature = "unstable-store")]
+pub mod direct {
+    use hotcount::store::contract::{Applied, Batch, KeyType, Kind, Name, Outcome, Store, Work};
+    use hotcount::store::{Column, Connection, Key};
+
+    use super::{Arc, Duration, store};
+
+    pub const HOUR: Duration = Duration::from_secs(3600);
+
+    pub struct Writer {
+        pub store: Arc<dyn Store>,
+        pub next: Batch,
+    }
+
+    pub fn adds(keys: impl IntoIterator<Item = i64>) -> Work {
+        Work::Adds(keys.into_iter().map(|key| (Key::Integer(key), 1)).collect())
+    }
+
+    impl Writer {
+        pub async fn connect(url: &str, column: Option<Column>) -> Self {
+            Self::new(&store::connect(url).await.unwrap(), column).await
+        }
+
+        pub async fn new(connection: &Connection, column: Option<Column>) -> Self {
+            let (store, writer) = (connection.store(), rand::random());
+            let name = if column.is_some() { "column" } else { "own" }.into();
+            let name = Name { name, kind: Kind::Counters, key_type: KeyType::Integer, column };
+            store.start(true).await.unwrap();
+            store.open(&name).await.unwrap();
+            store.register(writer, HOUR).await.unwrap();
+            let (name, work) = (Arc::new(name), adds([]));
+            let next = Batch { name, writer, number: 1, work, may_defer: true, keep_ids: HOUR };
+            Self { store, next }
+        }
+
+        pub async fn apply(&mut self, work: Work) -> Vec<(Key, Outcome)> {
+            self.next.work = work;
+            let applied = self.store.apply(&self.next).await.unwrap();
+            let Applied::Receipt(mut receipt) = applied else { panic!("{applied:?}") };
+            self.next.number += 1;
+            receipt.0.sort_by(|a, b| a.0.cmp(&b.0));
+            receipt.0
+        }
+    }
+}
