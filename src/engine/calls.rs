@@ -229,7 +229,12 @@ impl<K: StoreKey> Series<K> {
         let claim = self.buffer.claim_for_call(&key);
         if claim.incomplete {
             self.queue.lock().put_back(waiters);
-            return None;
+            // Adds beyond an `i64` go ahead of the calls, a piece to a batch.
+            return (claim.delta != 0).then_some(Load {
+                key,
+                delta: claim.delta,
+                waiters: Vec::new(),
+            });
         }
         Some(Load { key, delta: claim.delta, waiters })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
@@ -15,6 +16,9 @@ use crate::store::{Error, ErrorKind, Key};
 
 /// Bounds one query, and so the least that the cache must hold.
 pub(super) const KEYS_PER_READ: usize = 1000;
+
+/// Whoever is sending the batch that a read waits for may be cancelled, and tells nobody.
+const NUDGE_EVERY: Duration = Duration::from_millis(100);
 
 /// The most rows that `top` and `scan` return at once.
 const MAX_ROWS: usize = 10_000;
@@ -142,16 +146,19 @@ impl<K: StoreKey> Series<K> {
         let snapshot =
             self.shared.ask(self.shared.store.read(&self.name, &registered, &spelled, &[])).await?;
         let mut found = snapshot.numbers.into_iter();
-        let numbers = writers.map(|writer| writer.and_then(|_| found.next()?).unwrap_or(0));
+        // An entry that has left the ledger may have had any of its batches applied.
+        let numbers =
+            writers.map(|writer| writer.map_or(0, |_| found.next().flatten().unwrap_or(u64::MAX)));
         for lane in [Lane::Flush, Lane::Calls] {
             let mut position = self.track(lane).position.subscribe();
             let (writer, number) = (writers[lane as usize], numbers[lane as usize]);
             let caught_up =
                 |now: &super::lane::Position| now.writer != writer || now.number >= number;
-            let behind = !caught_up(&position.borrow());
-            if behind && keys.iter().any(|key| self.buffer.is_in_flight(key, lane)) {
+            while !caught_up(&position.borrow_and_update())
+                && keys.iter().any(|key| self.buffer.is_in_flight(key, lane))
+            {
                 self.nudge_flush();
-                drop(position.wait_for(caught_up).await);
+                _ = timeout(NUDGE_EVERY, position.changed()).await;
             }
         }
         Ok((snapshot.values, numbers))

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::builder::LONGEST;
 use super::lane::refusal_of_delta;
 use super::shared::{Rejected, Shared};
 use super::unflushed::{Saved, unix_seconds};
@@ -29,9 +31,12 @@ impl Engine {
 }
 
 async fn replay(shared: &Shared, saved: &Saved) -> Result<(), Error> {
-    let (store, keep) = (&shared.store, shared.options.keep_ledger);
+    // The entry must outlast the time in which another replay would register it anew.
+    let open_for = saved.register_until.unwrap_or(0).saturating_sub(unix_seconds());
+    let keep = shared.options.keep_ledger + Duration::from_secs(open_for).min(LONGEST);
+    let store = &shared.store;
     shared.ask(store.open(&saved.name)).await?;
-    if saved.register_until.is_some_and(|until| unix_seconds() < until) {
+    if open_for > 0 {
         shared.ask(store.register(saved.writer, keep)).await?;
     }
     shared.ask(store.renew(&[saved.writer], keep)).await?;

@@ -109,11 +109,11 @@ impl WriterRecord {
             .into_iter()
             .find(|known| known.as_str() == key_type)
             .ok_or_else(|| format!("{key_type:?} is no key type"))?;
+        // Bytes are spelled with two digits each.
+        let longest = MAX_KEY_BYTES * if key_type == KeyType::Bytes { 2 } else { 1 };
         let add = |(key, delta): &(String, String)| {
-            let parsed = key_type
-                .parse(key)
-                .filter(|_| key.len() <= 2 * MAX_KEY_BYTES)
-                .zip(delta.parse().ok());
+            let parsed =
+                key_type.parse(key).filter(|_| key.len() <= longest).zip(delta.parse().ok());
             parsed.ok_or_else(|| format!("[{key:?}, {delta:?}] is no key and delta"))
         };
         let batches: Vec<Vec<(Key, i64)>> = batches

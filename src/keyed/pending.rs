@@ -101,6 +101,10 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         let add_if_open = move |entry: &mut Locked<'_, Pending>| {
+            if entry.created {
+                // Or a flush would take each new life of a busy key for adds that it must await.
+                entry.value.since = self.round.load(Relaxed);
+            }
             (!self.is_closed())
                 .then(|| entry.value.delta += i128::from(delta))
                 .ok_or(Refused::Closed)
@@ -124,6 +128,12 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
     /// Once this returns, every add that did or will return `Ok` is in the buffer.
     pub(crate) fn close(&self) {
         self.closed.store(1, Relaxed);
+        self.table.recall_all();
+    }
+
+    /// Cools every key at once, since a model has no time to wait.
+    #[cfg(all(test, hotcount_loom))]
+    pub(crate) fn recall_shards(&self) {
         self.table.recall_all();
     }
 
@@ -175,7 +185,10 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
     pub(crate) fn claim_for_call(&self, key: &K) -> Claim {
         self.change(key, |entry| match entry.value.flights[Lane::Flush as usize] {
             Some(_) => Claim { delta: 0, incomplete: true },
-            None => Claim { delta: self.take_off(entry, Lane::Calls), incomplete: false },
+            None => {
+                let incomplete = i64::try_from(entry.unsent()).is_err();
+                Claim { delta: self.take_off(entry, Lane::Calls), incomplete }
+            }
         })
     }
 
