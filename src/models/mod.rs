@@ -13,6 +13,7 @@ mod counter_map;
 mod handle;
 mod harness;
 mod keys;
+mod pending;
 mod sequence;
 mod slot;
 mod stock;

@@ -1,6 +1,8 @@
 //! The databases that an [`Engine`](crate::Engine) counts into. Each has a feature of its name.
 
 #[cfg(feature = "unstable-store")]
+pub mod conformance;
+#[cfg(feature = "unstable-store")]
 pub mod contract;
 #[cfg(not(feature = "unstable-store"))]
 #[allow(dead_code, reason = "a build with no store leaves the stores' half unused")]

@@ -1,0 +1,86 @@
+//! A store behind a link that can drop batches or their replies.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::store::contract::{Applied, Batch, Name, Snapshot, Store, Writer};
+use crate::store::{Connection, Error, ErrorKind, Key};
+
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
+    Down,
+    LoseOneReply,
+}
+
+pub(super) struct Link {
+    store: Arc<dyn Store>,
+    fault: Mutex<Option<Fault>>,
+}
+
+impl Link {
+    pub(super) fn with(fault: Fault, store: Connection) -> Connection {
+        Connection(Arc::new(Self { store: store.0, fault: Mutex::new(Some(fault)) }))
+    }
+}
+
+#[async_trait]
+impl Store for Link {
+    async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        let fault = *self.fault.lock();
+        match fault {
+            None => self.store.apply(batch).await,
+            Some(Fault::Down) => Err(Error::new(ErrorKind::Unavailable, "the link is down")),
+            Some(Fault::LoseOneReply) => {
+                self.store.apply(batch).await?;
+                *self.fault.lock() = None;
+                Err(Error::new(ErrorKind::OutcomeUnknown, "the reply was lost"))
+            }
+        }
+    }
+
+    async fn start(&self, create: bool) -> Result<(), Error> {
+        self.store.start(create).await
+    }
+
+    async fn open(&self, name: &Name) -> Result<(), Error> {
+        self.store.open(name).await
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.store.register(writer, keep).await
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        self.store.renew(writers, keep).await
+    }
+
+    async fn prune(&self) -> Result<bool, Error> {
+        self.store.prune().await
+    }
+
+    async fn read(
+        &self,
+        name: &Name,
+        writers: &[Writer],
+        keys: &[Key],
+        requests: &[(Key, String)],
+    ) -> Result<Snapshot, Error> {
+        self.store.read(name, writers, keys, requests).await
+    }
+
+    async fn top(&self, name: &Name, limit: usize) -> Result<Vec<(Key, i64)>, Error> {
+        self.store.top(name, limit).await
+    }
+
+    async fn scan(
+        &self,
+        name: &Name,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, i64)>, Error> {
+        self.store.scan(name, after, limit).await
+    }
+}

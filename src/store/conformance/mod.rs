@@ -1,0 +1,111 @@
+//! The tests that every store must pass. Feature `unstable-store`; outside the compatibility
+//! promise.
+//!
+//! Give [`store_conformance!`](crate::store_conformance) a way to connect, and it defines one
+//! `#[test]` for each case. Cases use fresh names, so they can share a database with each other and
+//! with earlier runs. They leave their rows behind.
+//!
+//! ```no_run
+//! mod postgres {
+//!     use hotcount::store::{conformance::Subject, connect};
+//!
+//!     hotcount::store_conformance!(
+//!         #[ignore = "needs PostgreSQL"]
+//!         Subject::new(|| connect("postgres://localhost/test"))
+//!     );
+//! }
+//! ```
+
+#[doc(hidden)]
+pub mod calls;
+#[doc(hidden)]
+pub mod faults;
+#[doc(hidden)]
+pub mod ledger;
+mod link;
+#[doc(hidden)]
+pub mod requests;
+mod subject;
+#[doc(hidden)]
+pub mod values;
+
+pub use subject::Subject;
+
+/// Defines a `#[test]` for each case of [`store::conformance`](crate::store::conformance).
+///
+/// It takes attributes for the tests, then a function call that makes a
+/// [`Subject`](crate::store::conformance::Subject). Each test makes the call anew.
+#[macro_export]
+macro_rules! store_conformance {
+    (@cases $attributes:tt $subject:expr; $($file:ident: $($case:ident)*;)*) => {
+        $($($crate::store_conformance!(@case $attributes $subject; $file $case);)*)*
+    };
+    (@case [$($attribute:tt)*] $subject:expr; $file:ident $case:ident) => {
+        #[test]
+        $($attribute)*
+        fn $case() {
+            $subject.run($crate::store::conformance::$file::$case);
+        }
+    };
+    ($(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
+        $crate::store_conformance! { @cases [$(#[$attribute])*] $($make)::+($($argument)*);
+            ledger:
+                a_replay_returns_the_first_receipt
+                equal_batches_each_apply
+                a_gap_applies_nothing
+                an_unknown_writer_is_not_created
+                an_old_batch_is_superseded
+                an_empty_batch_takes_a_number
+                registering_again_keeps_the_number
+                a_batch_racing_with_itself_applies_once
+                a_read_is_one_snapshot
+                a_read_finds_request_records
+                pruning_spares_what_was_renewed
+                a_dropped_apply_leaves_the_store_usable;
+            faults:
+                oversell
+                oversell_on_one_replica
+                double_release
+                tickets
+                retry_doubles
+                batch_deadlock
+                double_seeding
+                shutdown_with_a_live_clone
+                shutdown_with_the_store_down
+                poison_key
+                reset_order
+                collation
+                pooler;
+            values:
+                text_keys
+                integer_keys
+                byte_keys
+                a_nul_in_text_is_stored_or_reported
+                values_reach_both_ends_of_64_bits
+                top_is_highest_first
+                a_scan_visits_each_key_once
+                names_keep_their_keys_apart
+                a_name_has_one_kind_and_key_type;
+            calls:
+                set_and_remove
+                other_replicas_adds_land_on_top_of_a_reset
+                one_replica_seeds_a_key
+                stock_is_refused_only_when_short
+                a_restock_on_another_replica_is_seen
+                a_refused_call_does_not_spoil_its_batch;
+            requests:
+                an_id_repeats_its_first_answer
+                an_id_is_scoped_to_its_name_and_key
+                an_id_cannot_change_its_request
+                an_id_racing_on_two_replicas_applies_once
+                an_id_twice_in_a_batch_applies_once
+                a_release_racing_on_two_replicas_returns_once
+                a_release_that_overtakes_its_take_leaves_nothing_taken
+                a_release_racing_with_its_take_leaves_nothing_taken
+                a_refused_id_may_succeed_later
+                a_winner_succeeds_again_after_sell_out
+                ids_are_compared_exactly
+                an_id_is_forgotten_after_its_time;
+        }
+    };
+}

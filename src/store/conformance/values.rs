@@ -1,0 +1,164 @@
+//! Keys, values and names at their edges, and the reads of many rows.
+
+use std::fmt::Debug;
+
+use super::Subject;
+use super::subject::kind;
+use crate::store::{Error, ErrorKind};
+use crate::{StoreKey, StoredCounters};
+
+async fn scan_all<K: StoreKey>(
+    counters: &StoredCounters<K>,
+    page_size: usize,
+) -> Result<Vec<(K, i64)>, Error> {
+    let mut rows = Vec::<(K, i64)>::new();
+    loop {
+        let page = counters.scan(rows.last().map(|(key, _)| key.borrow()), page_size).await?;
+        assert!(page.len() <= page_size);
+        if page.is_empty() {
+            rows.sort();
+            return Ok(rows);
+        }
+        rows.extend(page);
+    }
+}
+
+/// Takes each key through a flush, a read, a call with an id, a scan and a removal.
+async fn round_trip<K: StoreKey + Debug>(subject: &Subject, keys: Vec<K>) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<K>().await?;
+    let mut rows: Vec<(K, i64)> = keys.into_iter().zip(1..).collect();
+    rows.iter().try_for_each(|(key, value)| counters.add(key.borrow(), *value))?;
+    engine.flush().await?;
+    for (key, value) in &mut rows {
+        let key: &K::Borrowed = K::borrow(key);
+        assert_eq!(counters.get_fresh(key).await?, *value);
+        *value += 100;
+        for _ in 0..2 {
+            assert_eq!(counters.add_once("id", key, 100).await?, *value);
+        }
+    }
+    assert_eq!(counters.top(1).await?, rows[rows.len() - 1..]);
+    rows.sort();
+    assert_eq!(scan_all(&counters, 1).await?, rows);
+    for (key, value) in &rows {
+        assert_eq!(counters.remove(key.borrow()).await?, Some(*value));
+    }
+    assert_eq!(counters.scan(None, 10).await?, []);
+    Ok(())
+}
+
+/// 1,024 bytes that an index cannot compress much.
+fn noise() -> impl Iterator<Item = u8> {
+    (0..1024u32).map(|index| (index.wrapping_pow(3).wrapping_mul(2_654_435_761) >> 24) as u8)
+}
+
+pub async fn text_keys(subject: &Subject) -> Result<(), Error> {
+    let odd = ["", " ", "NULL", "1", "01", "1.0", "'\"\\\n%_", "{a,b}", "$a.b", "ключ", "🦀"];
+    let longest = noise().map(|byte| char::from(b'!' + byte % 90)).collect();
+    round_trip(subject, odd.map(String::from).into_iter().chain([longest]).collect()).await
+}
+
+pub async fn integer_keys(subject: &Subject) -> Result<(), Error> {
+    round_trip(subject, vec![0, -1, 9, 10, i64::MIN, i64::MAX, i64::MAX - 1, (1 << 53) + 1]).await
+}
+
+pub async fn byte_keys(subject: &Subject) -> Result<(), Error> {
+    let keys = vec![vec![], vec![0], vec![0, 0], vec![255, 254], b"a ".into(), noise().collect()];
+    round_trip::<Vec<u8>>(subject, keys).await
+}
+
+pub async fn a_nul_in_text_is_stored_or_reported(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<String>().await?;
+    counters.add("a", 1)?;
+    counters.add("a\0b", 2)?;
+    engine.flush().await?;
+    let (values, call) =
+        (counters.get_many(&["a", "a\0b"]).await?, kind(counters.add_and_get("a\0b", 1).await));
+    match engine.stats().rejects {
+        0 => assert_eq!((values, call), (vec![1, 2], Ok(3))),
+        _ => assert_eq!((values, call), (vec![1, 0], Err(ErrorKind::Unstorable))),
+    }
+    Ok(())
+}
+
+pub async fn values_reach_both_ends_of_64_bits(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<String>().await?;
+    for (key, end, step) in [("high", i64::MAX, 1), ("low", i64::MIN, -1)] {
+        for delta in [end - step, step] {
+            counters.add(key, delta)?;
+            engine.flush().await?;
+        }
+        assert_eq!(counters.get_fresh(key).await?, end);
+        assert_eq!(kind(counters.add_and_get(key, step).await), Err(ErrorKind::Overflow));
+        for _ in 0..2 {
+            assert_eq!(counters.add_once("back", key, -step).await?, end - step);
+        }
+    }
+    counters.add("high", i64::MIN)?;
+    engine.flush().await?;
+    assert_eq!((counters.get_fresh("high").await?, engine.stats().rejects), (-2, 0));
+
+    let stock = engine.stock::<i64>(&format!("{}-stock", subject.name)).await?;
+    let most = i64::MAX.cast_unsigned();
+    stock.put("fill", &1, most).await?;
+    assert_eq!(kind(stock.put("more", &1, 1).await), Err(ErrorKind::Overflow));
+    stock.take("all", &1, most).await?;
+    assert!(stock.release("all", &1).await?);
+    assert_eq!(stock.available(&1).await?, most);
+    Ok(())
+}
+
+pub async fn top_is_highest_first(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<i64>().await?;
+    assert_eq!(counters.top(5).await?, []);
+    // The first two are one number as floats, and 10 sorts before 9 as text.
+    let rows = [(4, i64::MAX), (1, i64::MAX - 1), (6, 10), (2, 9), (5, -1), (3, i64::MIN)];
+    rows.iter().try_for_each(|(key, value)| counters.add(key, *value))?;
+    engine.flush().await?;
+    for limit in [0, 1, 4, 6, 10_000] {
+        assert_eq!(counters.top(limit).await?, rows[..limit.min(6)]);
+    }
+    Ok(())
+}
+
+pub async fn a_scan_visits_each_key_once(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<i64>().await?;
+    let rows: Vec<_> = (-125..125).map(|key| (key, 1000 + key)).collect();
+    rows.iter().try_for_each(|(key, value)| counters.add(key, *value))?;
+    engine.flush().await?;
+    for page_size in [7, 250, 10_000] {
+        assert_eq!(scan_all(&counters, page_size).await?, rows);
+    }
+    // A page's last key may be gone by the time that the next is asked for.
+    let pages = counters.scan(None, 20).await?;
+    counters.remove(&pages[9].0).await?;
+    assert_eq!(counters.scan(Some(&pages[9].0), 10).await?, pages[10..]);
+    Ok(())
+}
+
+pub async fn names_keep_their_keys_apart(subject: &Subject) -> Result<(), Error> {
+    let (engine, mut opened) = (subject.engine().await?, Vec::new());
+    let longest = "n".repeat(128 - subject.name.len());
+    for (suffix, value) in ["", "a", "A", "a ", ":a", "'\"я", &longest].into_iter().zip(1..) {
+        let counters = engine.counters::<String>(&format!("{}{suffix}", subject.name)).await?;
+        counters.add("k", value)?;
+        opened.push((counters, value));
+    }
+    engine.flush().await?;
+    for (counters, value) in opened {
+        assert_eq!(counters.scan(None, 10).await?, [("k".to_owned(), value)]);
+        assert_eq!(counters.top(10).await?, [("k".to_owned(), value)]);
+    }
+    Ok(())
+}
+
+pub async fn a_name_has_one_kind_and_key_type(subject: &Subject) -> Result<(), Error> {
+    let (first, name) = (subject.engine().await?, &subject.name);
+    first.stock::<String>(name).await?.set_if_absent("sku", 1).await?;
+    for engine in [first, subject.engine().await?] {
+        assert_eq!(kind(engine.counters::<String>(name).await).err(), Some(ErrorKind::Mismatch));
+        assert_eq!(kind(engine.stock::<i64>(name).await).err(), Some(ErrorKind::Mismatch));
+        assert_eq!(engine.stock::<String>(name).await?.available("sku").await?, 1);
+    }
+    Ok(())
+}

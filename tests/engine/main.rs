@@ -1,0 +1,16 @@
+//! The engine against an in-memory store with faults, and the conformance suite on every store.
+#![cfg(all(feature = "unstable-store", not(hotcount_loom)))]
+
+mod calls;
+mod conformance;
+mod flush;
+mod inputs;
+mod ledger;
+mod link;
+mod memory;
+mod reads;
+mod reports;
+mod saved;
+mod simulation;
+mod support;
+mod threads;
