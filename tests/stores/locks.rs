@@ -72,12 +72,17 @@ async fn a_paused_client_loses_its_locks() {
         tokio::time::timeout(Duration::from_millis(20), &mut attempt).await.unwrap_err();
     }
     holder.execute("COMMIT").await.unwrap();
+    let holding = "SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND state = 'idle in transaction'";
+    let released = Instant::now();
+    while db.number(holding).await == 0 {
+        assert!(released.elapsed() < Duration::from_secs(15), "the row was never held");
+    }
 
     let began = Instant::now();
     while !other.apply(adds([1])).await.is_empty() {
         assert!(began.elapsed() < Duration::from_secs(15));
     }
-    assert!(began.elapsed() > Duration::from_secs(1), "the row was never held");
     attempt.await.unwrap_err();
     assert_eq!(db.number("SELECT value FROM hotcount_counters").await, 1);
 }

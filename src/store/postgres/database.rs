@@ -141,7 +141,7 @@ impl Database for Postgres {
         let Lookup { writers, keys, requests } = lookup;
         let parts = [
             (!writers.is_empty()).then(|| statements::numbers(writers)),
-            (!keys.is_empty()).then(|| Source::new(table).values(keys, "OFFSET 0")),
+            (!keys.is_empty()).then(|| Source::new(table).values(keys, None)),
             (!requests.is_empty()).then(|| statements::records(table, requests)),
         ];
         // One statement has one snapshot.

@@ -31,6 +31,19 @@ pub fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     })
 }
 
+/// A column of rows to insert, for a select list. A lone row plans faster without an array.
+pub fn text_column(items: &[impl AsRef<str>]) -> String {
+    if let [item] = items { text(item.as_ref()) } else { format!("unnest({})", texts(items)) }
+}
+
+/// As [`text_column`].
+pub fn integer_column(items: &[i64]) -> String {
+    match items {
+        [item] => format!("'{item}'::int8"),
+        _ => format!("unnest({})", integers(items.iter().copied())),
+    }
+}
+
 pub fn integers(items: impl IntoIterator<Item = i64>) -> String {
     array(items, "int8", |sql, item| _ = write!(sql, "{item}"))
 }

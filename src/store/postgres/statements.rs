@@ -1,7 +1,8 @@
 //! The statements that find a name's rows, and the reading of their replies.
 //!
 //! Each key is looked up by a lateral subquery that the planner cannot flatten. That is one index
-//! probe a key, in the keys' order, whatever the statistics say.
+//! probe a key, in the keys' order, whatever the statistics say. A lone key gets a plain statement,
+//! because planning is most of a lone call's time.
 
 use sqlx::postgres::PgRow;
 
@@ -73,15 +74,15 @@ impl Source {
         }
     }
 
-    /// The condition for the row of the key `u.k`.
-    pub fn matches(&self) -> String {
-        let equal = format!("{} = {}", self.key, self.typed("u.k"));
+    /// The condition for the row of the key that the expression `spelled` gives.
+    pub fn matches(&self, spelled: &str) -> String {
+        let equal = format!("{} = {}", self.key, self.typed(spelled));
         match self.key_column {
             _ if self.own => format!("{} AND {equal}", self.filter),
             // Padding or a collation may make other spellings equal too.
             KeyColumn::Text | KeyColumn::Padded => {
                 format!(
-                    "{equal} AND convert_to({}, 'UTF8') = convert_to(u.k, 'UTF8')",
+                    "{equal} AND convert_to({}, 'UTF8') = convert_to({spelled}, 'UTF8')",
                     self.spelled()
                 )
             }
@@ -95,11 +96,19 @@ impl Source {
             "unnest({}) WITH ORDINALITY u(k, i), LATERAL (SELECT {what} FROM {} WHERE {} {ending}) f",
             texts(keys),
             self.from,
-            self.matches()
+            self.matches("u.k")
         )
     }
 
-    pub fn values(&self, keys: &[&str], ending: &str) -> String {
+    pub fn values(&self, keys: &[&str], lock: Option<&str>) -> String {
+        if let [key] = keys {
+            let (Self { from, value, .. }, matches) = (self, self.matches(&text(key)));
+            let lock = lock.unwrap_or_default();
+            return format!(
+                "SELECT 'value', 1, t.{value}::text FROM {from} WHERE {matches} {lock}"
+            );
+        }
+        let ending = lock.unwrap_or("OFFSET 0");
         let each = self.each(&format!("t.{}::text AS v", self.value), keys, ending);
         format!("SELECT 'value', u.i, f.v FROM {each}")
     }
@@ -110,7 +119,7 @@ impl Source {
              FOR NO KEY UPDATE SKIP LOCKED) IS NULL",
             self.each("1", keys, "OFFSET 0"),
             self.from,
-            self.matches()
+            self.matches("u.k")
         )
     }
 
@@ -136,6 +145,13 @@ impl Source {
 }
 
 pub fn records(table: &Table, requests: &[(&str, &str)]) -> String {
+    if let [(key, id)] = requests {
+        let [name, key, id] = [&*table.name, key, id].map(text);
+        return format!(
+            "SELECT 'record', 1, record FROM hotcount_requests \
+             WHERE name = {name} AND key = {key} AND id = {id}"
+        );
+    }
     format!(
         "SELECT 'record', u.i, f.record FROM unnest({}, {}) WITH ORDINALITY u(k, id, i), LATERAL \
          (SELECT record FROM hotcount_requests r \

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use sqlx::postgres::PgRow;
 
-use super::literal::{expiry, integers, text, texts};
+use super::literal::{expiry, integer_column, integers, text, text_column, texts};
 use super::session::{self, Session, field, nullable};
 use super::statements::{self, BY_INDEX, FEW, Source};
 use crate::store::contract::{Batch, Refusal, Work};
@@ -90,49 +90,53 @@ impl<'a> Script<'a> {
     }
 
     /// Inserts or updates rows of hotcount's own table, locking them in the order given.
-    fn upsert(&self, keys: String, values: String, set: &str) -> String {
+    fn upsert(&self, keys: &[&str], values: &str, set: &str) -> String {
+        let row = format!("{}, {}, {values}", text(&self.table.name), text_column(keys));
         format!(
-            "INSERT INTO hotcount_counters AS t (name, key, value) \
-             SELECT {}, unnest({keys}), {values} ON CONFLICT (name, key) DO UPDATE SET value = {set}",
-            text(&self.table.name)
+            "INSERT INTO hotcount_counters AS t (name, key, value) {} \
+             ON CONFLICT (name, key) DO UPDATE SET value = {set}",
+            rows(keys.len(), &row)
         )
     }
 
     fn queue_requests(&mut self, requests: &[Request<'_>], on_conflict: &str) {
-        if !requests.is_empty() {
-            self.queue(&format!(
-                "INSERT INTO hotcount_requests (name, key, id, record, expires_at) \
-                 SELECT {}, unnest({}), unnest({}), unnest({}), {} {on_conflict}",
-                text(&self.table.name),
-                texts(requests.iter().map(|request| request.key)),
-                texts(requests.iter().map(|request| request.id)),
-                texts(requests.iter().map(|request| &request.record)),
-                expiry(self.batch.keep_ids)
-            ));
+        if requests.is_empty() {
+            return;
         }
+        let (keys, (ids, records)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            requests.iter().map(|request| (request.key, (request.id, &*request.record))).unzip();
+        let columns = [keys, ids, records].map(|column| text_column(&column)).join(", ");
+        let row = format!("{}, {columns}, {}", text(&self.table.name), expiry(self.batch.keep_ids));
+        self.queue(&format!(
+            "INSERT INTO hotcount_requests (name, key, id, record, expires_at) {} {on_conflict}",
+            rows(requests.len(), &row)
+        ));
     }
 
-    async fn update_column(
-        &mut self,
-        keys: String,
-        values: String,
-        count: usize,
-    ) -> Result<(), Fault> {
+    async fn update_column(&mut self, keys: &[&str], values: Vec<i64>) -> Result<(), Fault> {
         if std::mem::take(&mut self.by_index) {
             // The user's triggers should get the plans that they always get.
             self.queue("SET LOCAL enable_seqscan TO DEFAULT");
         }
         let source = Source::new(self.table);
-        self.queue_query(&format!(
-            "UPDATE {} SET {} = u.v FROM unnest({keys}, {values}) u(k, v) WHERE {} RETURNING 1",
-            source.from,
-            source.value,
-            source.matches()
-        ));
+        let (new, key) = match keys {
+            [key] => (integer_column(&values), text(key)),
+            _ => {
+                let new = format!("u.v FROM unnest({}, {}) u(k, v)", texts(keys), integers(values));
+                (new, "u.k".into())
+            }
+        };
+        let (Source { from, value, .. }, matches) = (&source, source.matches(&key));
+        self.queue_query(&format!("UPDATE {from} SET {value} = {new} WHERE {matches} RETURNING 1"));
         // A trigger can skip a row without a word.
-        let skipped = self.send().await?.len() != count;
+        let skipped = self.send().await?.len() != keys.len();
         if skipped { Err(Fault::Refused(Refusal::Unstorable)) } else { Ok(()) }
     }
+}
+
+/// The source of an insert, from its columns.
+fn rows(count: usize, columns: &str) -> String {
+    if count == 1 { format!("VALUES ({columns})") } else { format!("SELECT {columns}") }
 }
 
 #[async_trait]
@@ -148,9 +152,9 @@ impl Transaction for Script<'_> {
         if self.table.column.is_some() {
             return Ok(false);
         }
-        let keys = texts(deltas.iter().map(|delta| delta.0));
-        let values = format!("unnest({})", integers(deltas.iter().map(|delta| delta.1)));
-        self.queue(&self.upsert(keys, values, "coalesce(t.value, 0) + excluded.value"));
+        let (keys, deltas): (Vec<_>, Vec<_>) = deltas.iter().copied().unzip();
+        let sum = "coalesce(t.value, 0) + excluded.value";
+        self.queue(&self.upsert(&keys, &integer_column(&deltas), sum));
         Ok(true)
     }
 
@@ -164,13 +168,9 @@ impl Transaction for Script<'_> {
     async fn lock(&mut self, lookup: &Lookup<'_>) -> Result<Found, Fault> {
         self.expect_lookups(lookup.keys.len().max(lookup.requests.len()));
         self.queue_query(&match self.table.column {
-            Some(_) => Source::new(self.table).values(&lookup.keys, "FOR NO KEY UPDATE"),
+            Some(_) => Source::new(self.table).values(&lookup.keys, Some("FOR NO KEY UPDATE")),
             // Only an insert can lock a key that has no row yet.
-            None => self.upsert(
-                texts(&lookup.keys),
-                "NULL".into(),
-                "t.value RETURNING 'own', key, value",
-            ),
+            None => self.upsert(&lookup.keys, "NULL", "t.value RETURNING 'own', key, value"),
         });
         if !lookup.requests.is_empty() {
             // A statement of its own, so that its snapshot is taken after the wait for the locks.
@@ -192,12 +192,12 @@ impl Transaction for Script<'_> {
 
     async fn write(&mut self, changes: &Changes<'_>) -> Result<(), Fault> {
         if !changes.updates.is_empty() {
-            let keys = texts(changes.updates.iter().map(|update| update.key));
-            let values = integers(changes.updates.iter().map(|update| update.new));
+            let (keys, values): (Vec<_>, Vec<_>) =
+                changes.updates.iter().map(|update| (update.key, update.new)).unzip();
             if self.table.column.is_some() {
-                self.update_column(keys, values, changes.updates.len()).await?;
+                self.update_column(&keys, values).await?;
             } else {
-                self.queue(&self.upsert(keys, format!("unnest({values})"), "excluded.value"));
+                self.queue(&self.upsert(&keys, &integer_column(&values), "excluded.value"));
             }
         }
         if !changes.deletes.is_empty() {
