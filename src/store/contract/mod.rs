@@ -13,6 +13,7 @@ use async_trait::async_trait;
 
 use super::{Column, Error, Key};
 pub use batch::{Answer, Applied, Batch, Call, Outcome, Receipt, Refusal, Work};
+#[cfg_attr(not(feature = "unstable-store"), allow(unused_imports))]
 pub use decide::{Decision, Limits, Record, decide};
 
 /// The longest key, in bytes.
