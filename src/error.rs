@@ -83,7 +83,8 @@ pub enum WindowError {
     #[error("over the limit; retry in {retry_after:?}")]
     #[non_exhaustive]
     OverLimit {
-        /// The soonest that the same call can succeed. Other callers may get there first.
+        /// When the same call can next succeed, to within a few milliseconds, unless other calls
+        /// on the key use the room first.
         retry_after: Duration,
     },
     /// The amount alone is over the limit, so waiting does not help.

@@ -10,6 +10,7 @@
 //! | units that must not go below zero | [`Stock`], [`StockMap`] |
 //! | unique numbers | [`Sequence`] |
 //! | events per key and period, with a limit | [`Window`] |
+//! | counts and stock in a database | `Engine`, with the feature `sqlite` or `postgres` |
 //!
 //! ```
 //! use hotcount::{Counter, CounterMap};

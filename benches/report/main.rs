@@ -2,6 +2,8 @@
 
 mod bounded;
 mod contention;
+#[cfg(feature = "postgres")]
+mod database;
 mod heap;
 mod keyed;
 mod output;
@@ -22,6 +24,8 @@ enum Name {
     Keyed,
     /// Stock, sequences and windows.
     Bounded,
+    /// The engine on PostgreSQL. Needs --url and the feature `postgres`.
+    Database,
 }
 
 /// Measures hotcount beside its peers and writes each report to results/local/<name>/.
@@ -33,6 +37,9 @@ pub struct Options {
     /// A file of keys, one a line, for the keyed report to replay.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// The server for the database report, which works in a schema of its own.
+    #[arg(long)]
+    url: Option<String>,
     /// Replace the committed report in results/<name>/.
     #[arg(long, conflicts_with_all = ["smoke", "only"])]
     publish: bool,
@@ -77,6 +84,10 @@ fn write_reports(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
             Name::Contention => contention::report(options),
             Name::Keyed => keyed::report(options)?,
             Name::Bounded => bounded::report(options),
+            #[cfg(feature = "postgres")]
+            Name::Database => database::report(options)?,
+            #[cfg(not(feature = "postgres"))]
+            Name::Database => return Err("the database report needs --features postgres".into()),
         };
         let folder = options.folder(report.name);
         report.write(&folder)?;

@@ -64,8 +64,14 @@ impl Race {
     }
 
     /// Runs the same call on every thread.
-    pub fn repeat(self, call: impl Fn() + Sync) -> Outcome {
-        self.run(|_| || (0..BATCH).for_each(|_| call()))
+    pub fn repeat(self, call: impl Fn() + Sync + Copy) -> Outcome {
+        self.run(|_| {
+            move || {
+                // A local copy stays in registers.
+                let call = call;
+                (0..BATCH).for_each(|_| call());
+            }
+        })
     }
 }
 

@@ -77,10 +77,16 @@ impl Sequence {
                 return Ok(next);
             }
         }
+        self.next_uncached()
+    }
+
+    /// Out of line even for a gapless sequence, whose locked add dwarfs the call.
+    #[cold]
+    #[inline(never)]
+    fn next_uncached(&self) -> Result<u64, Exhausted> {
         if self.block_len > 1 { self.next_from_new_block() } else { self.next_shared() }
     }
 
-    #[inline]
     fn next_shared(&self) -> Result<u64, Exhausted> {
         let next = self.unissued.fetch_add(1, Relaxed);
         if next < END {

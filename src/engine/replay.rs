@@ -14,7 +14,7 @@ use crate::store::{Error, ErrorKind, Key};
 
 impl Engine {
     /// Stores what a failed shutdown left, exactly once however often it is replayed. Keys that
-    /// the store turns away go to `on_reject`.
+    /// the store turns away go to `on_reject`, and may go there again at a second replay.
     ///
     /// # Errors
     /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::shards::sync::Relaxed;
 
-/// A monotonic clock. The default is [`Instant`], which steps of the wall clock do not move.
+/// A monotonic clock. The default is the system's, as in `Instant`, which steps of the wall clock do not move.
 ///
 /// ```
 /// use std::time::{Duration, Instant};
@@ -75,6 +75,10 @@ pub(crate) const FAR: Tick = NEVER - 2;
 
 pub(crate) const SECOND: Tick = 1_000_000_000;
 
+/// How far the rough time may be behind. It moves at each scheduler tick, every 10 ms at the
+/// slowest; this allows for 25 of those.
+pub(crate) const ROUGH_LAG: Tick = SECOND / 4;
+
 pub(crate) fn nanos(span: Duration) -> u64 {
     u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
 }
@@ -85,7 +89,7 @@ pub(crate) fn after(now: Tick, span: u64) -> Tick {
 
 #[derive(Clone)]
 pub(crate) enum Time {
-    System(Instant),
+    System,
     Custom(Arc<dyn Clock>),
 }
 
@@ -93,36 +97,85 @@ impl Time {
     /// Never 0, which marks a closed gate and a vacant key.
     #[inline]
     pub(crate) fn now(&self) -> Tick {
-        let elapsed = match self {
-            Self::System(origin) => origin.elapsed(),
-            Self::Custom(clock) => clock.now(),
-        };
-        nanos(elapsed).min(NEVER / 2) + 1
+        match self {
+            Self::System => system::now() + 1,
+            Self::Custom(clock) => nanos(clock.now()).min(NEVER / 2) + 1,
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use rustix::time::{ClockId, clock_gettime};
+
+    use super::{SECOND, Tick};
+
+    #[inline]
+    fn read(clock: ClockId) -> Tick {
+        let time = clock_gettime(clock);
+        time.tv_sec as Tick * SECOND + time.tv_nsec as Tick
+    }
+
+    #[inline]
+    pub(super) fn now() -> Tick {
+        read(ClockId::Monotonic)
+    }
+
+    #[inline]
+    pub(super) fn rough() -> Option<Tick> {
+        Some(read(ClockId::MonotonicCoarse))
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::sync::LazyLock;
+    use std::time::Instant;
+
+    use super::{Tick, nanos};
+
+    pub(super) fn now() -> Tick {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        nanos(ORIGIN.elapsed())
+    }
+
+    pub(super) fn rough() -> Option<Tick> {
+        None
     }
 }
 
 /// The time of one call: read at most once, and only if asked for.
 pub(crate) struct Now<'a> {
     time: &'a Time,
-    read: Tick,
+    exact: Option<Tick>,
+    rough: Option<Tick>,
 }
 
 impl<'a> Now<'a> {
     #[inline(always)]
     pub(crate) fn new(time: &'a Time) -> Self {
-        Self { time, read: 0 }
+        Self { time, exact: None, rough: None }
     }
 
     #[inline]
     pub(crate) fn get(&mut self) -> Tick {
-        if self.read == 0 {
-            self.read = self.time.now();
+        *self.exact.get_or_insert_with(|| self.time.now())
+    }
+
+    /// A time that is at most `ROUGH_LAG` behind, if that is cheaper than `get`.
+    #[inline(always)]
+    pub(crate) fn rough(&mut self) -> Option<Tick> {
+        if self.exact.is_some() || !matches!(self.time, Time::System) {
+            return None;
         }
-        self.read
+        self.rough = self.rough.or_else(system::rough);
+        self.rough
     }
 
     #[inline(always)]
     pub(crate) fn is_before(&mut self, deadline: Tick) -> bool {
-        deadline > FAR || self.get() < deadline
+        deadline > FAR
+            || self.rough().is_some_and(|rough| rough + ROUGH_LAG < deadline)
+            || self.get() < deadline
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::LazyLock;
 
 use foldhash::SharedSeed;
-use foldhash::fast::FoldHasher;
+use foldhash::quality::FoldHasher;
 
 use crate::shards::random;
 
@@ -51,6 +51,7 @@ impl fmt::Debug for RandomState {
 }
 
 /// What [`RandomState`] builds.
+// foldhash's faster variant, under some seeds, crowds consecutive integers into few cache sets.
 pub struct KeyHasher(FoldHasher<'static>);
 
 macro_rules! forward {

@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng, TryRng};
 use super::sync::MODEL;
 
 /// Rare enough that a sample's clock read costs under a nanosecond a call.
-const MEAN_SAMPLE_GAP: usize = 32;
+const MEAN_SAMPLE_GAP: usize = 64;
 
 thread_local! {
     static GENERATOR: RefCell<Option<SmallRng>> = const { RefCell::new(None) };
@@ -37,7 +37,7 @@ pub(crate) fn below(bound: usize) -> usize {
     ((u64::from(bits.unwrap_or(0)) * bound as u64) >> 32) as usize
 }
 
-/// True about once in 32 calls, at uneven gaps so that no pattern of keys can hide from it.
+/// True about once in 64 calls, at uneven gaps so that no pattern of keys can hide from it.
 #[inline(always)]
 pub(crate) fn sample() -> bool {
     let count_down = |left: &Cell<usize>| match left.get() {

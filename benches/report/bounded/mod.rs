@@ -3,7 +3,6 @@
 mod stock;
 mod window;
 
-use std::hint::black_box;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,6 +15,10 @@ use crate::streams::Shape;
 
 const BLOCK: u64 = 4096;
 
+fn newest_of_a_batch<S>(source: &S, next: impl Fn(&S) -> u64) -> u64 {
+    (0..BATCH).fold(0, |newest, _| next(source).max(newest))
+}
+
 /// Checks that each thread's numbers rise, and that no more were used up than `slack` allows.
 fn sequence_turn<S: Sync>(
     race: Race,
@@ -26,7 +29,7 @@ fn sequence_turn<S: Sync>(
     let outcome = race.run(|_| {
         let (mut last, next) = (0, &next);
         move || {
-            let newest = (0..BATCH).fold(0, |_, _| black_box(next(source)));
+            let newest = newest_of_a_batch(source, next);
             assert!(newest >= last + BATCH as u64, "numbers came twice");
             last = newest;
         }
@@ -59,7 +62,7 @@ pub fn report(options: &Options) -> Report {
     let method = format!(
         "Contestants take turns through one loop for {rounds} rounds. A turn warms up for {:?}, is \
          timed for {:?}, and checks what was sold, issued or admitted. `Window` is sliding and reads \
-         `Instant`; governor's keyed limiter has its default quanta clock, dashmap and hotcount's hasher.",
+         the system's monotonic clock; governor's keyed limiter has its default quanta clock, dashmap and hotcount's hasher.",
         race(1).warm_up,
         race(1).timed,
     );

@@ -15,7 +15,7 @@ use hdrhistogram::Histogram;
 use super::check;
 use super::counters::{Contestant, Trial};
 use crate::heap;
-use crate::output::{Role, Table, Turn, median};
+use crate::output::{QUANTILES, Role, Table, Turn, median};
 use crate::race::{BATCH, Race};
 
 pub struct Latency<'a>(pub &'a mut Table, pub Race);
@@ -42,7 +42,7 @@ impl Latency<'_> {
             }
         });
         let all = histograms.iter().fold(new(), |all, one| all + &*one.lock().unwrap());
-        for (case, quantile) in [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999)] {
+        for (case, quantile) in QUANTILES {
             self.0.record(case, name, role, all.value_at_quantile(quantile) as f64);
         }
         outcome.calls

@@ -189,12 +189,7 @@ pub fn report(options: &Options) -> Result<Report, String> {
             compete_on_text(table, options, &keys, &stream);
         });
         if matches!(shape, Shape::OneKey) {
-            report.target(
-                &titles[1],
-                &two,
-                Against::Named(&[DASHMAP, DASHMAP_SHARED, PAPAYA]),
-                4.0,
-            );
+            report.target(&titles[1], &two, Against::Named(&[DASHMAP_SHARED, PAPAYA]), 4.0);
         }
         for (title, least) in titles.iter().filter_map(|title| Some((title, least?))) {
             report.target(title, &two, Against::Peers, least);

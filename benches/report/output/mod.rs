@@ -33,6 +33,7 @@ pub struct Unit {
 
 pub const THROUGHPUT: Unit = Unit { name: "million calls a second", more_is_better: true };
 pub const NANOSECONDS: Unit = Unit { name: "nanoseconds", more_is_better: false };
+pub const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999)];
 pub const BYTES: Unit = Unit { name: "bytes", more_is_better: false };
 
 #[derive(Serialize)]
@@ -161,7 +162,7 @@ pub struct Report {
     title: &'static str,
     command: String,
     machine: machine::Machine,
-    method: String,
+    pub method: String,
     targets: Vec<Target>,
     tables: Vec<Table>,
 }

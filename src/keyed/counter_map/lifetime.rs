@@ -135,7 +135,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     {
         self.table.read(key, |entry, now| {
             let deadline = entry.deadline();
-            has_lifetime(deadline).then(|| Duration::from_nanos(deadline - now.get()))
+            has_lifetime(deadline).then(|| Duration::from_nanos(deadline.saturating_sub(now.get())))
         })?
     }
 }

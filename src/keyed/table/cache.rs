@@ -1,11 +1,11 @@
 //! One thread's hot keys of one table: four-way sets, found by a 16-bit tag.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 
 use super::Hashed;
-use super::entry::Shard;
-use crate::keyed::clock::{Now, SECOND, Tick};
+use super::entry::{Shard, Slab};
+use crate::keyed::clock::{SECOND, Tick};
+use crate::shards::Masked;
 use crate::shards::sync::{MODEL, Relaxed};
 
 const WAYS: usize = 4;
@@ -38,48 +38,54 @@ pub(crate) enum Step<R> {
     Lock,
 }
 
-/// What came of a call that found its key in the cache.
-pub(super) enum Hit<R> {
-    Done(R),
-    /// Done, and it ended a beat.
-    Beat(R),
-    /// This count was stored while the shard was being recalled.
-    Raced(i64, R),
-    /// Nothing was done: the shard was recalled, or the key has expired.
-    Closed,
-    /// Nothing was done: the terms ran out.
-    Spent,
-}
-
 pub(super) struct Way<K, T> {
     pub(super) key: K,
     pub(super) terms: T,
     calls: u32,
 }
 
-pub(super) struct Cache<K, T> {
-    /// Four tags to a word; 0 marks a free way.
-    tags: Box<[u64]>,
-    ways: Box<[Option<Way<K, T>>]>,
-    pub(super) slab: Arc<[Shard]>,
-}
-
-impl<K, T> Default for Cache<K, T> {
-    fn default() -> Self {
-        Self::new(0)
+impl<K, T> Way<K, T> {
+    /// Counts a call, and tells whether it ends a beat.
+    #[inline(always)]
+    pub(super) fn ends_beat(&mut self) -> bool {
+        self.calls = self.calls.wrapping_add(1);
+        self.calls.is_multiple_of(CALLS_PER_BEAT)
     }
 }
 
-fn tag(hash: u64) -> u64 {
-    hash >> 25 & 0xFFFF | 0x8000
+type Ways<K, T> = Masked<Box<[Option<Way<K, T>>]>>;
+
+pub(super) struct Cache<K, T> {
+    /// A free way has the tag 0, which only costs the rare key with that tag a look.
+    tags: Masked<Box<[[u16; WAYS]]>>,
+    ways: Ways<K, T>,
+    pub(super) slab: Slab,
+}
+
+impl<K, T> Default for Cache<K, T> {
+    /// Too small to lend from, so that the first growth is counted against the table's limit.
+    fn default() -> Self {
+        Self::new(WAYS)
+    }
+}
+
+#[inline(always)]
+fn tag(hash: u64) -> u16 {
+    (hash >> 25) as u16
+}
+
+/// The way that a key takes if it can. Wraps at the cache's size, like every index here.
+#[inline(always)]
+fn home(hash: u64) -> usize {
+    (hash >> 13) as usize
 }
 
 impl<K, T> Cache<K, T> {
     pub(super) fn new(shards: usize) -> Self {
         Self {
-            tags: vec![0; shards / WAYS].into(),
-            ways: (0..shards).map(|_| None).collect(),
-            slab: (0..shards).map(|_| Shard::default()).collect(),
+            tags: Masked::new(shards / WAYS, || [0; WAYS]),
+            ways: Masked::new(shards, || None),
+            slab: Masked::new(shards, Shard::default),
         }
     }
 
@@ -87,62 +93,39 @@ impl<K, T> Cache<K, T> {
         self.ways.len()
     }
 
-    #[inline(always)]
-    fn set_of(&self, hash: u64) -> usize {
-        (hash >> 15) as usize & self.tags.len().wrapping_sub(1)
-    }
-
-    /// The first way with this hash's tag. A set never holds one tag twice.
+    /// A way with this hash's tag.
     #[inline(always)]
     fn tagged(&self, hash: u64) -> Option<usize> {
         const LOW: u64 = 0x0001_0001_0001_0001;
-        let set = self.set_of(hash);
-        let differences = self.tags.get(set)? ^ (tag(hash) * LOW);
+        let (home, tag) = (home(hash), tag(hash));
+        let tags = &self.tags[home / WAYS];
+        // The hottest keys come first and so are at home. A branch lets the processor go on to
+        // their way without waiting for the search below.
+        if tags[home % WAYS] == tag {
+            return Some(home);
+        }
+        let lanes = tags.iter().rev().fold(0, |lanes, tag| lanes << 16 | u64::from(*tag));
+        let differences = lanes ^ (u64::from(tag) * LOW);
         // The lowest set bit marks the lowest lane that is zero.
         let zero_lanes = differences.wrapping_sub(LOW) & !differences & (LOW << 15);
-        (zero_lanes != 0).then(|| set * WAYS + zero_lanes.trailing_zeros() as usize / 16)
+        (zero_lanes != 0).then(|| home / WAYS * WAYS + zero_lanes.trailing_zeros() as usize / 16)
     }
 
-    /// Tries a call on this thread's shard of the key. Returns the way too, or `None` on a miss.
+    /// This thread's shard of the key, with its index and its way.
     #[inline(always)]
-    pub(super) fn call<Q, R>(
-        &mut self,
-        key: Hashed<'_, Q>,
-        mut now: Now<'_>,
-        step: impl FnOnce(&T, i64, &mut Now<'_>) -> Step<R>,
-    ) -> Option<(usize, Hit<R>)>
+    pub(super) fn find<Q>(&mut self, key: Hashed<'_, Q>) -> Option<(usize, &mut Way<K, T>, &Shard)>
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
         let index = self.tagged(key.hash)?;
-        let (way, shard) = (self.ways.get_mut(index)?.as_mut()?, self.slab.get(index)?);
-        if way.key.borrow() != key.key {
-            return None;
-        }
-        let Some(entered) = shard.gate.enter(&mut now) else {
-            return Some((index, Hit::Closed));
-        };
-        // Relaxed: this thread is the only writer, and the gate orders the store.
-        let result = match step(&way.terms, shard.count.load(Relaxed), &mut now) {
-            Step::Write(count, result) => {
-                shard.count.store(count, Relaxed);
-                if !shard.gate.stayed_open(entered) {
-                    return Some((index, Hit::Raced(count, result)));
-                }
-                result
-            }
-            Step::Answer(result) => result,
-            Step::Lock => return Some((index, Hit::Spent)),
-        };
-        way.calls = way.calls.wrapping_add(1);
-        let beat = way.calls.is_multiple_of(CALLS_PER_BEAT);
-        Some((index, if beat { Hit::Beat(result) } else { Hit::Done(result) }))
+        let way = self.ways[index].as_mut().filter(|way| way.key.borrow() == key.key)?;
+        Some((index, way, &self.slab[index]))
     }
 
     /// False if the beat took so long that the key is cool.
     pub(super) fn note_beat(&self, index: usize, now: Tick) -> bool {
-        let Some(shard) = self.slab.get(index) else { return true };
+        let shard = &self.slab[index];
         let took = now.saturating_sub(shard.last_beat.load(Relaxed)).max(1);
         let smoothed = match shard.beat_nanos.load(Relaxed) {
             0 => took,
@@ -165,14 +148,13 @@ impl<K, T> Cache<K, T> {
                 self.ways[*index].is_some() && !shard.gate.is_closed() && !is_cool(shard, now);
             busy.then(|| shard.last_beat.load(Relaxed))
         };
-        let first = self.set_of(hash) * WAYS;
-        let index = (first..first + WAYS).min_by_key(worth).unwrap_or(first);
+        let home = home(hash);
+        let index = (0..WAYS).map(|lane| home ^ lane).min_by_key(worth).unwrap_or(home);
         (index, worth(&index).is_some())
     }
 
-    fn set_tag(&mut self, index: usize, tag: u64) {
-        let (tags, shift) = (&mut self.tags[index / WAYS], 16 * (index % WAYS));
-        *tags = *tags & !(0xFFFF << shift) | tag << shift;
+    fn set_tag(&mut self, index: usize, tag: u16) {
+        self.tags[index / WAYS][index % WAYS] = tag;
     }
 
     pub(super) fn fill(&mut self, index: usize, hash: u64, key: K, terms: T) {
@@ -181,7 +163,7 @@ impl<K, T> Cache<K, T> {
     }
 
     pub(super) fn key(&self, index: usize) -> Option<&K> {
-        Some(&self.ways.get(index)?.as_ref()?.key)
+        Some(&self.ways[index].as_ref()?.key)
     }
 
     pub(super) fn clear(&mut self, index: usize) {

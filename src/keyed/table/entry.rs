@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::gate::Gate;
 use crate::counters::Counter;
 use crate::keyed::clock::{Now, Tick};
-use crate::shards::fence;
 use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
+use crate::shards::{Masked, fence};
 
 /// The deadline of a key that is gone, but whose entry stays because a handle pins it.
 pub(super) const VACANT: Tick = 0;
@@ -15,6 +15,9 @@ pub(super) const VACANT: Tick = 0;
 pub(crate) trait Value: Default {
     /// What a thread may do with its shard, fixed when the shard is lent.
     type Terms: Copy + Default;
+
+    /// Whether every key has a lifetime, which makes reading the clock the common case.
+    const ALWAYS_EXPIRES: bool = false;
 
     /// Takes back a shard that has counted to `count`.
     fn settle(&mut self, terms: &Self::Terms, count: i64);
@@ -41,9 +44,11 @@ pub(super) struct Shard {
     pub(super) beat_nanos: AtomicU64,
 }
 
+pub(super) type Slab = Masked<Arc<[Shard]>>;
+
 /// An entry's record of a shard that it has lent.
 pub(super) struct Loan<T> {
-    pub(super) slab: Arc<[Shard]>,
+    pub(super) slab: Slab,
     pub(super) index: usize,
     pub(super) terms: T,
 }

@@ -2,9 +2,8 @@
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
-use std::sync::Arc;
 
-use super::cache::{Cache, GROWTH, Hit, MAX_SHARDS, MIN_SHARDS, Step};
+use super::cache::{Cache, GROWTH, MAX_SHARDS, MIN_SHARDS, Step};
 use super::entry::Loan;
 use super::{Entry, Hashed, Locked, Table, Value};
 use crate::keyed::clock::{Now, Tick};
@@ -13,6 +12,14 @@ use crate::shards::sync::Relaxed;
 
 /// Room for shards in all of one table's caches together: 256 threads at full size.
 const MAX_CACHED_SHARDS: usize = 1 << 20;
+
+/// Why a call goes to the lock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Miss {
+    NoShard,
+    /// The thread gets new terms at once, without proving the key hot again.
+    TermsSpent,
+}
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Runs one call on a key: `step` on this thread's shard if that settles it, else `locked`.
@@ -32,45 +39,87 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         let key = self.hashed(key);
-        let hit = self.caches.with(
+        let tried = self.caches.with(
             #[inline(always)]
-            |cache| cache.call(key, self.now(), step),
-        );
-        let renew = match hit.flatten() {
-            Some((_, Hit::Done(result))) => return result,
-            None => false,
-            Some((index, hit)) => match self.follow_up(index, hit) {
-                Ok(result) => return result,
-                Err(renew) => renew,
+            |cache| match V::ALWAYS_EXPIRES {
+                true => self.try_shard::<true, _, _>(cache, key, step),
+                false => self.try_shard::<false, _, _>(cache, key, step),
             },
-        };
-        self.write_locked(key, renew, locked, terms)
+        );
+        match tried.unwrap_or(Err(Miss::NoShard)) {
+            Ok(result) => result,
+            Err(miss) => self.write_locked(key, miss == Miss::TermsSpent, locked, terms),
+        }
     }
 
-    /// Returns the call's result, or else whether the thread should get new terms after the lock.
+    /// Unless `TIMED`, anything that needs the clock is kept out of line.
+    #[inline(always)]
+    fn try_shard<const TIMED: bool, Q, R>(
+        &self,
+        cache: &mut Cache<K, V::Terms>,
+        key: Hashed<'_, Q>,
+        step: impl FnOnce(&V::Terms, i64, &mut Now<'_>) -> Step<R>,
+    ) -> Result<R, Miss>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        let (index, way, shard) = cache.find(key).ok_or(Miss::NoShard)?;
+        let mut now = self.now();
+        let entered =
+            match if TIMED { shard.gate.enter(&mut now) } else { shard.gate.enter_freely() } {
+                Some(entered) => entered,
+                None if TIMED => return Err(self.miss(cache, index, Miss::NoShard)),
+                None => return self.try_timed_shard(cache, key, step),
+            };
+        // Relaxed: this thread is the only writer, and the gate orders the store.
+        let result = match step(&way.terms, shard.count.load(Relaxed), &mut now) {
+            Step::Write(count, result) => {
+                shard.count.store(count, Relaxed);
+                if !shard.gate.stayed_open(entered) {
+                    // The recall saw the count before our store or after it. Before means redo.
+                    let seen = self.give_back(cache, index) == Some(count);
+                    return seen.then_some(result).ok_or(Miss::NoShard);
+                }
+                result
+            }
+            Step::Answer(result) => result,
+            Step::Lock => return Err(self.miss(cache, index, Miss::TermsSpent)),
+        };
+        if way.ends_beat() {
+            self.end_beat(cache, index);
+        }
+        Ok(result)
+    }
+
     #[cold]
     #[inline(never)]
-    fn follow_up<R>(&self, index: usize, hit: Hit<R>) -> Result<R, bool> {
-        let give_back = || self.caches.with(|cache| self.give_back(cache, index)).flatten();
-        match hit {
-            Hit::Done(result) => Ok(result),
-            Hit::Beat(result) => {
-                let now = self.settings.time.now();
-                if self.caches.with(|cache| cache.note_beat(index, now)) == Some(false) {
-                    give_back();
-                }
-                self.upkeep(now);
-                Ok(result)
-            }
-            // The recall saw the count before our store or after it. Before means do it again.
-            Hit::Raced(count, result) => {
-                (give_back() == Some(count)).then_some(result).ok_or(false)
-            }
-            Hit::Closed | Hit::Spent => {
-                give_back();
-                Err(matches!(hit, Hit::Spent))
-            }
+    fn try_timed_shard<Q, R>(
+        &self,
+        cache: &mut Cache<K, V::Terms>,
+        key: Hashed<'_, Q>,
+        step: impl FnOnce(&V::Terms, i64, &mut Now<'_>) -> Step<R>,
+    ) -> Result<R, Miss>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        self.try_shard::<true, _, _>(cache, key, step)
+    }
+
+    fn miss(&self, cache: &mut Cache<K, V::Terms>, index: usize, miss: Miss) -> Miss {
+        self.give_back(cache, index);
+        miss
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn end_beat(&self, cache: &mut Cache<K, V::Terms>, index: usize) {
+        let now = self.settings.time.now();
+        if !cache.note_beat(index, now) {
+            self.give_back(cache, index);
         }
+        self.upkeep(now);
     }
 
     #[inline(never)]
@@ -111,10 +160,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
-        if cache.len() == 0 || cache.way_for(key.hash, now).1 {
+        if cache.len() < MIN_SHARDS || cache.way_for(key.hash, now).1 {
             self.grow(cache);
         }
-        if cache.len() == 0 {
+        if cache.len() < MIN_SHARDS {
             return;
         }
         let (index, _) = cache.way_for(key.hash, now);
@@ -123,7 +172,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         let key_copy = key.key.to_owned();
         self.modify(key, |entry| {
             let Some(terms) = terms(entry) else { return };
-            let slab = Arc::clone(&cache.slab);
+            let slab = cache.slab.clone();
             let shard = &slab[index];
             // Relaxed: others reach the shard only through the loan, under this lock.
             shard.count.store(0, Relaxed);
@@ -153,6 +202,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Frees a way, and returns the count with which its shard was settled.
     ///
     /// The owner needs no fence for this, since it is not writing meanwhile.
+    #[cold]
+    #[inline(never)]
     fn give_back(&self, cache: &mut Cache<K, V::Terms>, index: usize) -> Option<i64> {
         let key = self.hashed(cache.key(index)?);
         let shard = &cache.slab[index];

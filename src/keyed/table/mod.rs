@@ -48,7 +48,7 @@ pub(crate) struct Settings<S> {
 
 impl<S> Settings<S> {
     pub(crate) fn new(hasher: S) -> Self {
-        let (max_keys, time) = (usize::MAX, Time::System(std::time::Instant::now()));
+        let (max_keys, time) = (usize::MAX, Time::System);
         Self { max_keys, time, hasher }
     }
 

@@ -8,7 +8,7 @@ use crate::shards::sync::{MODEL, Relaxed};
 /// A sighting lasts about this many samples, so evenly spread traffic rarely sees a key twice.
 const REMEMBERED: usize = if MODEL { 2 } else { 1024 };
 
-/// Time is kept in units of 2^28 ns. Two samples within a unit or two mean about a hundred calls
+/// Time is kept in units of 2^28 ns. Two samples within a unit or two mean over a hundred calls
 /// a second, which is above the rate at which a shard cools.
 const TIME_SHIFT: u32 = 28;
 

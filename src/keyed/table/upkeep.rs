@@ -13,7 +13,7 @@ use crate::shards::{fence, random};
 const EXPIRIES_PER_CREATION: usize = 4;
 
 /// Twice the calls between two steps, and a few microseconds of work.
-const EXPIRIES_PER_STEP: usize = 64;
+const EXPIRIES_PER_STEP: usize = 128;
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// One step, on a random partition so that threads need not agree on a cursor.

@@ -14,7 +14,7 @@ use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
 use super::RandomState;
-use super::clock::Now;
+use super::clock::{Now, after};
 use super::table::{Entry, Locked, Step, Table, Value};
 use crate::counters::units::{MAX_UNITS, allowance};
 use crate::error::{MapFull, WindowError};
@@ -63,6 +63,7 @@ const UNLIMITED: u64 = MAX_UNITS;
 
 impl Value for Tally {
     type Terms = Terms;
+    const ALWAYS_EXPIRES: bool = true;
 
     fn settle(&mut self, _: &Terms, count: i64) {
         self.current += count.cast_unsigned();
@@ -99,12 +100,19 @@ impl Rule {
         amount: u64,
         limit: u64,
     ) -> Step<Result<(), WindowError>> {
+        let covered = limit >= terms.limit && amount <= terms.allowance - count.cast_unsigned();
+        if covered && now.is_before(after(terms.seen.start, self.period)) {
+            return Step::Write(count + amount.cast_signed(), Ok(()));
+        }
+        if terms.allowance == 0
+            && let Some(rough) = now.rough()
+            && let Some(Some(wait)) = self.wait_roughly(&terms.seen, rough, amount, limit)
+        {
+            return Step::Answer(Err(over_limit(wait)));
+        }
         let now = now.get();
         if !self.is_current(&terms.seen, now) {
             return Step::Lock;
-        }
-        if limit >= terms.limit && amount <= terms.allowance - count.cast_unsigned() {
-            return Step::Write(count + amount.cast_signed(), Ok(()));
         }
         match self.wait(&terms.seen, now, amount, limit) {
             Some(wait) if terms.allowance == 0 => Step::Answer(Err(over_limit(wait))),
@@ -128,6 +136,21 @@ impl Rule {
                 entry.recall(Tally::may_write);
             }
         }
+    }
+
+    /// `None` if `amount` fits now, in which case the entry is ready to count it.
+    #[inline]
+    fn wait_for(self, entry: &mut Locked<'_, Tally>, amount: u64, limit: u64) -> Option<u64> {
+        if !entry.created
+            && entry.terms().all(|terms| terms.allowance == 0)
+            && let Some(rough) = entry.now.rough()
+            && let Some(wait) = self.wait_roughly(&entry.value, rough, amount, limit)
+        {
+            return wait;
+        }
+        self.prepare(entry, amount, limit);
+        let now = entry.now.get();
+        self.wait(&entry.value, now, amount, limit)
     }
 
     #[inline]
@@ -191,9 +214,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
             return Err(WindowError::TooLarge);
         }
         let decide = move |entry: &mut Locked<'_, Tally>| {
-            rule.prepare(entry, amount, limit);
-            let now = entry.now.get();
-            if let Some(wait) = rule.wait(&entry.value, now, amount, limit) {
+            if let Some(wait) = rule.wait_for(entry, amount, limit) {
                 return Err(over_limit(wait));
             }
             rule.count(entry, amount);

@@ -1,6 +1,6 @@
 //! The arithmetic of a window, apart from any locking.
 
-use crate::keyed::clock::{Tick, after};
+use crate::keyed::clock::{ROUGH_LAG, Tick, after};
 
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
@@ -28,11 +28,14 @@ impl Rule {
         after(after(start, self.period), if self.sliding { self.period } else { 0 })
     }
 
-    /// The tally as of `now`, which is before its deadline.
+    /// The tally as of `now`.
     #[inline]
     pub(super) fn rolled(self, tally: Tally, now: Tick) -> Tally {
         if self.is_current(&tally, now) {
             return tally;
+        }
+        if now >= self.deadline(tally.start) {
+            return Tally { start: now, previous: 0, current: 0 };
         }
         Tally { start: tally.start + self.period, previous: tally.current, current: 0 }
     }
@@ -46,6 +49,23 @@ impl Rule {
         let in_view = self.period - now.saturating_sub(tally.start);
         let part = (u128::from(tally.previous) * u128::from(in_view)).div_ceil(self.period.into());
         tally.current + part as u64
+    }
+
+    /// What `wait` says, if it would say the same at any time up to `ROUGH_LAG` after `rough`.
+    ///
+    /// Within a period the count in view only falls, so an admission stands. A wait is too long
+    /// by the rough time's real lag, a scheduler tick at most.
+    #[inline]
+    pub(super) fn wait_roughly(
+        self,
+        tally: &Tally,
+        rough: Tick,
+        amount: u64,
+        limit: u64,
+    ) -> Option<Option<u64>> {
+        self.is_current(tally, rough.max(tally.start) + ROUGH_LAG)
+            .then(|| self.wait(tally, rough, amount, limit))
+            .filter(|wait| wait.is_none_or(|wait| wait > ROUGH_LAG))
     }
 
     /// `None` if `amount` more fits under `limit` now; else the nanoseconds until it does.
@@ -71,5 +91,33 @@ impl Rule {
             }
             None => Some(to_end),
         }
+    }
+}
+
+#[cfg(all(test, not(hotcount_loom)))]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn a_rough_decision_is_the_exact_one_and_its_wait_is_enough() {
+        let (mut random, mut decided) = (SmallRng::seed_from_u64(1), [0; 2]);
+        for _ in 0..20_000 {
+            let rule =
+                Rule { period: random.random_range(1..8 * ROUGH_LAG), sliding: random.random() };
+            let previous = if rule.sliding { random.random_range(0..12) } else { 0 };
+            let tally = Tally { start: ROUGH_LAG, previous, current: random.random_range(0..12) };
+            let exact = tally.start + random.random_range(0..2 * rule.period);
+            let lag = random.random_range(0..=ROUGH_LAG);
+            if let Some(rough) = rule.wait_roughly(&tally, exact - lag, 1, 10) {
+                assert!(rule.is_current(&tally, exact));
+                let wait = rule.wait(&tally, exact, 1, 10);
+                assert!(wait <= rough && rough <= wait.map(|wait| wait + lag));
+                decided[usize::from(rough.is_some())] += 1;
+            }
+        }
+        assert!(decided.iter().all(|count| *count > 1000), "{decided:?}");
     }
 }
