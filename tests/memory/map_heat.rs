@@ -16,7 +16,7 @@ fn a_busy_key_heats_cools_and_heats_again_with_its_count_intact() {
     let ((map, clock), worker) = (clocked::<u64>(), Worker::new());
     map.inc(&1).unwrap();
     for round in 1..=3 {
-        assert_eq!(map.hot_keys(), []);
+        assert_eq!(map.hot_keys(), [0_u64; 0]);
         let shared = Arc::clone(&map);
         worker.run(move || (0..BURST).for_each(|_| shared.inc(&7).unwrap()));
         clock.advance(SECOND);
@@ -34,7 +34,7 @@ fn a_slow_key_never_heats() {
             map.inc(&7).unwrap();
             clock.advance(SECOND / 10);
         }
-        assert_eq!(map.hot_keys(), []);
+        assert_eq!(map.hot_keys(), [0_u64; 0]);
     }
 }
 
@@ -48,7 +48,7 @@ fn a_key_that_slows_to_a_trickle_cools() {
             clock.advance(SECOND / 10);
             map.inc(&7).unwrap();
         }
-        assert_eq!(map.hot_keys(), [], "after {adds} adds at ten a second");
+        assert_eq!(map.hot_keys(), [0_u64; 0], "after {adds} adds at ten a second");
     }
 }
 
