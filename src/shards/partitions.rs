@@ -74,6 +74,8 @@ impl<K: Hash + Eq, V> Partitions<K, V> {
         prefetch(control.wrapping_add(bucket), false);
         prefetch(row_end.wrapping_sub(size_of::<Row<K, V>>()), true);
         prefetch(row_end.wrapping_sub(1), true);
+        // In a well-filled table, many rows have been pushed on into the next line.
+        prefetch(row_end.wrapping_sub(size_of::<Row<K, V>>() + 64), true);
     }
 }
 

@@ -40,11 +40,14 @@ impl<T> Private<T> {
 impl<T> Unshared<T> {
     #[inline(always)]
     fn enter<R>(&self, change: impl FnOnce(&mut T) -> R) -> Option<R> {
-        self.0.with_mut(|cell| {
-            // SAFETY: only shared references to the `RefCell` are made, and only by the slot's
-            // holder. The lease ends in a thread-local's destructor, never within this call.
-            let mut value = unsafe { &*cell }.try_borrow_mut().ok()?;
-            Some(change(&mut value))
-        })
+        self.0.with_mut(
+            #[inline(always)]
+            |cell| {
+                // SAFETY: only shared references to the `RefCell` are made, and only by the slot's
+                // holder. The lease ends in a thread-local's destructor, never within this call.
+                let mut value = unsafe { &*cell }.try_borrow_mut().ok()?;
+                Some(change(&mut value))
+            },
+        )
     }
 }
