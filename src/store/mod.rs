@@ -1,5 +1,7 @@
 //! The databases that an [`Engine`](crate::Engine) counts into. Each has a feature of its name.
 
+#[cfg(feature = "clickhouse")]
+pub mod clickhouse;
 #[cfg(feature = "unstable-store")]
 pub mod conformance;
 #[cfg(feature = "unstable-store")]
@@ -8,10 +10,16 @@ pub mod contract;
 #[allow(dead_code, reason = "a build with no store leaves the stores' half unused")]
 pub(crate) mod contract;
 mod error;
+#[cfg(feature = "mongodb")]
+pub mod mongodb;
+#[cfg(feature = "mysql")]
+pub mod mysql;
 mod name;
 #[cfg(feature = "postgres")]
 pub mod postgres;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
+#[cfg(feature = "redis")]
+pub mod redis;
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 mod sql;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
@@ -57,6 +65,10 @@ impl fmt::Debug for Connection {
 /// | `sqlite://views.db` | `sqlite` | creates the file; WAL, with every commit synced |
 /// | `sqlite::memory:` | `sqlite` | lasts as long as the connection and its clones |
 /// | `postgres://user:password@host/db?sslmode=verify-full` | `postgres` | also `postgresql://` |
+/// | `mysql://user:password@host/db` | `mysql` | also `mariadb://` |
+/// | `redis://:password@host`, `rediss://…` | `redis` | also `valkey://`; a Cluster is detected |
+/// | `mongodb://user:password@host/db` | `mongodb` | a replica set; also `mongodb+srv://` |
+/// | `clickhouse://user:password@host:8123/db` | `clickhouse` | HTTP; `clickhouses://` is HTTPS |
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), hotcount::store::Error> {
@@ -69,27 +81,30 @@ impl fmt::Debug for Connection {
 /// `Invalid` for a bad URL or login, `Unsupported` if its feature is off, and `Unavailable` if the
 /// database cannot be reached.
 pub async fn connect(url: &str) -> Result<Connection, Error> {
+    macro_rules! with_feature {
+        ($feature:literal, $connect:path) => {{
+            #[cfg(feature = $feature)]
+            return $connect(url).await;
+            #[cfg(not(feature = $feature))]
+            Err(Error::new(
+                ErrorKind::Unsupported,
+                concat!("this URL needs hotcount's feature `", $feature, "`, which is off"),
+            ))
+        }};
+    }
     match url.split_once(':').unwrap_or_default() {
-        #[cfg(feature = "sqlite")]
-        ("sqlite", _) => sqlite::connect(url).await,
-        #[cfg(feature = "postgres")]
-        ("postgres" | "postgresql", _) => postgres::connect(url).await,
-        #[cfg(not(feature = "sqlite"))]
-        ("sqlite", _) => Err(feature_off("sqlite")),
-        #[cfg(not(feature = "postgres"))]
-        ("postgres" | "postgresql", _) => Err(feature_off("postgres")),
+        ("sqlite", _) => with_feature!("sqlite", sqlite::connect),
+        ("postgres" | "postgresql", _) => with_feature!("postgres", postgres::connect),
+        ("mysql" | "mariadb", _) => with_feature!("mysql", mysql::connect),
+        ("redis" | "rediss" | "valkey" | "valkeys", _) => with_feature!("redis", redis::connect),
+        ("mongodb" | "mongodb+srv", _) => with_feature!("mongodb", mongodb::connect),
+        ("clickhouse" | "clickhouses", _) => with_feature!("clickhouse", clickhouse::connect),
         (scheme, rest) => {
             // Anything but a plain word before `://` may be part of a password.
             let plain = rest.starts_with("//") && scheme.bytes().all(|b| b.is_ascii_alphanumeric());
             let shown = if plain { format!(" `{scheme}`") } else { String::new() };
-            let message = format!("unknown URL scheme{shown}; use sqlite:// or postgres://");
-            Err(Error::new(ErrorKind::Invalid, message))
+            let known = "sqlite://, postgres://, mysql://, redis://, mongodb:// or clickhouse://";
+            Err(Error::new(ErrorKind::Invalid, format!("unknown URL scheme{shown}; use {known}")))
         }
     }
-}
-
-#[cfg(not(all(feature = "sqlite", feature = "postgres")))]
-fn feature_off(feature: &str) -> Error {
-    let message = format!("this URL needs hotcount's feature `{feature}`, which is off");
-    Error::new(ErrorKind::Unsupported, message)
 }

@@ -1,8 +1,10 @@
 //! Real faults, with the examples as real processes on a real database.
 //!
-//! `views` and `sales` hold the scenarios; `on_sqlite` and `on_postgres` run them. `--test` builds
+//! `views`, `sales` and `outages` hold the scenarios; the `on_` modules run them. `--test` builds
 //! no example, so run `cargo build --examples` first, with the same features.
-#![cfg(all(unix, not(hotcount_loom), any(feature = "sqlite", feature = "postgres")))]
+#![cfg(all(unix, not(hotcount_loom), feature = "engine"))]
+// Each store uses a part of what is shared.
+#![cfg_attr(not(all(feature = "sqlite", feature = "postgres")), allow(dead_code))]
 
 #[allow(dead_code, reason = "shared with another test")]
 #[path = "../view_counter/client.rs"]
@@ -12,18 +14,20 @@ mod process;
 #[allow(dead_code, reason = "shared with another test")]
 #[path = "../view_counter/server.rs"]
 mod server;
+#[path = "../common/servers.rs"]
+mod servers;
 
 mod database;
 mod load;
 #[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(feature = "postgres")]
 mod proxy;
 mod service;
 mod shop;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+mod outages;
 mod sales;
 mod views;
 

@@ -1,15 +1,14 @@
-//! A fresh PostgreSQL database, and a whole server for the test that kills one.
+//! A fresh PostgreSQL database.
 
-use std::env;
 use std::path::Path;
-use std::process::{Command, Output};
 
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 
 use crate::database::{Database, TOTALS, Totals, block_on};
+use crate::servers::variable;
 
-const VARIABLE: &str = "HOTCOUNT_TEST_POSTGRES";
+pub const VARIABLE: &str = "HOTCOUNT_TEST_POSTGRES";
 const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 /// Dropped with the value.
@@ -30,11 +29,10 @@ fn execute(url: &str, sql: &str) -> Result<(), sqlx::Error> {
 
 impl Postgres {
     pub fn new() -> Self {
-        let missing = |_| panic!("set {VARIABLE}; `scripts/servers start DIR` prints it");
-        Self::on(env::var(VARIABLE).unwrap_or_else(missing))
+        Self::on(variable(VARIABLE))
     }
 
-    fn on(admin_url: String) -> Self {
+    pub fn on(admin_url: String) -> Self {
         let name = format!("processes_{:016x}", rand::random::<u64>());
         execute(&admin_url, &format!("CREATE DATABASE {name}")).unwrap();
         let separator = if admin_url.contains('?') { '&' } else { '?' };
@@ -72,37 +70,5 @@ impl Database for Postgres {
 impl Drop for Postgres {
     fn drop(&mut self) {
         let _ = execute(&self.admin_url, &format!("DROP DATABASE {} WITH (FORCE)", self.name));
-    }
-}
-
-/// Stopped when dropped.
-pub struct OwnServer(TempDir);
-
-impl OwnServer {
-    pub fn start() -> (Self, Postgres) {
-        let server = Self(tempfile::tempdir().unwrap());
-        let exports = server.run("start");
-        let prefix = format!("export {VARIABLE}=");
-        let url = exports.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap();
-        let database = Postgres::on(url.trim_matches('\'').to_owned());
-        (server, database)
-    }
-
-    /// Runs a command of `scripts/servers`, and returns its output.
-    pub fn run(&self, command: &str) -> String {
-        let output = self.script(command).unwrap();
-        assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    fn script(&self, command: &str) -> std::io::Result<Output> {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/servers");
-        Command::new(script).arg(command).arg(self.0.path()).output()
-    }
-}
-
-impl Drop for OwnServer {
-    fn drop(&mut self) {
-        let _ = self.script("stop");
     }
 }
