@@ -110,7 +110,9 @@ pub async fn pooler(subject: &Subject) -> Result<(), Error> {
 }
 
 pub async fn double_seeding(subject: &Subject) -> Result<(), Error> {
-    subject.counters::<String>().await?.1.set("k", 100).await?;
+    let (seeder, seeded) = subject.counters::<String>().await?;
+    seeded.add("k", 100)?;
+    seeder.flush().await?;
     let replicas =
         [subject.counters::<String>().await?, subject.counters().await?, subject.counters().await?];
     for (_, counters) in &replicas {
@@ -152,8 +154,9 @@ pub async fn poison_key(subject: &Subject) -> Result<(), Error> {
         .start()
         .await?;
     let counters = engine.counters::<i64>(&subject.name).await?;
-    counters.set(&30, i64::MAX).await?;
-    counters.set(&60, i64::MIN).await?;
+    counters.add(&30, i64::MAX)?;
+    counters.add(&60, i64::MIN)?;
+    engine.flush().await?;
     (0..100).try_for_each(|key| counters.add(&key, if key == 60 { -1 } else { 1 }))?;
     engine.flush().await?;
     let overflow = |key, delta| (Key::Integer(key), delta, ErrorKind::Overflow);

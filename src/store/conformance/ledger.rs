@@ -21,15 +21,21 @@ pub async fn a_replay_returns_the_first_receipt(subject: &Subject) -> Result<(),
     // The add would fit now, so only a stored receipt gives the same reply.
     other.add(1, -i64::MAX).await?;
     assert_eq!(bare.add(2, 1).await?, rejected);
+    assert_eq!(bare.state().await?, (Some(2), Some(0)));
+    Ok(())
+}
 
+pub async fn a_replay_returns_the_first_answers(subject: &Subject) -> Result<(), Error> {
+    let (bare, other) = (subject.bare(Kind::Counters).await?, subject.bare(Kind::Counters).await?);
+    let receipt = |outcome| Applied::Receipt(Receipt(vec![(text("k"), outcome)]));
     let call = Work::Calls(vec![(text("k"), vec![Call::Add { id: None, delta: 5 }])]);
     let answered = receipt(Outcome::Answered(vec![Answer::Value(5)]));
-    assert_eq!(bare.apply(3, call.clone()).await?, answered);
-    other.add(2, 1).await?;
-    assert_eq!(bare.apply(3, call).await?, answered);
+    assert_eq!(bare.apply(1, call.clone()).await?, answered);
+    other.add(1, 1).await?;
+    assert_eq!(bare.apply(1, call).await?, answered);
     // A saved batch of calls is replayed as its buffered adds alone.
-    assert_eq!(bare.add(3, 5).await?, answered);
-    assert_eq!(bare.state().await?, (Some(3), Some(6)));
+    assert_eq!(bare.add(1, 5).await?, answered);
+    assert_eq!(bare.state().await?, (Some(1), Some(6)));
     Ok(())
 }
 
@@ -74,8 +80,14 @@ pub async fn an_old_batch_is_superseded(subject: &Subject) -> Result<(), Error> 
 pub async fn an_empty_batch_takes_a_number(subject: &Subject) -> Result<(), Error> {
     let bare = subject.bare(Kind::Counters).await?;
     assert_eq!(bare.apply(1, Work::Adds(Vec::new())).await?, CLEAN);
-    assert_eq!(bare.apply(2, Work::Calls(Vec::new())).await?, CLEAN);
-    assert_eq!(bare.state().await?, (Some(2), None));
+    assert_eq!(bare.state().await?, (Some(1), None));
+    Ok(())
+}
+
+pub async fn an_empty_batch_of_calls_takes_a_number(subject: &Subject) -> Result<(), Error> {
+    let bare = subject.bare(Kind::Counters).await?;
+    assert_eq!(bare.apply(1, Work::Calls(Vec::new())).await?, CLEAN);
+    assert_eq!(bare.state().await?, (Some(1), None));
     Ok(())
 }
 

@@ -27,6 +27,8 @@ mod link;
 pub mod requests;
 mod subject;
 #[doc(hidden)]
+pub mod unsupported;
+#[doc(hidden)]
 pub mod values;
 
 pub use subject::Subject;
@@ -35,6 +37,9 @@ pub use subject::Subject;
 ///
 /// It takes attributes for the tests, then a function call that makes a
 /// [`Subject`](crate::store::conformance::Subject). Each test makes the call anew.
+///
+/// For a store that takes no acknowledged calls, begin with `buffered_only,`. The cases that need
+/// them are then left out, and others check that they are refused as `Unsupported`.
 #[macro_export]
 macro_rules! store_conformance {
     (@cases $attributes:tt $subject:expr; $($file:ident: $($case:ident)*;)*) => {
@@ -47,8 +52,8 @@ macro_rules! store_conformance {
             $subject.run($crate::store::conformance::$file::$case);
         }
     };
-    ($(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
-        $crate::store_conformance! { @cases [$(#[$attribute])*] $($make)::+($($argument)*);
+    (@buffered $attributes:tt $subject:expr) => {
+        $crate::store_conformance! { @cases $attributes $subject;
             ledger:
                 a_replay_returns_the_first_receipt
                 equal_batches_each_apply
@@ -59,21 +64,15 @@ macro_rules! store_conformance {
                 registering_again_keeps_the_number
                 a_batch_racing_with_itself_applies_once
                 a_read_is_one_snapshot
-                a_read_finds_request_records
                 pruning_spares_what_was_renewed
                 a_dropped_apply_leaves_the_store_usable;
             faults:
-                oversell
-                oversell_on_one_replica
-                double_release
-                tickets
                 retry_doubles
                 batch_deadlock
                 double_seeding
                 shutdown_with_a_live_clone
                 shutdown_with_the_store_down
                 poison_key
-                reset_order
                 collation
                 pooler;
             values:
@@ -85,6 +84,38 @@ macro_rules! store_conformance {
                 top_is_highest_first
                 a_scan_visits_each_key_once
                 names_keep_their_keys_apart
+                a_name_has_one_key_type;
+        }
+    };
+    (buffered_only, $(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
+        $crate::store_conformance!(@buffered [$(#[$attribute])*] $($make)::+($($argument)*));
+        $crate::store_conformance! { @cases [$(#[$attribute])*] $($make)::+($($argument)*);
+            unsupported:
+                acknowledged_calls_are_unsupported
+                a_batch_of_calls_takes_no_number
+                stock_is_unsupported;
+        }
+    };
+    ($(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
+        $crate::store_conformance!(@buffered [$(#[$attribute])*] $($make)::+($($argument)*));
+        $crate::store_conformance! { @cases [$(#[$attribute])*] $($make)::+($($argument)*);
+            ledger:
+                a_replay_returns_the_first_answers
+                an_empty_batch_of_calls_takes_a_number
+                a_read_finds_request_records;
+            faults:
+                oversell
+                oversell_on_one_replica
+                double_release
+                tickets
+                reset_order;
+            values:
+                text_keys_in_calls
+                integer_keys_in_calls
+                byte_keys_in_calls
+                a_nul_in_a_call_fares_as_in_a_flush
+                calls_reach_both_ends_of_64_bits
+                a_scan_goes_on_after_a_removed_key
                 a_name_has_one_kind_and_key_type;
             calls:
                 set_and_remove

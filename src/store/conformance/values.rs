@@ -23,23 +23,37 @@ async fn scan_all<K: StoreKey>(
     }
 }
 
-/// Takes each key through a flush, a read, a call with an id, a scan and a removal.
-async fn round_trip<K: StoreKey + Debug>(subject: &Subject, keys: Vec<K>) -> Result<(), Error> {
+/// Takes each key through a flush, a read and a scan. Returns the rows, sorted.
+async fn round_trip<K: StoreKey + Debug>(
+    subject: &Subject,
+    keys: Vec<K>,
+) -> Result<(StoredCounters<K>, Vec<(K, i64)>), Error> {
     let (engine, counters) = subject.counters::<K>().await?;
     let mut rows: Vec<(K, i64)> = keys.into_iter().zip(1..).collect();
     rows.iter().try_for_each(|(key, value)| counters.add(key.borrow(), *value))?;
     engine.flush().await?;
-    for (key, value) in &mut rows {
-        let key: &K::Borrowed = K::borrow(key);
-        assert_eq!(counters.get_fresh(key).await?, *value);
-        *value += 100;
-        for _ in 0..2 {
-            assert_eq!(counters.add_once("id", key, 100).await?, *value);
-        }
+    for (key, value) in &rows {
+        assert_eq!(counters.get_fresh(key.borrow()).await?, *value);
     }
     assert_eq!(counters.top(1).await?, rows[rows.len() - 1..]);
     rows.sort();
     assert_eq!(scan_all(&counters, 1).await?, rows);
+    Ok((counters, rows))
+}
+
+/// Goes on through a call with an id, and a removal.
+async fn round_trip_with_calls<K: StoreKey + Debug>(
+    subject: &Subject,
+    keys: Vec<K>,
+) -> Result<(), Error> {
+    let (counters, mut rows) = round_trip(subject, keys).await?;
+    for (key, value) in &mut rows {
+        *value += 100;
+        for _ in 0..2 {
+            assert_eq!(counters.add_once("id", K::borrow(key), 100).await?, *value);
+        }
+    }
+    assert_eq!(scan_all(&counters, 100).await?, rows);
     for (key, value) in &rows {
         assert_eq!(counters.remove(key.borrow()).await?, Some(*value));
     }
@@ -52,19 +66,42 @@ fn noise() -> impl Iterator<Item = u8> {
     (0..1024u32).map(|index| (index.wrapping_pow(3).wrapping_mul(2_654_435_761) >> 24) as u8)
 }
 
-pub async fn text_keys(subject: &Subject) -> Result<(), Error> {
+fn odd_texts() -> Vec<String> {
     let odd = ["", " ", "NULL", "1", "01", "1.0", "'\"\\\n%_", "{a,b}", "$a.b", "ключ", "🦀"];
     let longest = noise().map(|byte| char::from(b'!' + byte % 90)).collect();
-    round_trip(subject, odd.map(String::from).into_iter().chain([longest]).collect()).await
+    odd.map(String::from).into_iter().chain([longest]).collect()
+}
+
+fn odd_integers() -> Vec<i64> {
+    vec![0, -1, 9, 10, i64::MIN, i64::MAX, i64::MAX - 1, (1 << 53) + 1]
+}
+
+fn odd_bytes() -> Vec<Vec<u8>> {
+    vec![vec![], vec![0], vec![0, 0], vec![255, 254], b"a ".into(), noise().collect()]
+}
+
+pub async fn text_keys(subject: &Subject) -> Result<(), Error> {
+    round_trip(subject, odd_texts()).await.map(drop)
+}
+
+pub async fn text_keys_in_calls(subject: &Subject) -> Result<(), Error> {
+    round_trip_with_calls(subject, odd_texts()).await
 }
 
 pub async fn integer_keys(subject: &Subject) -> Result<(), Error> {
-    round_trip(subject, vec![0, -1, 9, 10, i64::MIN, i64::MAX, i64::MAX - 1, (1 << 53) + 1]).await
+    round_trip(subject, odd_integers()).await.map(drop)
+}
+
+pub async fn integer_keys_in_calls(subject: &Subject) -> Result<(), Error> {
+    round_trip_with_calls(subject, odd_integers()).await
 }
 
 pub async fn byte_keys(subject: &Subject) -> Result<(), Error> {
-    let keys = vec![vec![], vec![0], vec![0, 0], vec![255, 254], b"a ".into(), noise().collect()];
-    round_trip::<Vec<u8>>(subject, keys).await
+    round_trip(subject, odd_bytes()).await.map(drop)
+}
+
+pub async fn byte_keys_in_calls(subject: &Subject) -> Result<(), Error> {
+    round_trip_with_calls(subject, odd_bytes()).await
 }
 
 pub async fn a_nul_in_text_is_stored_or_reported(subject: &Subject) -> Result<(), Error> {
@@ -72,31 +109,47 @@ pub async fn a_nul_in_text_is_stored_or_reported(subject: &Subject) -> Result<()
     counters.add("a", 1)?;
     counters.add("a\0b", 2)?;
     engine.flush().await?;
-    let (values, call) =
-        (counters.get_many(&["a", "a\0b"]).await?, kind(counters.add_and_get("a\0b", 1).await));
-    match engine.stats().rejects {
-        0 => assert_eq!((values, call), (vec![1, 2], Ok(3))),
-        _ => assert_eq!((values, call), (vec![1, 0], Err(ErrorKind::Unstorable))),
-    }
+    let stored = if engine.stats().rejects == 0 { 2 } else { 0 };
+    assert_eq!(counters.get_many(&["a", "a\0b"]).await?, [1, stored]);
     Ok(())
 }
 
+pub async fn a_nul_in_a_call_fares_as_in_a_flush(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<String>().await?;
+    counters.add("a\0b", 2)?;
+    engine.flush().await?;
+    let answer = if engine.stats().rejects == 0 { Ok(3) } else { Err(ErrorKind::Unstorable) };
+    assert_eq!(kind(counters.add_and_get("a\0b", 1).await), answer);
+    Ok(())
+}
+
+/// A key, an end of the range, and a step toward it.
+const ENDS: [(&str, i64, i64); 2] = [("high", i64::MAX, 1), ("low", i64::MIN, -1)];
+
 pub async fn values_reach_both_ends_of_64_bits(subject: &Subject) -> Result<(), Error> {
     let (engine, counters) = subject.counters::<String>().await?;
-    for (key, end, step) in [("high", i64::MAX, 1), ("low", i64::MIN, -1)] {
+    for (key, end, step) in ENDS {
         for delta in [end - step, step] {
             counters.add(key, delta)?;
             engine.flush().await?;
         }
         assert_eq!(counters.get_fresh(key).await?, end);
+    }
+    counters.add("high", i64::MIN)?;
+    engine.flush().await?;
+    assert_eq!((counters.get_fresh("high").await?, engine.stats().rejects), (-1, 0));
+    Ok(())
+}
+
+pub async fn calls_reach_both_ends_of_64_bits(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<String>().await?;
+    for (key, end, step) in ENDS {
+        counters.set(key, end).await?;
         assert_eq!(kind(counters.add_and_get(key, step).await), Err(ErrorKind::Overflow));
         for _ in 0..2 {
             assert_eq!(counters.add_once("back", key, -step).await?, end - step);
         }
     }
-    counters.add("high", i64::MIN)?;
-    engine.flush().await?;
-    assert_eq!((counters.get_fresh("high").await?, engine.stats().rejects), (-2, 0));
 
     let stock = engine.stock::<i64>(&format!("{}-stock", subject.name)).await?;
     let most = i64::MAX.cast_unsigned();
@@ -129,7 +182,14 @@ pub async fn a_scan_visits_each_key_once(subject: &Subject) -> Result<(), Error>
     for page_size in [7, 250, 10_000] {
         assert_eq!(scan_all(&counters, page_size).await?, rows);
     }
-    // A page's last key may be gone by the time that the next is asked for.
+    Ok(())
+}
+
+/// A page's last key may be gone by the time that the next is asked for.
+pub async fn a_scan_goes_on_after_a_removed_key(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<i64>().await?;
+    (-125..125).try_for_each(|key| counters.add(&key, 1000 + key))?;
+    engine.flush().await?;
     let pages = counters.scan(None, 20).await?;
     counters.remove(&pages[9].0).await?;
     assert_eq!(counters.scan(Some(&pages[9].0), 10).await?, pages[10..]);
@@ -148,6 +208,15 @@ pub async fn names_keep_their_keys_apart(subject: &Subject) -> Result<(), Error>
     for (counters, value) in opened {
         assert_eq!(counters.scan(None, 10).await?, [("k".to_owned(), value)]);
         assert_eq!(counters.top(10).await?, [("k".to_owned(), value)]);
+    }
+    Ok(())
+}
+
+pub async fn a_name_has_one_key_type(subject: &Subject) -> Result<(), Error> {
+    let ((first, _), name) = (subject.counters::<String>().await?, &subject.name);
+    for engine in [first, subject.engine().await?] {
+        assert_eq!(kind(engine.counters::<i64>(name).await).err(), Some(ErrorKind::Mismatch));
+        assert_eq!(engine.counters::<String>(name).await?.get("k").await?, 0);
     }
     Ok(())
 }
