@@ -26,7 +26,7 @@ mod sqlite {
     hotcount::store_conformance!(subject());
 }
 
-#[cfg(feature = "postgres")]
+#[cfg(any(feature = "postgres", feature = "mysql"))]
 fn server(variable: &str) -> hotcount::store::conformance::Subject {
     let url = std::env::var(variable)
         .unwrap_or_else(|_| panic!("set {variable} to a URL; `scripts/servers start` gives one"));
@@ -49,5 +49,21 @@ mod pgbouncer {
     hotcount::store_conformance!(
         #[ignore = "needs PostgreSQL"]
         super::server("HOTCOUNT_TEST_PGBOUNCER")
+    );
+}
+
+#[cfg(feature = "mysql")]
+mod mysql {
+    hotcount::store_conformance!(
+        #[ignore = "needs MySQL"]
+        super::server("HOTCOUNT_TEST_MYSQL")
+    );
+}
+
+#[cfg(feature = "mysql")]
+mod mariadb {
+    hotcount::store_conformance!(
+        #[ignore = "needs MariaDB"]
+        super::server("HOTCOUNT_TEST_MARIADB")
     );
 }

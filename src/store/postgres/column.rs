@@ -5,7 +5,7 @@ use sqlx::PgPool;
 use super::literal::text;
 use super::session::{self, field, nullable};
 use crate::store::contract::{KeyType, Limits};
-use crate::store::sql::{KeyColumn, Unfit, UserColumn};
+use crate::store::sql::{KeyColumn, KeyIndex, Unfit, UserColumn};
 use crate::store::{Column, Error};
 
 struct Attribute {
@@ -51,6 +51,7 @@ pub async fn inspect(
             key: column.key.clone(),
             value: column.value.clone(),
             key_column,
+            index: KeyIndex::default(),
             limits: Limits { min, max, writable: true },
         }),
     }

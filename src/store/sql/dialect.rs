@@ -48,7 +48,7 @@ pub enum Cell {
     NoRow,
     Null,
     Value(i64),
-    /// Something other than an integer, which SQLite allows in any column.
+    /// Not an `i64`: anything in a SQLite column, or a high `bigint unsigned` in MySQL.
     #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
     Foreign,
 }

@@ -59,7 +59,7 @@ pub struct Recorded {
 impl Recorded {
     pub fn new(table: &Table, kind: Kind) -> Self {
         let (value_column, key_column) = table.column.as_ref().map_or_else(Default::default, |c| {
-            let path = [&c.schema, &c.table, &c.value].map(|part| super::quoted(part));
+            let path: Vec<_> = c.path().chain([&*c.value]).map(super::quoted).collect();
             (path.join("."), super::quoted(&c.key))
         });
         let (kind, key_type) = (kind.as_str().into(), table.key_type.as_str().into());

@@ -20,7 +20,7 @@ pub use dialect::{
     Update,
 };
 pub use format::{Layout, Recorded};
-pub use table::{KeyColumn, Table, Unfit, UserColumn, quoted};
+pub use table::{KeyColumn, KeyIndex, Table, Unfit, UserColumn, quoted};
 
 /// How many rows of a table one call of `prune` deletes.
 const PRUNE_ROWS: u64 = 2000;

@@ -16,12 +16,31 @@ pub struct Table {
 /// A column of the user's that has been checked. Its names are the catalogue's, not quoted.
 #[derive(Clone, Debug)]
 pub struct UserColumn {
+    /// Empty for a MySQL connection's own database.
     pub schema: String,
     pub table: String,
     pub key: String,
     pub value: String,
     pub key_column: KeyColumn,
+    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+    pub index: KeyIndex,
     pub limits: Limits,
+}
+
+impl UserColumn {
+    /// The table's schema, if it is named, and the table.
+    pub fn path(&self) -> impl Iterator<Item = &str> {
+        Some(&*self.schema).filter(|schema| !schema.is_empty()).into_iter().chain([&*self.table])
+    }
+}
+
+/// The key column's unique index, for a database whose statements must name it.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+pub struct KeyIndex {
+    pub name: String,
+    /// The character set and collation of a text column.
+    pub collation: Option<(String, String)>,
 }
 
 /// The type of a user's key column.
@@ -86,6 +105,8 @@ pub fn quoted(identifier: &str) -> String {
 pub enum Unfit<'a> {
     BadName,
     NoTable,
+    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+    Engine(&'a str),
     NoColumn(&'a str),
     SameColumn,
     Generated,
@@ -101,6 +122,7 @@ impl Unfit<'_> {
         let cause = match self {
             Self::BadName => "a name holds a NUL".into(),
             Self::NoTable => format!("there is no table {:?}", column.table),
+            Self::Engine(found) => format!("the table's engine is {found:?}, not InnoDB"),
             Self::NoColumn(name) => format!("the table has no column {name:?}"),
             Self::SameColumn => "the key and the value are the same column".into(),
             Self::Generated => "the value column is generated".into(),

@@ -4,7 +4,7 @@ use sqlx::SqlitePool;
 
 use super::unavailable;
 use crate::store::contract::{KeyType, Limits};
-use crate::store::sql::{KeyColumn, Unfit, UserColumn};
+use crate::store::sql::{KeyColumn, KeyIndex, Unfit, UserColumn};
 use crate::store::{Column, Error};
 
 /// Returns the names as the catalogue spells them, since SQLite ignores their case.
@@ -57,7 +57,15 @@ pub async fn inspect(
         }
         _ if !unique => Err(unfit(Unfit::NotUnique)),
         _ if generated => Err(unfit(Unfit::Generated)),
-        _ => Ok(UserColumn { schema, table, key, value, key_column, limits: Limits::WIDEST }),
+        _ => Ok(UserColumn {
+            schema,
+            table,
+            key,
+            value,
+            key_column,
+            index: KeyIndex::default(),
+            limits: Limits::WIDEST,
+        }),
     }
 }
 

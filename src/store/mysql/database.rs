@@ -1,0 +1,192 @@
+//! Everything but a batch's transaction.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::MySqlPool;
+use sqlx::mysql::MySqlRow;
+
+use super::literal::{Target, bytes, probes};
+use super::session::{self, Isolation, PACKET_BYTES, Session, WAIT, field, nullable, tagged};
+use super::statements::{self, FOR_UPDATE, REQUESTS, Source, request_matches};
+use super::transaction::Script;
+use super::{DDL, column, ledger};
+use crate::store::contract::{Batch, KeyType, Writer};
+use crate::store::sql::format::{TABLES, damaged, spell_writer};
+use crate::store::sql::{
+    Database, Fault, Found, Layout, Listing, Lookup, Pace, Recorded, Table, Transaction, UserColumn,
+};
+use crate::store::{Column, Error, ErrorKind};
+
+pub struct MySql {
+    pub pool: MySqlPool,
+}
+
+/// Checks the server's version, its packet limit, and the connection's database.
+fn check_server(row: &MySqlRow) -> Result<(), Error> {
+    let version: String = field(row, 1)?;
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    // These brought JSON_TABLE and SKIP LOCKED.
+    let least = if version.contains("MariaDB") { [10, 6] } else { [8, 0] };
+    if numbers[..] < least[..] {
+        let message = format!("the server is {version}; hotcount needs MySQL 8.0 or MariaDB 10.6");
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    let packet: usize = field(row, 2)?;
+    if packet < PACKET_BYTES {
+        let message = format!("max_allowed_packet is {packet}; hotcount needs {PACKET_BYTES}");
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    let message = "the connection has no database; name one, as in mysql://host/database";
+    nullable(row, 3)?.map(drop).ok_or_else(|| Error::new(ErrorKind::Invalid, message))
+}
+
+fn spell_writers(writers: &[Writer]) -> Vec<String> {
+    writers.iter().copied().map(spell_writer).collect()
+}
+
+#[async_trait]
+impl Database for MySql {
+    async fn layout(&self) -> Result<Layout, Error> {
+        let server = "SELECT 'server', VERSION(), @@max_allowed_packet, DATABASE()".into();
+        let catalogue = format!(
+            "SELECT 'table', TABLE_NAME, ENGINE FROM information_schema.TABLES \
+             WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN ('{}')",
+            TABLES.join("', '")
+        );
+        let rows = session::read(&self.pool, vec![server, catalogue]).await?;
+        check_server(rows.first().ok_or_else(|| damaged("row"))?)?;
+        let mut layout = Layout { version: None, tables: Vec::new() };
+        for row in tagged(&rows, "table") {
+            let table: String = field(row, 1)?;
+            if nullable(row, 2)? != Some("InnoDB") {
+                let message = format!("{table} must be an InnoDB table");
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+            layout.tables.push(table);
+        }
+        if layout.tables.iter().any(|table| table == "hotcount_format") {
+            let query = "SELECT version FROM hotcount_format ORDER BY version DESC LIMIT 1";
+            let rows = session::write(&self.pool, vec![query.into()]).await?;
+            layout.version = rows.first().map(|row| field(row, 0)).transpose()?;
+        }
+        Ok(layout)
+    }
+
+    async fn create(&self) -> Result<(), Error> {
+        // The server makes those who create one table take turns.
+        let script = DDL.trim_end().trim_end_matches(';');
+        session::write(&self.pool, vec![script.into()]).await.map(drop)
+    }
+
+    async fn inspect(&self, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
+        column::inspect(&self.pool, column, key_type).await
+    }
+
+    async fn record(&self, new: &Recorded) -> Result<Vec<Recorded>, Error> {
+        let [name, kind, key_type, value_column, key_column] =
+            [&new.name, &new.kind, &new.key_type, &new.value_column, &new.key_column].map(bytes);
+        let same_column = format!("value_column = {value_column} AND value_column <> ''");
+        let columns = "name, kind, key_type, value_column, key_column";
+        let statements = vec![
+            // Makes the recording of names take turns.
+            "SELECT 'turn' FROM hotcount_format FOR UPDATE".into(),
+            format!(
+                "INSERT INTO hotcount_names ({columns}) \
+                 SELECT {name}, {kind}, {key_type}, {value_column}, {key_column} FROM DUAL \
+                 WHERE NOT EXISTS (SELECT 1 FROM hotcount_names \
+                   WHERE name = {name} OR {same_column} AND kind <> {kind})"
+            ),
+            format!(
+                "SELECT 'name', {columns} FROM hotcount_names WHERE name = {name} OR {same_column}"
+            ),
+        ];
+        let recorded = |row: &MySqlRow| {
+            Ok(Recorded {
+                name: field(row, 1)?,
+                kind: field(row, 2)?,
+                key_type: field(row, 3)?,
+                value_column: field(row, 4)?,
+                key_column: field(row, 5)?,
+            })
+        };
+        tagged(&session::write(&self.pool, statements).await?, "name").map(recorded).collect()
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        session::write(&self.pool, vec![ledger::register(writer, keep)]).await.map(drop)
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        let writers = spell_writers(writers);
+        let mut session = Session::begin(&self.pool, Isolation::Latest, WAIT).await?;
+        session.queue(ledger::numbers(&writers, &format!("{FOR_UPDATE} SKIP LOCKED")));
+        let rows = session.ask().await?;
+        let held = |row| writers.get(field::<usize>(row, 1)?).ok_or_else(|| damaged("position"));
+        let free = rows.iter().map(|row| held(row).cloned()).collect::<Result<Vec<_>, _>>()?;
+        session.finish(ledger::renew(&free, keep)).await?;
+        // The busy ones go singly, so that waiting for one holds up no other's batches.
+        for writer in writers.into_iter().filter(|writer| !free.contains(writer)) {
+            session::write(&self.pool, ledger::renew(&[writer], keep)).await?;
+        }
+        Ok(())
+    }
+
+    async fn prune(&self, limit: u64) -> Result<bool, Error> {
+        let expired = format!("expires_at < UTC_TIMESTAMP(6) LIMIT {limit} FOR UPDATE SKIP LOCKED");
+        let mut session = Session::begin(&self.pool, Isolation::Latest, WAIT).await?;
+        session.queue([
+            format!("SELECT 'entry', writer FROM hotcount_ledger WHERE {expired}"),
+            format!(
+                "SELECT 'request', name, `key`, id FROM hotcount_requests \
+                 FORCE INDEX (hotcount_requests_expiry) WHERE {expired}"
+            ),
+        ]);
+        let rows = session.ask().await?;
+        let writers: Vec<String> =
+            tagged(&rows, "entry").map(|row| field(row, 1)).collect::<Result<_, _>>()?;
+        let mut requests = BTreeMap::<&str, Vec<Target<'_>>>::new();
+        for row in tagged(&rows, "request") {
+            let text = |column| nullable(row, column).map(Option::unwrap_or_default);
+            requests.entry(text(1)?).or_default().push((0, text(2)?, text(3)?));
+        }
+        let mut deletes = ledger::delete(&writers);
+        for (name, targets) in requests {
+            deletes.extend(probes(&targets).iter().map(|probe| {
+                let matches = request_matches(name, probe);
+                format!("DELETE t FROM {}{REQUESTS} WHERE {matches}", probe.join)
+            }));
+        }
+        session.finish(deletes).await?;
+        Ok(writers.len().max(rows.len() - writers.len()) as u64 == limit)
+    }
+
+    async fn read(&self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Error> {
+        let statements = [
+            ledger::numbers(&spell_writers(lookup.writers), ""),
+            Source::new(table).values("value", &lookup.keys, ""),
+            statements::records(table, &lookup.requests),
+        ];
+        statements::found(lookup, &session::read(&self.pool, statements.concat()).await?)
+    }
+
+    async fn list(
+        &self,
+        table: &Table,
+        listing: Listing<'_>,
+        limit: i64,
+    ) -> Result<Vec<(String, i64)>, Error> {
+        let rows = session::read(&self.pool, vec![Source::new(table).list(listing, limit)]).await?;
+        rows.iter().map(|row| Ok((field(row, 0)?, field(row, 1)?))).collect()
+    }
+
+    async fn begin<'a>(
+        &'a self,
+        table: &'a Table,
+        batch: &'a Batch,
+        pace: Pace,
+    ) -> Result<Box<dyn Transaction + 'a>, Fault> {
+        Ok(Box::new(Script::begin(&self.pool, table, batch, pace).await?))
+    }
+}

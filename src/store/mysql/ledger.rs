@@ -1,0 +1,97 @@
+//! The ledger's statements.
+//!
+//! No value can be longer than `max_allowed_packet`, and a receipt can be, so it is kept in parts.
+
+use std::time::Duration;
+
+use sqlx::mysql::MySqlRow;
+
+use super::literal::{Probe, bytes, expiry, positions, probes};
+use super::session::{PACKET_BYTES, field, raw, tagged};
+use super::statements::FOR_UPDATE;
+use crate::store::Error;
+use crate::store::contract::{Batch, Writer};
+use crate::store::sql::Entry;
+use crate::store::sql::format::{damaged, spell_writer};
+
+const LEDGER: &str = "hotcount_ledger t FORCE INDEX (PRIMARY)";
+const INSERT: &str = "INSERT INTO hotcount_ledger (writer, part, batch, receipt, expires_at)";
+
+/// A part may double in hexadecimal.
+const PART_BYTES: usize = PACKET_BYTES / 8;
+
+fn literal(writer: Writer) -> String {
+    bytes(spell_writer(writer))
+}
+
+fn for_each(writers: &[String], statement: impl Fn(Probe) -> String) -> Vec<String> {
+    probes(&positions(writers)).into_iter().map(statement).collect()
+}
+
+pub fn register(writer: Writer, keep: Duration) -> String {
+    let (writer, expiry) = (literal(writer), expiry(keep));
+    format!("{INSERT} VALUES ({writer}, 0, 0, '[]', {expiry}) ON DUPLICATE KEY UPDATE part = 0")
+}
+
+/// Selects `number`, the position and the last batch for each writer that has an entry.
+pub fn numbers(writers: &[String], lock: &str) -> Vec<String> {
+    for_each(writers, |Probe { join, number, key, .. }| {
+        format!(
+            "SELECT 'number', {number}, t.batch FROM {join}{LEDGER} \
+             WHERE t.writer = {key} AND t.part = 0 {lock}"
+        )
+    })
+}
+
+pub fn renew(writers: &[String], keep: Duration) -> Vec<String> {
+    let expiry = expiry(keep);
+    for_each(writers, |Probe { join, key, .. }| {
+        format!(
+            "UPDATE {join}{LEDGER} SET t.expires_at = {expiry} WHERE t.writer = {key} AND t.part = 0"
+        )
+    })
+}
+
+pub fn delete(writers: &[String]) -> Vec<String> {
+    for_each(writers, |Probe { join, key, .. }| {
+        format!("DELETE t FROM {join}{LEDGER} WHERE t.writer = {key}")
+    })
+}
+
+/// Locks the writer's entry, and fetches its receipt only if the batch is a replay.
+pub fn lock(batch: &Batch) -> String {
+    format!(
+        "SELECT 'entry', t.part, t.batch, IF(t.batch = {}, t.receipt, '') FROM {LEDGER} \
+         WHERE t.writer = {} {FOR_UPDATE}",
+        batch.number,
+        literal(batch.writer)
+    )
+}
+
+/// The entry among the rows, and how many parts it has.
+pub fn entry(rows: &[MySqlRow]) -> Result<Option<(Entry, usize)>, Error> {
+    let part = |row| Ok((field(row, 1)?, field(row, 2)?, raw(row, 3)?.unwrap_or_default()));
+    let mut parts: Vec<(usize, u64, &[u8])> =
+        tagged(rows, "entry").map(part).collect::<Result<_, Error>>()?;
+    parts.sort_unstable();
+    let Some(&(0, number, _)) = parts.first() else { return Ok(None) };
+    let receipt = parts.iter().flat_map(|(_, _, bytes)| *bytes).copied().collect();
+    let receipt = String::from_utf8(receipt).map_err(|_| damaged("receipt"))?;
+    Ok(Some((Entry { number, receipt }, parts.len())))
+}
+
+/// Records the batch over an entry that has `old_parts`.
+pub fn advance(batch: &Batch, receipt: &str, old_parts: usize) -> Vec<String> {
+    let (writer, number) = (literal(batch.writer), batch.number);
+    let row = |part| format!("writer = {writer} AND part = {part}");
+    let deletes =
+        (1..old_parts).map(|part| format!("DELETE FROM hotcount_ledger WHERE {}", row(part)));
+    let write = |(part, text)| match part {
+        0 => format!(
+            "UPDATE hotcount_ledger SET batch = {number}, receipt = {text} WHERE {}",
+            row(0)
+        ),
+        _ => format!("{INSERT} VALUES ({writer}, {part}, {number}, {text}, NULL)"),
+    };
+    deletes.chain(receipt.as_bytes().chunks(PART_BYTES).map(bytes).enumerate().map(write)).collect()
+}

@@ -1,0 +1,225 @@
+//! A batch's transaction.
+
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use sqlx::MySqlPool;
+use sqlx::mysql::MySqlRow;
+
+use super::errors::{self, fault};
+use super::ledger;
+use super::literal::{bytes, expiry, lists};
+use super::session::{Isolation, Session, field, tagged};
+use super::statements::{self, FOR_UPDATE, Source};
+use crate::store::contract::{Batch, Refusal};
+use crate::store::sql::{
+    Cell, Changes, Entry, Fault, Found, Lookup, Pace, Request, Table, Transaction, Update,
+};
+use crate::store::{Error, ErrorKind};
+
+const NO_SUCH_SAVEPOINT: u16 = 1305;
+
+pub struct Script<'a> {
+    session: Session,
+    table: &'a Table,
+    source: Source<'a>,
+    batch: &'a Batch,
+    pace: Pace,
+    /// Whether the statement that locks the ledger entry has been sent.
+    begun: bool,
+    entry: Option<Entry>,
+    entry_parts: usize,
+}
+
+impl<'a> Script<'a> {
+    pub async fn begin(
+        pool: &MySqlPool,
+        table: &'a Table,
+        batch: &'a Batch,
+        pace: Pace,
+    ) -> Result<Self, Error> {
+        // InnoDB counts whole seconds. In parts, this is for the ledger entry, which an earlier
+        // attempt may still hold.
+        let wait = if pace == Pace::Together && batch.may_defer { 1 } else { 2 };
+        let mut session = Session::begin(pool, Isolation::Latest, wait).await?;
+        session.queue([ledger::lock(batch)]);
+        if pace == Pace::InParts && batch.may_defer {
+            // MySQL rounds this up to 1.
+            session.queue(["SET @@innodb_lock_wait_timeout = 0".into()]);
+        }
+        let source = Source::new(table);
+        Ok(Self { session, table, source, batch, pace, begun: false, entry: None, entry_parts: 0 })
+    }
+
+    async fn send(&mut self) -> Result<Vec<MySqlRow>, Fault> {
+        let rows = self.session.send().await.map_err(|error| {
+            if errors::timed_out(&error) { Fault::Locked } else { fault(&error) }
+        })?;
+        if !std::mem::replace(&mut self.begun, true)
+            && let Some((entry, parts)) = ledger::entry(&rows)?
+        {
+            (self.entry, self.entry_parts) = (Some(entry), parts);
+        }
+        Ok(rows)
+    }
+
+    /// Locks and reads rows of the user's table, waiting no longer than the pace allows.
+    fn lock_column(&self, keys: &[&str]) -> Vec<String> {
+        let select = |lock: &str| self.source.values("value", keys, lock);
+        match self.pace {
+            _ if !self.batch.may_defer => select(FOR_UPDATE),
+            Pace::InParts => select(&format!("{FOR_UPDATE} NOWAIT")),
+            Pace::Together => {
+                // Long enough to queue behind a few other replicas' batches of this size.
+                let millis = (100 + keys.len() / 10).min(900);
+                // MariaDB reads the first comment, and MySQL the second.
+                let timed = format!(
+                    "/*M! SET STATEMENT max_statement_time = 0.{millis} FOR */ \
+                     SELECT /*+ MAX_EXECUTION_TIME({millis}) */"
+                );
+                select(FOR_UPDATE).iter().map(|plain| plain.replacen("SELECT", &timed, 1)).collect()
+            }
+        }
+    }
+
+    /// Inserts or updates rows of hotcount's own table, locking them in the order given.
+    fn upsert(&mut self, rows: impl Iterator<Item = (impl AsRef<[u8]>, impl ToString)>, set: &str) {
+        let name = bytes(&self.table.name);
+        let rows =
+            rows.map(|(key, value)| format!("({name},{},{})", bytes(key), value.to_string()));
+        self.session.queue(lists(rows).into_iter().map(|rows| {
+            format!(
+                "INSERT INTO hotcount_counters (name, `key`, value) VALUES {rows} \
+                 ON DUPLICATE KEY UPDATE value = {set}"
+            )
+        }));
+    }
+
+    /// In parts, fails at once on a held row of hotcount's own table, which an upsert cannot do.
+    fn refuse_to_wait(&mut self, keys: &[&str]) {
+        if self.pace == Pace::InParts && self.batch.may_defer {
+            self.session.queue(self.source.values("free", keys, &format!("{FOR_UPDATE} NOWAIT")));
+        }
+    }
+
+    fn insert_requests(&mut self, requests: &[Request<'_>], on_duplicate: &str) {
+        let (name, expiry) = (bytes(&self.table.name), expiry(self.batch.keep_ids));
+        let row = |Request { key, id, record }: &Request<'_>| {
+            format!("({name},{},{},{},{expiry})", bytes(key), bytes(id), bytes(record))
+        };
+        self.session.queue(lists(requests.iter().map(row)).into_iter().map(|rows| {
+            format!(
+                "INSERT INTO hotcount_requests (name, `key`, id, record, expires_at) \
+                 VALUES {rows} {on_duplicate}"
+            )
+        }));
+    }
+
+    async fn update_column(&mut self, updates: &[Update<'_>]) -> Result<(), Fault> {
+        let values: Vec<_> = updates.iter().map(|update| (update.new, update.key, "")).collect();
+        let keys = updates.iter().map(|update| update.key).collect();
+        let lookup = Lookup { keys, ..Lookup::default() };
+        self.session.queue(self.source.update(&values));
+        // A trigger can put the old value back without a word.
+        self.session.queue(self.source.values("value", &lookup.keys, ""));
+        let cells = statements::found(&lookup, &self.send().await?)?.cells;
+        let skipped = |(update, cell): (&Update<'_>, Cell)| match cell {
+            Cell::Value(value) => value == update.old && value != update.new,
+            _ => cell == Cell::Null,
+        };
+        let refused = updates.iter().zip(cells).any(skipped);
+        if refused { Err(Fault::Refused(Refusal::Unstorable)) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl Transaction for Script<'_> {
+    async fn entry(&mut self) -> Result<Option<Entry>, Fault> {
+        if !self.begun {
+            self.send().await?;
+        }
+        Ok(self.entry.take())
+    }
+
+    async fn add(&mut self, deltas: &[(&str, i64)]) -> Result<bool, Fault> {
+        if self.table.column.is_some() {
+            return Ok(false);
+        }
+        self.refuse_to_wait(&deltas.iter().map(|(key, _)| *key).collect::<Vec<_>>());
+        self.upsert(deltas.iter().copied(), "COALESCE(value, 0) + VALUES(value)");
+        Ok(true)
+    }
+
+    async fn busy(&mut self, keys: &[&str]) -> Result<Vec<usize>, Fault> {
+        self.session.queue(self.source.values("there", keys, ""));
+        self.session.queue(self.source.values("free", keys, &format!("{FOR_UPDATE} SKIP LOCKED")));
+        let rows = self.send().await?;
+        let positions =
+            |tag| tagged(&rows, tag).map(|row| field(row, 1)).collect::<Result<HashSet<_>, _>>();
+        Ok(positions("there")?.difference(&positions("free")?).copied().collect())
+    }
+
+    async fn lock(&mut self, lookup: &Lookup<'_>) -> Result<Found, Fault> {
+        if self.table.column.is_some() {
+            self.session.queue(self.lock_column(&lookup.keys));
+        } else {
+            self.refuse_to_wait(&lookup.keys);
+            // Only an insert can lock a key that has no row yet.
+            self.upsert(lookup.keys.iter().map(|key| (key, "NULL")), "value");
+            self.session.queue(self.source.values("value", &lookup.keys, ""));
+        }
+        self.session.queue(statements::records(self.table, &lookup.requests));
+        Ok(statements::found(lookup, &self.send().await?)?)
+    }
+
+    async fn write(&mut self, changes: &Changes<'_>) -> Result<(), Fault> {
+        if self.table.column.is_none() {
+            let values = changes.updates.iter().map(|update| (update.key, update.new));
+            self.upsert(values, "VALUES(value)");
+            self.session.queue(self.source.delete(&changes.deletes));
+        } else if !changes.updates.is_empty() {
+            self.update_column(&changes.updates).await?;
+        }
+        self.insert_requests(&changes.new_requests, "");
+        self.insert_requests(
+            &changes.changed_requests,
+            "ON DUPLICATE KEY UPDATE record = VALUES(record), \
+             expires_at = GREATEST(expires_at, VALUES(expires_at))",
+        );
+        Ok(())
+    }
+
+    async fn mark(&mut self) -> Result<(), Fault> {
+        self.session.queue(["SAVEPOINT part".into()]);
+        Ok(())
+    }
+
+    async fn keep(&mut self) -> Result<(), Fault> {
+        self.send().await.map(drop)
+    }
+
+    async fn undo(&mut self) -> Result<bool, Fault> {
+        // Never put off: after a deadlock there is no transaction, and statements would commit.
+        self.session.queue(["ROLLBACK TO SAVEPOINT part".into()]);
+        match self.session.send().await {
+            Ok(_) => Ok(true),
+            Err(error) if errors::number(&error) == Some(NO_SUCH_SAVEPOINT) => Ok(false),
+            Err(error) => Err(errors::unavailable(&error).into()),
+        }
+    }
+
+    async fn commit(&mut self, receipt: &str) -> Result<(), Fault> {
+        self.session.queue(ledger::advance(self.batch, receipt, self.entry_parts));
+        self.session.commit().await.map(drop).map_err(|error| match fault(&error) {
+            Fault::Failed(_) => {
+                let message = format!("MySQL did not confirm the commit: {error}");
+                Error::new(ErrorKind::OutcomeUnknown, message).into()
+            }
+            certain => certain,
+        })
+    }
+
+    async fn close(&mut self) {
+        self.session.roll_back().await;
+    }
+}
