@@ -164,6 +164,13 @@ impl Unflushed {
             Error::new(ErrorKind::Invalid, format!("not a file of unflushed counts: {cause}"))
         };
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        if bytes.trim_ascii().is_empty() {
+            return Err(invalid("it is empty".to_owned()));
+        }
+        // As some Windows editors and shells save it.
+        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+            return Err(invalid("it is UTF-16; save it as UTF-8".to_owned()));
+        }
         let Header { format, version } =
             serde_json::from_slice(bytes).map_err(|e| invalid(e.to_string()))?;
         if format != FORMAT || version == 0 {
@@ -176,12 +183,10 @@ impl Unflushed {
             return Err(Error::new(ErrorKind::NewerFormat, message));
         }
         let file: File = serde_json::from_slice(bytes).map_err(|e| invalid(e.to_string()))?;
-        file.writers
-            .into_iter()
-            .map(WriterRecord::parse)
-            .collect::<Result<_, _>>()
-            .map(Self)
-            .map_err(invalid)
+        let parse = |(index, record): (usize, WriterRecord)| {
+            record.parse().map_err(|cause| invalid(format!("in writers[{index}], {cause}")))
+        };
+        file.writers.into_iter().enumerate().map(parse).collect::<Result<_, _>>().map(Self)
     }
 }
 

@@ -189,3 +189,25 @@ fn a_damaged_file_is_refused() {
         assert_eq!(refusal, Some(ErrorKind::Invalid), "{}", String::from_utf8_lossy(&file));
     }
 }
+
+#[test]
+fn a_refusal_names_the_cause_and_its_place() {
+    let utf16 = "\u{feff}".encode_utf16().chain(VERSION_1.encode_utf16());
+    for (file, cause) in [
+        (b" \n".to_vec(), "it is empty"),
+        (utf16.clone().flat_map(u16::to_le_bytes).collect(), "save it as UTF-8"),
+        (utf16.flat_map(u16::to_be_bytes).collect(), "save it as UTF-8"),
+        (VERSION_1.replace("\"hashes\"", "\"\"").into(), "in writers[2], the name has 0 bytes"),
+    ] {
+        let error = Unflushed::from_bytes(&file).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_file_that_an_editor_has_reformatted_reads_the_same() -> Outcome {
+    let json: serde_json::Value = serde_json::from_str(VERSION_1).unwrap();
+    let file = format!("\u{feff}{json:#}\n").replace('\n', "\r\n");
+    assert_eq!(Unflushed::from_bytes(file.as_bytes())?.to_bytes(), VERSION_1.trim_end().as_bytes());
+    Ok(())
+}
