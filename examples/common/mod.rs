@@ -4,6 +4,16 @@ use std::io::{self, Write};
 
 use clap::Parser;
 
+/// For `--help`.
+pub const STORES: &str = "\
+Stores, by cargo feature:
+  sqlite      sqlite://FILE
+  postgres    postgres://, postgresql://
+  mysql       mysql://, mariadb://
+  redis       redis://, rediss://, valkey://, valkeys://
+  mongodb     mongodb://, mongodb+srv://
+  clickhouse  clickhouse://, clickhouses://";
+
 /// Like `Parser::parse`, which would echo a misplaced URL.
 pub fn parse_flags<T: Parser>() -> T {
     T::try_parse().unwrap_or_else(|error| {
@@ -41,7 +51,14 @@ pub fn no_store(url: &str) -> String {
     let feature = match url.split_once(':') {
         Some(("sqlite", _)) => "sqlite",
         Some(("postgres" | "postgresql", _)) => "postgres",
-        _ => return "a store's URL starts with sqlite: or postgres:".to_owned(),
+        Some(("mysql" | "mariadb", _)) => "mysql",
+        Some(("redis" | "rediss" | "valkey" | "valkeys", _)) => "redis",
+        Some(("mongodb" | "mongodb+srv", _)) => "mongodb",
+        Some(("clickhouse" | "clickhouses", _)) => "clickhouse",
+        _ => {
+            let known = "sqlite://, postgres://, mysql://, redis://, mongodb:// or clickhouse://";
+            return format!("unknown URL scheme; use {known}");
+        }
     };
     format!("this build lacks the `{feature}` feature; add `--features {feature}` to cargo's flags")
 }

@@ -29,7 +29,7 @@ use crate::shops::{CheckThenWrite, Reserving, Shop};
 
 /// Runs the same sale in two shops, or with --store in one of several copies, and prints what each really sold.
 #[derive(Clone, Parser)]
-#[command(name = "flash_sale")]
+#[command(name = "flash_sale", after_help = common::STORES)]
 struct Options {
     /// Units on sale; with --store, only if the item is new
     #[arg(long, value_name = "N", default_value_t = 1000)]
@@ -50,7 +50,7 @@ struct Options {
     #[arg(value_parser = value_parser!(u64).range(0..=1_000_000))]
     pay_micros: u64,
 
-    /// Sell from this database, with any other copies: sqlite://FILE or postgres://…
+    /// Sell from this database, with any other copies; the URLs are below
     #[arg(long, value_name = "URL")]
     store: Option<String>,
 

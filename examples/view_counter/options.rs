@@ -7,19 +7,20 @@ use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, value_parser};
 
+use crate::common::STORES;
 use crate::counts::MAX_TOP;
 
 pub const MEMORY: &str = "memory";
 
 /// Counts page views over HTTP.
 #[derive(Parser)]
-#[command(name = "view_counter", after_help = ROUTES)]
+#[command(name = "view_counter", after_help = format!("{STORES}\n\n{ROUTES}"))]
 pub struct Options {
     /// IP address and port to serve on; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3000")]
     pub listen: SocketAddr,
 
-    /// Where the counts live: sqlite://FILE, postgres://…, or memory
+    /// Where the counts live: a store's URL as below, or memory
     #[arg(long, value_name = "URL", default_value = "sqlite://views.db")]
     #[arg(default_value_if("demo", "true", MEMORY))]
     pub store: String,

@@ -31,11 +31,25 @@ fn the_default_names_its_missing_feature() {
     );
 }
 
-#[cfg(not(feature = "postgres"))]
 #[test]
-fn postgres_names_its_missing_feature() {
-    let (code, output) = refusal(&["--store", "postgres://127.0.0.1/db"]);
-    assert!(code == Some(1) && output.contains("`postgres`"), "{output}");
+fn each_scheme_is_in_the_help_and_names_its_missing_feature() {
+    let (_, help) = refusal(&["--help"]);
+    for (feature, is_on, schemes) in [
+        ("sqlite", cfg!(feature = "sqlite"), &["sqlite"][..]),
+        ("postgres", cfg!(feature = "postgres"), &["postgres", "postgresql"]),
+        ("mysql", cfg!(feature = "mysql"), &["mysql", "mariadb"]),
+        ("redis", cfg!(feature = "redis"), &["redis", "rediss", "valkey", "valkeys"]),
+        ("mongodb", cfg!(feature = "mongodb"), &["mongodb", "mongodb+srv"]),
+        ("clickhouse", cfg!(feature = "clickhouse"), &["clickhouse", "clickhouses"]),
+    ] {
+        for scheme in schemes {
+            assert!(help.contains(&format!(" {scheme}://")), "{help}");
+            if !is_on {
+                let (code, output) = refusal(&["--store", &format!("{scheme}://127.0.0.1/db")]);
+                assert!(code == Some(1) && output.contains(&format!("`{feature}`")), "{output}");
+            }
+        }
+    }
 }
 
 #[test]
