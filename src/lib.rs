@@ -10,19 +10,52 @@
 //! | units that must not go below zero | [`Stock`], [`StockMap`] |
 //! | unique numbers | [`Sequence`] |
 //! | events per key and period, with a limit | [`Window`] |
-//! | counts and stock in a database | `Engine`, with the feature `sqlite` or `postgres` |
+//! | counts and stock in a database | `Engine`, with a store's feature |
 //!
 //! ```
-//! use hotcount::{Counter, CounterMap};
+//! use hotcount::{Counter, CounterMap, Stock};
 //!
 //! static REQUESTS: Counter = Counter::new();
-//! let views = CounterMap::<String>::new();
+//! REQUESTS.inc();                                  // no locked instruction once it runs hot
 //!
-//! REQUESTS.inc();
-//! views.inc("/home")?;
-//! assert_eq!((REQUESTS.get(), views.get("/home")), (1, 1));
-//! # Ok::<(), hotcount::MapFull>(())
+//! let views = CounterMap::<String>::new();
+//! views.inc("/home")?;                             // only hot keys get shards
+//!
+//! let seats = Stock::new(100);
+//! seats.try_take(2)?;                              // never oversells
+//! # assert_eq!((REQUESTS.get(), views.get("/home"), seats.available()), (1, 1, 98));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! An engine carries counts to your database exactly once:
+//!
+//! ```
+//! # #[cfg(feature = "engine")]
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let store = hotcount::store::connect("postgres://localhost/app").await?;
+//! let engine = hotcount::Engine::builder(store).start().await?;
+//!
+//! let views = engine.counters::<String>("views").await?;
+//! views.add("/home", 1)?;                          // buffered: no I/O, stored within a second
+//!
+//! let stock = engine.stock::<String>("sale").await?;
+//! stock.set_if_absent("sku-1", 100).await?;
+//! stock.take("order-17", "sku-1", 2).await?;       // committed, and safe to retry on any replica
+//!
+//! engine.shutdown(std::time::Duration::from_secs(10)).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! # Features
+//!
+//! None is on by default, and the default build has no async runtime, driver or background thread.
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `sqlite`, `postgres`, `mysql`, `redis`, `mongodb`, `clickhouse` | that store, and `engine` |
+//! | `engine` | `Engine` and the module `store`, on tokio and tracing |
+//! | `prometheus` | the module `prometheus_client_0_26`, for your own registry |
+//! | `unstable-store` | the `Store` trait and its conformance suite, which may change in any release |
 #![warn(missing_docs, missing_debug_implementations)]
 
 mod counters;
@@ -37,6 +70,10 @@ pub mod prometheus_client_0_26;
 mod shards;
 #[cfg(feature = "engine")]
 pub mod store;
+
+#[cfg(all(doctest, feature = "postgres"))]
+#[doc = include_str!("../docs/recipes.md")]
+struct Recipes;
 
 pub use counters::{Counter, OwnedReservation, Pick, Reservation, Sequence, Stock};
 #[cfg(feature = "engine")]

@@ -37,8 +37,16 @@ use crate::{Counter, CounterMap};
 
 /// A [`Counter`] as one series. `C` is whatever leads to it, such as `&'static` or an `Arc`.
 ///
-/// See the [module's example](self).
-#[derive(Debug)]
+/// ```
+/// use hotcount::{Counter, prometheus_client_0_26::CounterMetric};
+///
+/// static OPEN: Counter = Counter::new();
+///
+/// let mut registry = prometheus_client::registry::Registry::default();
+/// registry.register("connections", "Open connections", CounterMetric::gauge(&OPEN));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "it exports nothing until it is registered"]
 pub struct CounterMetric<C> {
     counter: C,
     kind: MetricType,
@@ -69,8 +77,19 @@ impl<C: Deref<Target = Counter>> EncodeMetric for CounterMetric<C> {
 /// A [`CounterMap`] as one series for each of its highest keys, with the key as a label.
 ///
 /// Keys beyond `max_series` are left out of the scrape, and keep counting. Keys that display alike
-/// are summed. See the [module's example](self).
-#[derive(Debug)]
+/// are summed.
+///
+/// ```
+/// use hotcount::{CounterMap, prometheus_client_0_26::MapMetric};
+///
+/// let jobs = std::sync::Arc::new(CounterMap::<String>::new());
+///
+/// let mut registry = prometheus_client::registry::Registry::default();
+/// registry.register("jobs", "Waiting jobs", MapMetric::gauge(jobs.clone(), "queue", 100)?);
+/// # Ok::<(), hotcount::prometheus_client_0_26::InvalidLabel>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "it exports nothing until it is registered"]
 pub struct MapMetric<M> {
     map: M,
     kind: MetricType,
@@ -79,6 +98,13 @@ pub struct MapMetric<M> {
 }
 
 /// Prometheus would not accept this name for a label.
+///
+/// ```
+/// use hotcount::{CounterMap, prometheus_client_0_26::MapMetric};
+///
+/// let views = CounterMap::<String>::new();
+/// assert!(MapMetric::counter(&views, "page-name", 100).is_err());
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "{0:?} is no label name: use ASCII letters, digits and `_`, and start with neither a digit nor `__`"

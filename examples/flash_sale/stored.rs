@@ -97,13 +97,11 @@ async fn settle<T, F>(call: impl Fn() -> F) -> Result<T, store::Error>
 where
     F: Future<Output = Result<T, store::Error>>,
 {
-    use ErrorKind::{Full, OutcomeUnknown, Unavailable};
-
     let began = Instant::now();
     loop {
         match call().await {
             Err(error) if began.elapsed() >= PATIENCE => return Err(error),
-            Err(error) if matches!(error.kind(), OutcomeUnknown | Unavailable | Full) => {}
+            Err(error) if error.is_retryable() => {}
             answer => return answer,
         }
         RETRIES.inc();

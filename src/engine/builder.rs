@@ -72,6 +72,7 @@ impl Options {
 ///     .await?;
 /// # Ok(()) }
 /// ```
+#[derive(Clone)]
 #[must_use]
 pub struct EngineBuilder {
     store: Connection,
@@ -159,11 +160,14 @@ impl EngineBuilder {
     /// Receives buffered adds that the store would not take, instead of the error log. It runs on
     /// the engine's task, so it should not block.
     pub fn on_reject(mut self, handler: impl Fn(&Rejected) + Send + Sync + 'static) -> Self {
-        self.on_reject = Some(Box::new(handler));
+        self.on_reject = Some(Arc::new(handler));
         self
     }
 
     /// Checks the store's tables and starts the engine on the current tokio runtime.
+    ///
+    /// It tries once. To wait for a store that is down, start a clone of the builder for as long as
+    /// the error [`is_retryable`](Error::is_retryable).
     ///
     /// # Errors
     /// `Invalid` for a bad option or no runtime, `NewerFormat`, or the store's error.

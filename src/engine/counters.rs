@@ -18,7 +18,8 @@ use crate::store::{Error, ErrorKind};
 /// seen nor undone by them: those land on top, and bring back a removed key.
 ///
 /// If an acknowledged call fails as `OutcomeUnknown`, or its future is dropped, it may or may not
-/// be applied. Only [`add_once`](Self::add_once) is then safe to repeat.
+/// be applied. Only [`add_once`](Self::add_once) and [`set_if_absent`](Self::set_if_absent) are
+/// then safe to repeat, as [`Error::is_retryable`] tells.
 ///
 /// ```
 /// # async fn example(engine: hotcount::Engine) -> Result<(), hotcount::store::Error> {
@@ -51,6 +52,9 @@ impl<K: StoreKey> StoredCounters<K> {
     /// Buffers `delta`, and never waits for the store. Once it returns `Ok`, the add is stored,
     /// reported as rejected, or in [`Engine::shutdown`]'s error. Buffered adds never wrap.
     ///
+    /// What only the store can judge, such as a missing row or a NUL in text, shows at the flush:
+    /// the add then goes to [`on_reject`](super::EngineBuilder::on_reject), and leaves `get`'s sum.
+    ///
     /// # Errors
     /// `Invalid` for a key over 1,024 bytes; `Full` for a new key while `max_pending_keys` wait for
     /// the store; `ShutDown`.
@@ -62,6 +66,9 @@ impl<K: StoreKey> StoredCounters<K> {
 
     /// The stored value, at most `max_staleness` old, plus this process's unflushed adds. A missing
     /// key is 0. Concurrent misses on a key make one query.
+    ///
+    /// A value in memory is ready at the first poll. Otherwise the query goes on even if this future
+    /// is dropped, so under a short timeout of your own a later call still finds its answer.
     ///
     /// # Errors
     /// If no value is recent enough and the store cannot give one.
@@ -85,8 +92,8 @@ impl<K: StoreKey> StoredCounters<K> {
         self.series.get_many(keys, false).await
     }
 
-    /// The `n` highest stored values, highest first, without unflushed adds. The store may have to
-    /// visit every row of the name.
+    /// The `n` highest stored values, highest first, without unflushed adds; ties fall in no order.
+    /// The store may have to visit every row of the name.
     ///
     /// # Errors
     /// `Invalid` if `n` is over 10,000, or the store's error.
@@ -127,7 +134,8 @@ impl<K: StoreKey> StoredCounters<K> {
         key: &K::Borrowed,
         delta: i64,
     ) -> Result<i64, Error> {
-        self.add_acknowledged(Some(key::checked_id("request id", request_id)?), key, delta).await
+        let id = key::checked_id("request id", request_id)?;
+        self.add_acknowledged(Some(id), key, delta).await.map_err(Error::of_repeatable_call)
     }
 
     async fn add_acknowledged(
@@ -151,12 +159,13 @@ impl<K: StoreKey> StoredCounters<K> {
     }
 
     /// Commits `value` unless the key has one, and tells whether it did. In your own column, NULL
-    /// is no value.
+    /// is no value. If an attempt in doubt had applied, its repeat answers false.
     ///
     /// # Errors
     /// As for [`add_and_get`](Self::add_and_get).
     pub async fn set_if_absent(&self, key: &K::Borrowed, value: i64) -> Result<bool, Error> {
-        Ok(self.series.call(key, Call::SetIfAbsent(value)).await? == Answer::Yes)
+        let answer = self.series.call(key, Call::SetIfAbsent(value)).await;
+        Ok(answer.map_err(Error::of_repeatable_call)? == Answer::Yes)
     }
 
     /// Deletes the key and returns the value that it had.

@@ -8,6 +8,8 @@ use crate::store::{Error, ErrorKind, Key};
 
 /// A key type of stored counters: `String`, `i64` or `Vec<u8>`, of at most 1,024 bytes.
 ///
+/// It is sealed. Widen a smaller integer to `i64`, and give a UUID as text or bytes.
+///
 /// ```
 /// # async fn example(engine: hotcount::Engine) -> Result<(), hotcount::store::Error> {
 /// engine.counters::<String>("views").await?.add("/home", 1)?;
@@ -24,12 +26,16 @@ pub trait StoreKey:
 
 /// Out of users' reach, so that key types can be added.
 pub trait Sealed: Sized {
+    #[doc(hidden)]
     fn into_key(self) -> Key;
+    #[doc(hidden)]
     fn from_key(key: Key) -> Option<Self>;
+    #[doc(hidden)]
     fn sample() -> Self;
 }
 
 pub trait Measured {
+    #[doc(hidden)]
     fn bytes(&self) -> usize;
 }
 

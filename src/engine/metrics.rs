@@ -21,7 +21,7 @@ use super::{Core, Engine};
 /// registry.register_collector(Box::new(EngineMetrics::new(&engine)));
 /// # }
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct EngineMetrics(Weak<Core>);
 
 impl EngineMetrics {
@@ -54,6 +54,11 @@ impl Collector for EngineMetrics {
                 "hotcount_last_flush_seconds",
                 "Time that the last flush took.",
                 seconds(stats.last_flush),
+            ),
+            (
+                "hotcount_store_unreachable_seconds",
+                "Time since requests to the store began to fail; 0 once one succeeds.",
+                seconds(stats.unreachable_for),
             ),
             ("hotcount_cached_keys", "Stored values held for reads.", stats.cached_keys as f64),
             (

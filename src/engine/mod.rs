@@ -22,6 +22,7 @@ mod stats;
 mod stock;
 mod unflushed;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -48,7 +49,8 @@ const MAX_NAMES: usize = 1000;
 ///
 /// It runs on the tokio runtime that started it, with time enabled. Call
 /// [`shutdown`](Self::shutdown) before the process ends: a crash loses the buffered adds since the
-/// last successful flush, and nothing else.
+/// last successful flush, and nothing else. So does returning from `main` without it. Warnings and
+/// rejected adds are logged through `tracing`, so install a subscriber to see them.
 ///
 /// ```
 /// # #[cfg(feature = "sqlite")]
@@ -101,6 +103,9 @@ impl Core {
 
 impl Engine {
     /// Opens a set of counters in hotcount's own table. Opening a name twice shares one buffer.
+    ///
+    /// The store records the name's kind, key type and column at its first opening, for good: to
+    /// change one, use another name. Opening tries the store once, and is safe to repeat.
     ///
     /// # Errors
     /// `Mismatch` if the name is recorded with another kind, key type or column; `Invalid` unless
@@ -160,21 +165,12 @@ impl Engine {
         }
         if let Some(open) = core.find(&name.name) {
             let same = *open.name() == name;
-            let series =
-                (open as Arc<dyn std::any::Any + Send + Sync>).downcast().ok().filter(|_| same);
-            return series.ok_or_else(|| {
-                let message = format!(
-                    "{:?} is already open with another kind, key type or column",
-                    name.name
-                );
-                Error::new(ErrorKind::Mismatch, message)
-            });
+            let series = (Arc::clone(&open) as Arc<dyn Any + Send + Sync>).downcast().ok();
+            return series.filter(|_| same).ok_or_else(|| already_open(open.name()));
         }
         if core.opened.lock().series.len() >= MAX_NAMES {
-            return Err(Error::new(
-                ErrorKind::Full,
-                format!("an engine opens at most {MAX_NAMES} names"),
-            ));
+            let message = format!("an engine opens at most {MAX_NAMES} names; use keys for more");
+            return Err(Error::new(ErrorKind::Full, message).lasting());
         }
         let series = Series::<K>::open(Arc::clone(&core.shared), name).await?;
         let mut opened = core.opened.lock();
@@ -196,7 +192,7 @@ impl Engine {
         for series in self.0.0.series() {
             result = result.and(series.flush().await);
         }
-        result
+        result.map_err(Error::of_repeatable_call)
     }
 
     /// How the engine is doing. It visits every key with unflushed adds.
@@ -204,6 +200,14 @@ impl Engine {
     pub fn stats(&self) -> Stats {
         self.0.0.stats()
     }
+}
+
+fn already_open(open: &Name) -> Error {
+    let (name, kind, keys) = (&open.name, open.kind.as_str(), open.key_type.as_str());
+    let place = open.column.as_ref().map_or("hotcount's own table".to_owned(), Column::to_string);
+    let message =
+        format!("{name:?} is already open as {kind} with {keys} keys in {place}; use another name");
+    Error::new(ErrorKind::Mismatch, message)
 }
 
 /// Renews this engine's ledger entries and prunes everyone's expired ones.

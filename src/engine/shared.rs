@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Stats;
 use super::builder::Options;
@@ -18,7 +18,18 @@ use crate::store::{Error, ErrorKind, Key};
 /// Buffered adds to one key that left the engine without being stored.
 ///
 /// With the cause `OutcomeUnknown` they may have been: their batch was in doubt for longer than
-/// the ledger is kept. See [`EngineBuilder`](super::EngineBuilder) for an example.
+/// the ledger is kept.
+///
+/// ```
+/// # fn example(builder: hotcount::EngineBuilder) {
+/// use hotcount::store::ErrorKind;
+///
+/// let builder = builder.on_reject(|add: &hotcount::Rejected| match add.cause.kind() {
+///     ErrorKind::MissingRow => {} // a view of a post that has been deleted
+///     _ => eprintln!("{} lost {} on {}: {}", add.name, add.delta, add.key, add.cause),
+/// });
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rejected {
@@ -39,7 +50,7 @@ impl fmt::Display for Rejected {
     }
 }
 
-pub(super) type OnReject = Box<dyn Fn(&Rejected) + Send + Sync>;
+pub(super) type OnReject = Arc<dyn Fn(&Rejected) + Send + Sync>;
 
 pub(super) struct Shared {
     pub(super) store: Arc<dyn Store>,
@@ -47,6 +58,8 @@ pub(super) struct Shared {
     pub(super) runtime: Handle,
     /// The figures that accumulate; the rest are filled in on request.
     pub(super) stats: Mutex<Stats>,
+    /// When a request first got no answer, if none has succeeded since.
+    pub(super) unreachable_since: Mutex<Option<Instant>>,
     on_reject: Option<OnReject>,
 }
 
@@ -61,7 +74,8 @@ impl Shared {
         on_reject: Option<OnReject>,
         runtime: Handle,
     ) -> Self {
-        Self { store, options, runtime, stats: Mutex::default(), on_reject }
+        let (stats, unreachable_since) = Default::default();
+        Self { store, options, runtime, stats, unreachable_since, on_reject }
     }
 
     pub(super) fn timed_out(&self, kind: ErrorKind) -> Error {
@@ -73,7 +87,7 @@ impl Shared {
         &self,
         request: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        self.request(request, ErrorKind::Unavailable).await
+        self.request(request, ErrorKind::Unavailable).await.map_err(Error::of_repeatable_call)
     }
 
     pub(super) async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
@@ -88,11 +102,15 @@ impl Shared {
         let result = timeout(self.options.timeout, request).await;
         result
             .unwrap_or_else(|_| Err(self.timed_out(on_timeout)))
+            .inspect(|_| *self.unreachable_since.lock() = None)
             .inspect_err(|error| self.note_error(error))
     }
 
     pub(super) fn note_error(&self, error: &Error) {
         tracing::warn!(%error, kind = ?error.kind(), "a request to the store failed");
+        if is_passing(error) {
+            self.unreachable_since.lock().get_or_insert_with(Instant::now);
+        }
         let mut stats = self.stats.lock();
         stats.errors += 1;
         stats.last_error = Some(error.clone());

@@ -15,9 +15,19 @@ use crate::store::{Error, ErrorKind, Key};
 
 /// A shutdown ran out of time. It holds every add that the store has not acknowledged.
 ///
-/// See [`Unflushed`] for an example.
+/// [`Unflushed`] shows how to save and replay them.
+///
+/// ```
+/// # async fn example(engine: hotcount::Engine) {
+/// if let Err(error) = engine.shutdown(std::time::Duration::from_secs(10)).await {
+///     for (name, key, delta) in error.unflushed().adds() {
+///         eprintln!("{name} may lack {delta} on {key}: {}", error.cause());
+///     }
+/// }
+/// # }
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the engine shut down with {} deltas not stored: {cause}", unflushed.adds().count())]
+#[error("the engine shut down with {} of its deltas not stored: {cause}", unflushed.adds().count())]
 pub struct ShutdownError {
     cause: Error,
     unflushed: Arc<Unflushed>,
@@ -41,7 +51,7 @@ impl Engine {
     /// Refuses further adds and calls, through every clone, and flushes for up to `patience`.
     ///
     /// Acknowledged calls that were not sent yet fail as `ShutDown`. Calling it again gives the
-    /// same result.
+    /// same result. If the store is on your own pool, close that afterwards.
     ///
     /// # Errors
     /// If adds remain. The error holds them, and the engine will not send them any more.

@@ -31,8 +31,11 @@ pub struct Stats {
     pub batches: u64,
     /// Requests to the store that failed, each retry included.
     pub errors: u64,
-    /// The latest of those errors.
+    /// The latest of those errors, however long ago.
     pub last_error: Option<Error>,
+    /// How long ago requests began to fail as `Unavailable` or `OutcomeUnknown`, if none has
+    /// succeeded since. An idle engine asks the store about once a minute.
+    pub unreachable_for: Option<Duration>,
     /// Reports of [`Rejected`](super::Rejected) adds.
     pub rejects: u64,
 }
@@ -40,6 +43,7 @@ pub struct Stats {
 impl Core {
     pub(super) fn stats(&self) -> Stats {
         let mut stats = self.shared.stats.lock().clone();
+        stats.unreachable_for = self.shared.unreachable_since.lock().map(|since| since.elapsed());
         self.series().iter().for_each(|series| series.add_to_stats(&mut stats));
         stats
     }

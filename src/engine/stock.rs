@@ -45,13 +45,17 @@ impl<K: StoreKey> StoredStock<K> {
         Self { series, _engine: engine }
     }
 
+    async fn call(&self, key: &K::Borrowed, call: Call) -> Result<Answer, Error> {
+        self.series.call(key, call).await.map_err(Error::of_repeatable_call)
+    }
+
     /// Gives the key its first stock unless it has a value, even 0, and tells whether it did. Every
     /// replica may call it at start.
     ///
     /// # Errors
     /// `Overflow` or `MissingRow`.
     pub async fn set_if_absent(&self, key: &K::Borrowed, units: u64) -> Result<bool, Error> {
-        Ok(self.series.call(key, Call::SetIfAbsent(signed(units)?)).await? == Answer::Yes)
+        Ok(self.call(key, Call::SetIfAbsent(signed(units)?)).await? == Answer::Yes)
     }
 
     /// The units left, from a read of the store that begins after this call. A missing key has 0.
@@ -68,16 +72,17 @@ impl<K: StoreKey> StoredStock<K> {
     /// `Overflow`, `MissingRow`, or `IdReused` if the id came with another request.
     pub async fn put(&self, request_id: &str, key: &K::Borrowed, units: u64) -> Result<(), Error> {
         let call = Call::Put { id: checked_id("request id", request_id)?, units: signed(units)? };
-        self.series.call(key, call).await.map(drop)
+        self.call(key, call).await.map(drop)
     }
 
     /// Takes `units`. A take that succeeded succeeds again without taking more.
     ///
     /// # Errors
-    /// `Insufficient`; `IdReused` if the id came with another request; `Released` if it has been.
+    /// `Insufficient`, also for a key that was never stocked; `IdReused` if the id came with another
+    /// request; `Released` if it has been.
     pub async fn take(&self, request_id: &str, key: &K::Borrowed, units: u64) -> Result<(), Error> {
         let call = Call::Take { id: checked_id("request id", request_id)?, units: signed(units)? };
-        self.series.call(key, call).await.map(drop)
+        self.call(key, call).await.map(drop)
     }
 
     /// Returns the units that this id took, and tells whether this call did so. If the take has
@@ -87,7 +92,7 @@ impl<K: StoreKey> StoredStock<K> {
     /// `Overflow`, `MissingRow`, or `IdReused` if the id was a put's.
     pub async fn release(&self, request_id: &str, key: &K::Borrowed) -> Result<bool, Error> {
         let call = Call::Release { id: checked_id("request id", request_id)? };
-        Ok(self.series.call(key, call).await? == Answer::Yes)
+        Ok(self.call(key, call).await? == Answer::Yes)
     }
 }
 

@@ -11,8 +11,8 @@ use std::sync::Arc;
 /// fn http_status(error: &Error) -> u16 {
 ///     match error.kind() {
 ///         ErrorKind::Insufficient => 409,
-///         ErrorKind::OutcomeUnknown => 504,
-///         _ => 503,
+///         _ if error.is_retryable() => 503,
+///         _ => 500,
 ///     }
 /// }
 /// ```
@@ -20,11 +20,19 @@ use std::sync::Arc;
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
+    retryable: bool,
     message: Arc<str>,
 }
 
 /// What went wrong. After any kind but [`OutcomeUnknown`](Self::OutcomeUnknown), the call changed
-/// nothing. See [`Error`] for an example.
+/// nothing.
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// let error = hotcount::store::connect("views.db").await.unwrap_err();
+/// assert_eq!(error.kind(), hotcount::store::ErrorKind::Invalid);
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -62,19 +70,41 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// An error from a store of your own. Feature `unstable-store`.
     #[cfg(feature = "unstable-store")]
-    #[allow(missing_docs, reason = "for stores outside the crate")]
     pub fn custom(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self::new(kind, message)
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into() }
+        let retryable = matches!(kind, ErrorKind::Unavailable | ErrorKind::Full);
+        Self { kind, retryable, message: message.to_string().into() }
+    }
+
+    /// For a call that does no harm if it is applied twice.
+    pub(crate) fn of_repeatable_call(mut self) -> Self {
+        self.retryable |= self.kind == ErrorKind::OutcomeUnknown;
+        self
+    }
+
+    /// For a cause that waiting does not remove.
+    pub(crate) fn lasting(self) -> Self {
+        Self { retryable: false, ..self }
     }
 
     /// What went wrong.
     #[must_use]
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether the same call, with the same arguments, is safe to repeat and may then succeed.
+    ///
+    /// That holds for `Unavailable`, and for a buffer or queue that is `Full`. For `OutcomeUnknown`
+    /// it goes by the call: true for `add_once`, `set_if_absent`, `flush` and all of stock; false
+    /// for `add_and_get`, `set` and `remove`, which would apply twice. Pause between attempts.
+    #[must_use]
+    pub fn is_retryable(&self) -> bool {
+        self.retryable
     }
 }

@@ -33,7 +33,14 @@ pub use name::{Column, Key};
 
 /// A database that is ready for [`Engine::builder`](crate::Engine::builder). Clones share it.
 ///
-/// See [`connect`] for an example.
+/// It comes from [`connect`], or from your own pool or client through a store's module.
+///
+/// ```
+/// # async fn example() -> Result<(), hotcount::store::Error> {
+/// let store = hotcount::store::connect("postgres://localhost/app").await?;
+/// let engine = hotcount::Engine::builder(store).start().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Connection(pub(crate) Arc<dyn Store>);
 

@@ -31,12 +31,13 @@ impl fmt::Display for Key {
 /// An integer column of your own table, to count into instead of hotcount's.
 ///
 /// Rows are never inserted or deleted, edits by others are kept, and NULL counts as 0. Names are
-/// quoted, so give them as the database stores them.
+/// quoted, so give them as the database stores them, and a schema through
+/// [`in_schema`](Self::in_schema), not as `blog.posts`.
 ///
 /// ```
 /// let views = hotcount::store::Column::new("posts", "views").by("slug").in_schema("blog");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Column {
     pub(crate) schema: Option<String>,

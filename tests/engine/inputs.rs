@@ -96,3 +96,23 @@ async fn sizes_and_calls_that_cannot_be_served_are_refused() -> Outcome {
     assert_eq!(kind(rig.engine.counters::<i64>("likes").await).err(), Some(ErrorKind::Mismatch));
     Ok(())
 }
+
+#[tokio::test]
+async fn an_engine_opens_1000_names() -> Outcome {
+    let rig = Rig::new().await;
+    for name in 1..1000 {
+        rig.engine.stock::<i64>(&name.to_string()).await?;
+    }
+    let error = rig.engine.counters::<i64>("one more").await.unwrap_err();
+    assert_eq!((error.kind(), error.is_retryable()), (ErrorKind::Full, false));
+    assert!(error.to_string().contains("1000 names"), "{error}");
+    assert_eq!(rig.engine.counters::<String>("views").await?.add_and_get("k", 1).await?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_mismatch_tells_how_the_name_is_open() {
+    let error = Rig::new().await.engine.stock::<i64>("views").await.unwrap_err();
+    let expected = r#""views" is already open as counters with text keys in hotcount's own table"#;
+    assert!(error.to_string().starts_with(expected), "{error}");
+}

@@ -120,6 +120,7 @@ async fn the_collector_shows_the_stats_and_does_not_keep_the_engine() -> Outcome
         "hotcount_pending_keys 1.0",
         "hotcount_oldest_unflushed_seconds 0.5",
         "hotcount_last_flush_seconds 0.5",
+        "hotcount_store_unreachable_seconds 0.0",
         "hotcount_cached_keys 1.0",
         "hotcount_queued_calls 0.0",
         "hotcount_batches_total 1",

@@ -19,6 +19,7 @@ mod shelf;
 mod stock;
 mod stock_map;
 mod support;
+mod traits;
 mod window;
 mod window_model;
 mod window_races;

@@ -32,6 +32,19 @@ fn a_sold_out_key_keeps_its_place_until_removed() {
 }
 
 #[test]
+fn a_snapshot_has_allowances_and_sold_out_keys_but_no_reserved_units() {
+    let shop = StockMap::<u8>::new();
+    for (key, units) in [(1, 100 * BURST), (2, 0), (3, 5)] {
+        shop.put(&key, units).unwrap();
+    }
+    (0..BURST).for_each(|_| shop.try_take(&1, 1).unwrap());
+    let _held = shop.reserve(&3, 2).unwrap();
+    let mut all = shop.snapshot();
+    all.sort_unstable();
+    assert_eq!(all, [(1, 99 * BURST), (2, 0), (3, 3)]);
+}
+
+#[test]
 fn remove_takes_an_idle_threads_allowance_along() {
     let (shop, worker) = (Arc::new(StockMap::<u64>::new()), Worker::new());
     let buy = || {

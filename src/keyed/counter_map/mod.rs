@@ -26,7 +26,7 @@ pub use handle::Handle;
 /// gives it back two seconds after it cools. A thread holds at most 4,096 shards of one map, and a
 /// map at most 1,048,576; each takes about 200 bytes and a copy of its key.
 ///
-/// Share the map by reference or in an `Arc`. Methods take a borrowed key, as in `HashMap`.
+/// Methods take a borrowed key, as in `HashMap`.
 ///
 /// ```
 /// use hotcount::CounterMap;
@@ -36,6 +36,19 @@ pub use handle::Handle;
 /// views.add("/blog", 5)?;
 /// assert_eq!(views.get("/home"), 1);
 /// assert_eq!(views.top(1), [("/blog".to_owned(), 5)]);
+/// # Ok::<(), hotcount::MapFull>(())
+/// ```
+///
+/// The map is not `Clone`. Share it by reference, in an `Arc`, or as a static:
+///
+/// ```
+/// use std::sync::LazyLock;
+/// use hotcount::CounterMap;
+///
+/// static VIEWS: LazyLock<CounterMap<String>> = LazyLock::new(CounterMap::new);
+///
+/// std::thread::spawn(|| VIEWS.inc("/home")).join().unwrap()?;
+/// assert_eq!(VIEWS.get("/home"), 1);
 /// # Ok::<(), hotcount::MapFull>(())
 /// ```
 pub struct CounterMap<K, S = RandomState> {

@@ -22,7 +22,7 @@ pub use reservation::{KeyReservation, OwnedKeyReservation};
 /// A [`Stock`](crate::Stock) for each key, with the same guarantees.
 ///
 /// An unknown key has no stock, and only [`put`](Self::put) creates one. A key stays at 0 units
-/// until it is removed.
+/// until it is removed. Share the map by reference or in an `Arc`.
 ///
 /// ```
 /// use hotcount::StockMap;
@@ -232,6 +232,18 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         Q: Hash + Eq + ?Sized,
     {
         self.table.remove(key).map(|units| units.free)
+    }
+
+    /// Every key with its units left, in no order. Each is read as by
+    /// [`available`](Self::available), but not all at one instant.
+    #[must_use]
+    pub fn snapshot(&self) -> Vec<(K, u64)>
+    where
+        K: Clone,
+    {
+        let mut all = Vec::new();
+        self.table.for_each(|key, entry| all.push((key.clone(), entry.available())));
+        all
     }
 
     /// How many keys exist.

@@ -32,7 +32,8 @@ use rule::{Rule, Tally};
 /// came late and too high if they came early. So a steady stream is held to the limit, and no
 /// stretch of one period admits twice the limit.
 ///
-/// Keys free themselves once their counts no longer matter. Counts stop at `i64::MAX`.
+/// Keys free themselves once their counts no longer matter. Counts stop at `i64::MAX`. Share the
+/// window by reference or in an `Arc`.
 ///
 /// ```
 /// use std::time::Duration;
