@@ -17,6 +17,8 @@ mod server;
 #[path = "../common/servers.rs"]
 mod servers;
 
+#[cfg(feature = "clickhouse")]
+mod clickhouse;
 mod database;
 mod load;
 #[cfg(feature = "postgres")]
@@ -31,6 +33,8 @@ mod outages;
 mod sales;
 mod views;
 
+#[cfg(feature = "clickhouse")]
+mod on_clickhouse;
 #[cfg(feature = "postgres")]
 mod on_postgres;
 #[cfg(feature = "sqlite")]

@@ -1,0 +1,92 @@
+//! A batch: read the ledger, insert one block, read the ledger again.
+//!
+//! Three things keep an attempt from counting twice. The insert checks the ledger as it begins.
+//! Attempts share a query id, so a server runs one at a time. And they share a deduplication token,
+//! for those that pass the check together all the same, as on two replicas.
+
+use super::format::{name_key, writer_key};
+use super::statements;
+use super::table::{Table, unsupported};
+use crate::store::contract::{Applied, Batch, Outcome, Receipt, Refusal, Work};
+use crate::store::{Error, ErrorKind, Key};
+
+/// A table logs a token before it commits the rows. After a crash between the two, it would drop
+/// every retry and report success, so the batch moves on to its next token. A crash can spoil one.
+const TOKENS: usize = 8;
+
+pub async fn apply(table: &Table, batch: &Batch) -> Result<Applied, Error> {
+    let Work::Adds(adds) = &batch.work else { return Err(unsupported("acknowledged calls")) };
+    let local = table.layout().await?.is_local();
+    let (standing, reach) = standing(table, batch).await?;
+    if let Some(applied) = standing {
+        return Ok(applied);
+    }
+    let (adds, receipt) = fitting(table, batch, adds, reach).await?;
+    let insert = statements::apply(batch, &adds, &receipt);
+    // A replica may only be behind, and then a second token would count the batch twice.
+    let tokens = if local { TOKENS } else { 1 };
+    let stored = store(table, batch, &insert, tokens).await;
+    stored.map_err(|error| Error::new(ErrorKind::OutcomeUnknown, error))
+}
+
+async fn store(
+    table: &Table,
+    batch: &Batch,
+    insert: &str,
+    tokens: usize,
+) -> Result<Applied, Error> {
+    let id = format!("hotcount-{:032x}-{}", batch.writer, batch.number);
+    for token in 0..tokens {
+        table.server.execute_as(insert, &id, &format!("{id}-{token}")).await?;
+        match standing(table, batch).await?.0 {
+            None => {}
+            Some(Applied::UnknownWriter | Applied::Gap) => break,
+            Some(applied) => return Ok(applied),
+        }
+    }
+    let message = "ClickHouse accepted a batch, but its ledger does not show it";
+    Err(Error::new(ErrorKind::OutcomeUnknown, message))
+}
+
+/// The ledger's reply to the batch, unless it is the next; and how far from 0 a counter can be.
+async fn standing(table: &Table, batch: &Batch) -> Result<(Option<Applied>, i128), Error> {
+    let own = [writer_key(batch.writer), name_key(&batch.name)];
+    let found = table.find(&own, &batch.name, &[]).await?;
+    let applied = match found.entry(batch.writer)? {
+        None => Some(Applied::UnknownWriter),
+        Some(last) => match batch.number.checked_sub(last.number) {
+            None => Some(Applied::Superseded),
+            Some(0) => Some(Applied::Receipt(last.receipt(batch.name.key_type)?)),
+            Some(1) => None,
+            Some(_) => Some(Applied::Gap),
+        },
+    };
+    Ok((applied, found.own(&own[1]).map_or(0, |name| name.total)))
+}
+
+/// The adds that fit an `i64`, and a receipt for the rest. It reads only the keys that might not,
+/// which are none until a name has seen huge deltas.
+async fn fitting<'a>(
+    table: &Table,
+    batch: &Batch,
+    adds: &'a [(Key, i64)],
+    reach: i128,
+) -> Result<(Vec<&'a (Key, i64)>, Receipt), Error> {
+    let room = i128::from(i64::MAX).saturating_sub(reach);
+    let doubtful = adds.iter().filter(|(_, delta)| i128::from(delta.unsigned_abs()) > room);
+    let doubtful: Vec<_> = doubtful.map(|(key, _)| key.clone()).collect();
+    if doubtful.is_empty() {
+        return Ok((adds.iter().collect(), Receipt::default()));
+    }
+    let found = table.find(&[], &batch.name, &doubtful).await?;
+    let (fit, rest): (_, Vec<_>) =
+        adds.iter().partition(|(key, delta)| fits(found.value(key).unwrap_or(0), *delta));
+    let rejected = |(key, _): &(Key, i64)| (key.clone(), Outcome::Rejected(Refusal::Overflow));
+    Ok((fit, Receipt(rest.into_iter().map(rejected).collect())))
+}
+
+/// With no lock, racing writers can carry a value out of range. It may then only come back.
+fn fits(value: i128, delta: i64) -> bool {
+    let sum = value.saturating_add(delta.into());
+    i64::try_from(sum).is_ok() || sum.unsigned_abs() < value.unsigned_abs()
+}

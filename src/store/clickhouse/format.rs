@@ -1,0 +1,103 @@
+//! Format 1: the table's shape, and hotcount's own rows in it, whose `name` is empty.
+
+use crate::store::contract::{KeyType, Name, Receipt, Writer};
+use crate::store::{Error, ErrorKind};
+
+const VERSION: u64 = 1;
+
+/// Enough for any `u64`, so that the greatest of a writer's notes is its latest.
+pub const NUMBER_DIGITS: usize = 20;
+
+pub const WRITER_PREFIX: &str = "writer:";
+
+/// What `system.tables` says of hotcount's table.
+#[derive(clickhouse::Row, serde::Deserialize)]
+pub struct Layout {
+    engine: String,
+    partition_key: String,
+    sorting_key: String,
+    comment: String,
+}
+
+impl Layout {
+    pub fn check(&self) -> Result<(), Error> {
+        let version = self.comment.strip_prefix("hotcount format ");
+        let fault = match version.and_then(|version| version.parse::<u64>().ok()) {
+            Some(version) if version > VERSION => {
+                let message = format!(
+                    "the database is in hotcount's format version {version}, and this release \
+                     reads version {VERSION}; upgrade hotcount"
+                );
+                return Err(Error::new(ErrorKind::NewerFormat, message));
+            }
+            None | Some(0) => "lacks the comment that gives its format version",
+            _ if !self.engine.ends_with("SummingMergeTree") => "is not a SummingMergeTree",
+            _ if !["", "tuple()"].contains(&&*self.partition_key) => {
+                "is partitioned, so a batch would not be atomic"
+            }
+            _ if self.sorting_key != "name, key" => "is not ordered by (name, key)",
+            _ => return Ok(()),
+        };
+        let message = format!("the table hotcount_counters {fault}; see the store's DDL");
+        Err(Error::new(ErrorKind::Invalid, message))
+    }
+
+    /// Whether one server holds it all, so that a read shows every insert that has returned.
+    pub fn is_local(&self) -> bool {
+        self.engine == "SummingMergeTree"
+    }
+}
+
+/// The rows of one key, merged.
+#[derive(clickhouse::Row, serde::Deserialize)]
+pub struct Merged {
+    pub key: String,
+    pub last_note: String,
+    /// Whether it is one of hotcount's own.
+    pub own: bool,
+    pub unexpired: bool,
+    pub total: i128,
+}
+
+/// A writer's last batch.
+pub struct Entry {
+    pub number: u64,
+    receipt: String,
+}
+
+impl Entry {
+    pub fn spell(number: u64, receipt: &Receipt) -> String {
+        format!("{number:0NUMBER_DIGITS$} {}", receipt.to_json())
+    }
+
+    pub fn parse(note: &str) -> Result<Self, Error> {
+        let parse = || {
+            let (number, receipt) = note.split_once(' ')?;
+            Some(Self { number: number.parse().ok()?, receipt: receipt.to_owned() })
+        };
+        parse().ok_or_else(|| damaged("ledger entry"))
+    }
+
+    pub fn receipt(&self, key_type: KeyType) -> Result<Receipt, Error> {
+        Receipt::from_json(&self.receipt, key_type)
+    }
+}
+
+/// The key of a ledger entry.
+pub fn writer_key(writer: Writer) -> String {
+    format!("{WRITER_PREFIX}{writer:032x}")
+}
+
+/// The key of a name's record. Its value sums the largest delta of each batch, whatever its sign,
+/// so none of the name's counters is further from 0.
+pub fn name_key(name: &Name) -> String {
+    format!("name:{}", name.name)
+}
+
+pub fn name_note(name: &Name) -> String {
+    format!("{} with {} keys", name.kind.as_str(), name.key_type.as_str())
+}
+
+pub fn damaged(what: &str) -> Error {
+    Error::new(ErrorKind::Unavailable, format_args!("ClickHouse returned a damaged {what}"))
+}

@@ -1,0 +1,113 @@
+//! Requests to the server, and what their failures mean.
+
+use std::error::Error as _;
+use std::fmt::Write;
+
+use clickhouse::error::Error as DriverError;
+use clickhouse::query::Query;
+use clickhouse::{Client, Compression, RowOwned, RowRead};
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::settings::{self, PINNED};
+use crate::store::{Error, ErrorKind};
+
+/// The driver opens a connection for every request under way, without limit.
+const CONNECTIONS: usize = 16;
+
+/// A server's message can quote a whole statement.
+const MESSAGE_CHARS: usize = 400;
+
+/// The server's default, in bytes.
+const MAX_QUERY_SIZE: usize = 256 * 1024;
+
+pub struct Server {
+    given: Client,
+    /// With the settings of [`PINNED`], once the server has told which of them it has.
+    pinned: OnceCell<Client>,
+    turns: Semaphore,
+}
+
+impl Server {
+    pub fn new(client: Client) -> Self {
+        let given = client
+            .with_compression(Compression::None)
+            .with_validation(true)
+            .with_setting("query_id", "")
+            .with_setting("wait_end_of_query", "1");
+        Self { given, pinned: OnceCell::new(), turns: Semaphore::new(CONNECTIONS) }
+    }
+
+    /// The first call checks the address, the login and the database.
+    pub async fn client(&self) -> Result<&Client, Error> {
+        let pin = || async {
+            let mut probe = self.given.query_raw(&settings::known());
+            // Every release has these, and they could change the answer.
+            for name in ["offset", "aggregate_functions_null_for_empty"] {
+                probe = probe.with_setting(name, "0");
+            }
+            let known: Vec<String> = probe.fetch_one().await.map_err(explain)?;
+            let pinned = PINNED.iter().filter(|(name, _)| known.iter().any(|known| known == name));
+            Ok(pinned.fold(self.given.clone(), |client, &(name, to)| client.with_setting(name, to)))
+        };
+        self.pinned.get_or_try_init(pin).await
+    }
+
+    /// The statement travels in the body, since a URL and a query parameter have small limits.
+    async fn query(&self, sql: &str) -> Result<Query, Error> {
+        let room = MAX_QUERY_SIZE.max(sql.len() + 1);
+        Ok(self.client().await?.query_raw(sql).with_setting("max_query_size", room.to_string()))
+    }
+
+    pub async fn fetch<T: RowOwned + RowRead>(&self, sql: &str) -> Result<Vec<T>, Error> {
+        let _turn = self.turns.acquire().await;
+        self.query(sql).await?.fetch_all().await.map_err(explain)
+    }
+
+    /// Runs a statement that is safe to repeat. Its token is new, so it is never dropped as a copy.
+    pub async fn execute(&self, sql: &str) -> Result<(), Error> {
+        let [high, low] = [(); 2].map(|()| crate::shards::random::seed());
+        self.execute_as(sql, "", &format!("hotcount-{high:016x}{low:016x}")).await
+    }
+
+    /// The server refuses it while a query with this `id` runs, and silently drops its rows if the
+    /// table remembers the `token`. An empty id is a new one.
+    pub async fn execute_as(&self, sql: &str, id: &str, token: &str) -> Result<(), Error> {
+        let _turn = self.turns.acquire().await;
+        let query = self.query(sql).await?.with_setting("query_id", id);
+        query.with_setting("insert_deduplication_token", token).execute().await.map_err(explain)
+    }
+}
+
+fn explain(error: DriverError) -> Error {
+    let invalid = |cause| Error::new(ErrorKind::Invalid, cause);
+    match &error {
+        // The server's own words would quote the user or the database, from a URL that may have
+        // been mistyped so that they hold a password.
+        DriverError::BadResponse(text) => match code(text) {
+            Some(192..=194 | 516) => invalid("ClickHouse refused the user or its password"),
+            Some(81) => invalid("the ClickHouse database does not exist"),
+            // UNKNOWN_SETTING, READONLY, SETTING_CONSTRAINT_VIOLATION and ACCESS_DENIED.
+            Some(115 | 164 | 452 | 497) => quoting(ErrorKind::Invalid, text),
+            _ => quoting(ErrorKind::Unavailable, text),
+        },
+        DriverError::InvalidParams(_) => {
+            invalid("the ClickHouse client's URL, user, password or headers are not valid in HTTP")
+        }
+        _ => {
+            let mut text = error.to_string();
+            let cause = error.source().and_then(|shown| shown.source());
+            for cause in std::iter::successors(cause, |&cause| cause.source()) {
+                let _ = write!(text, ": {cause}");
+            }
+            quoting(ErrorKind::Unavailable, &text)
+        }
+    }
+}
+
+fn code(text: &str) -> Option<u32> {
+    text.strip_prefix("Code: ")?.split('.').next()?.parse().ok()
+}
+
+fn quoting(kind: ErrorKind, text: &str) -> Error {
+    Error::new(kind, format_args!("ClickHouse: {text:.MESSAGE_CHARS$}"))
+}

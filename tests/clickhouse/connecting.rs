@@ -1,0 +1,72 @@
+//! URLs, TLS and passwords.
+
+use hotcount::store::{ErrorKind, connect};
+
+use crate::servers::variable;
+use crate::support::{Database, builder, fails};
+
+const TLS: &str = "HOTCOUNT_TEST_CLICKHOUSE_TLS";
+
+fn password(url: &str) -> &str {
+    url.split([':', '@']).nth(2).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn counts_travel_over_tls_with_a_password() {
+    let (database, url) = (Database::new().await, variable(TLS));
+    let encoded: String = password(&url).bytes().map(|byte| format!("%{byte:02x}")).collect();
+    let url = url.replace(password(&url), &encoded);
+    let url = url.replace("/hotcount?", &format!("/{}?", database.name));
+    let engine = builder(connect(&url).await.unwrap()).start().await.unwrap();
+    engine.counters::<String>("views").await.unwrap().add("k", 7).unwrap();
+    engine.flush().await.unwrap();
+    assert_eq!(database.value("k").await, 7);
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn a_bad_login_database_or_certificate_is_named() {
+    let url = variable(TLS);
+    for (from, to, words) in [
+        (password(&url), "hunter2", "password"),
+        (password(&url), "hunter2%0a", "not valid in HTTP"),
+        ("hotcount_tls", "hunter2", "user"),
+        ("/hotcount?", "/hunter2?", "database does not exist"),
+        ("ca.crt", "hunter2", "sslrootcert"),
+        ("ca.crt", "env", "sslrootcert"),
+    ] {
+        fails(connect(&url.replace(from, to)).await, ErrorKind::Invalid, words);
+    }
+    let (with_system_roots, _) = url.split_once('?').unwrap();
+    fails(connect(with_system_roots).await, ErrorKind::Unavailable, "certificate");
+}
+
+#[tokio::test]
+async fn a_server_that_hangs_up_is_unavailable() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("clickhouse://me:hunter2@{}/db", listener.local_addr().unwrap());
+    let (connected, _) = tokio::join!(connect(&url), async { listener.accept().await.map(drop) });
+    fails(connected, ErrorKind::Unavailable, "network error");
+}
+
+#[tokio::test]
+async fn a_malformed_url_does_not_show_its_password() {
+    for url in [
+        "clickhouse://",
+        "clickhouse:me:hunter2@127.0.0.1/db",
+        "clickhouse://me:hunter2/db",
+        "clickhouse://me:hunter2@127.0.0.1:port/db",
+        "clickhouse://me:1/hunter2@127.0.0.1/db",
+        "clickhouse://me:1?hunter2@127.0.0.1/db",
+        "clickhouse://me:1#hunter2@127.0.0.1/db",
+        "clickhouse://me:hunter2%ff@127.0.0.1/db",
+        "clickhouse://127.0.0.1/db/hunter2",
+        "clickhouse://127.0.0.1/db?password=hunter2",
+        // Taking it would suggest that the connection is encrypted.
+        "clickhouse://me:hunter2@127.0.0.1/db?sslrootcert=ca.crt",
+        "clickhouses://127.0.0.1/db?sslrootcert=ca.crt&password=hunter2",
+    ] {
+        fails(connect(url).await, ErrorKind::Invalid, "URL is not valid");
+    }
+}

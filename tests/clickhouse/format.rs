@@ -1,0 +1,98 @@
+//! The stored format, and setting it up.
+
+use hotcount::store::clickhouse::DDL;
+use hotcount::store::contract::{Applied, Outcome, Receipt, Refusal};
+use hotcount::store::{Column, ErrorKind};
+
+use crate::support::{Bare, CLEAN, Database, builder, fails, text};
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn format_1_is_read_and_written() {
+    let database = Database::new().await;
+    for statement in include_str!("format-1.sql").split_terminator(";\n") {
+        database.run(statement).await;
+    }
+    let connection = database.connect().await;
+    let engine = builder(connection.clone()).create_tables(false).start().await.unwrap();
+    let likes = engine.counters::<i64>("likes").await.unwrap();
+    assert_eq!(likes.top(5).await.unwrap(), [(-12, 7)]);
+    let hashes = engine.counters::<Vec<u8>>("hashes").await.unwrap();
+    assert_eq!(hashes.top(5).await.unwrap(), [(vec![1, 255], 3)]);
+    fails(engine.counters::<i64>("views").await, ErrorKind::Mismatch, "text keys");
+
+    let bare = Bare::new(&connection, 0xab).await;
+    let rejected =
+        Applied::Receipt(Receipt(vec![(text("full"), Outcome::Rejected(Refusal::Overflow))]));
+    assert_eq!(bare.add(2, &[("/home", 5), ("full", 1)]).await, rejected);
+    assert_eq!(bare.add(3, &[("full", 1)]).await, rejected);
+    assert_eq!(bare.add(4, &[("/home", 1)]).await, CLEAN);
+    assert_eq!(database.value("/home").await, 43);
+    let note = "SELECT CAST(max(note) AS String) FROM hotcount_counters WHERE endsWith(key, '00ab') \
+        AND startsWith(key, 'writer:0000')";
+    assert_eq!(database.rows::<String>(note).await, ["00000000000000000004 []"]);
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn a_table_that_cannot_serve_is_refused() {
+    let database = Database::new().await;
+    for (from, to, kind, words) in [
+        ("format 1", "format 2", ErrorKind::NewerFormat, "version 2"),
+        ("hotcount format 1", "", ErrorKind::Invalid, "format version"),
+        ("Summing", "Replacing", ErrorKind::Invalid, "SummingMergeTree"),
+        ("ORDER BY", "PARTITION BY name ORDER BY", ErrorKind::Invalid, "partitioned"),
+        ("(name, key)", "name", ErrorKind::Invalid, "ordered"),
+    ] {
+        database.run(&DDL.replace(from, to)).await;
+        fails(builder(database.connect().await).start().await, kind, words);
+        database.run("DROP TABLE hotcount_counters").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn with_set_up_off_the_users_migration_makes_the_table() {
+    let database = Database::new().await;
+    let start = async || builder(database.connect().await).create_tables(false).start().await;
+    fails(start().await, ErrorKind::Invalid, "hotcount_counters is missing");
+    assert!(database.rows::<String>("SHOW TABLES").await.is_empty());
+    database.run(DDL).await;
+    database.run(DDL).await;
+    start().await.unwrap().counters::<String>("views").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn first_starts_may_race_and_one_key_type_wins() {
+    let database = Database::new().await;
+    let (a, b, c) = tokio::join!(database.engine(), database.engine(), database.engine());
+    for name in ["a", "b", "c", "d"] {
+        let (text, number, bytes) = tokio::join!(
+            a.counters::<String>(name),
+            b.counters::<i64>(name),
+            c.counters::<Vec<u8>>(name)
+        );
+        let errors = [text.err(), number.err(), bytes.err()].into_iter().flatten();
+        assert_eq!(Vec::from_iter(errors.map(|error| error.kind())), [ErrorKind::Mismatch; 2]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn a_name_whose_record_was_deleted_opens_anew() {
+    let database = Database::new().await;
+    database.engine().await.counters::<String>("views").await.unwrap();
+    database.run("DELETE FROM hotcount_counters WHERE key = 'name:views'").await;
+    database.engine().await.counters::<i64>("views").await.unwrap();
+    let again = database.engine().await.counters::<String>("views").await;
+    fails(again, ErrorKind::Mismatch, "integer keys");
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn a_users_column_is_unsupported() {
+    let engine = Database::new().await.engine().await;
+    let opened = engine.counters_in::<i64>("views", Column::new("posts", "views")).await;
+    fails(opened, ErrorKind::Unsupported, "column");
+}

@@ -1,0 +1,31 @@
+//! The ClickHouse store, on the embedded engine behind the front of `scripts/servers`.
+#![cfg(all(feature = "clickhouse", feature = "unstable-store", not(hotcount_loom)))]
+
+#[path = "../common/servers.rs"]
+mod servers;
+mod support;
+mod tap;
+
+mod batches;
+mod connecting;
+mod format;
+mod settings;
+mod values;
+
+mod conformance {
+    use hotcount::store::conformance::Subject;
+
+    fn subject() -> Subject {
+        let url = crate::servers::variable(crate::support::VARIABLE);
+        Subject::new(move || {
+            let url = url.clone();
+            async move { hotcount::store::connect(&url).await }
+        })
+    }
+
+    hotcount::store_conformance!(
+        buffered_only,
+        #[ignore = "needs ClickHouse"]
+        subject()
+    );
+}

@@ -1,0 +1,64 @@
+//! The scenarios on ClickHouse. It holds no stock, so there are no sales.
+
+use crate::clickhouse::{ClickHouse, VARIABLE};
+use crate::database::Database;
+use crate::proxy::{Proxy, contains};
+use crate::servers::OwnServer;
+use crate::{outages, views};
+
+fn own_server() -> (OwnServer, ClickHouse) {
+    let server = OwnServer::start("clickhouse");
+    let database = ClickHouse::on(&server.variable(VARIABLE));
+    (server, database)
+}
+
+#[test]
+#[ignore = "needs ClickHouse"]
+fn a_signal_flushes_everything() {
+    views::a_signal_flushes_everything(&ClickHouse::new());
+}
+
+#[test]
+#[ignore = "needs ClickHouse"]
+fn a_kill_loses_only_the_unflushed() {
+    views::a_kill_loses_only_the_unflushed(&ClickHouse::new());
+}
+
+#[test]
+#[ignore = "needs ClickHouse"]
+fn two_copies_converge() {
+    views::two_copies_converge(&ClickHouse::new());
+}
+
+#[test]
+#[ignore = "needs ClickHouse"]
+fn the_page_limit_counts_stored_pages() {
+    views::the_page_limit_counts_stored_pages(&ClickHouse::new());
+}
+
+#[test]
+#[ignore = "needs ClickHouse"]
+fn a_failed_shutdown_is_replayed_once() {
+    let (server, database) = own_server();
+    views::a_failed_shutdown_is_replayed_once(&database, |job| {
+        server.crash();
+        job();
+        server.restart();
+    });
+}
+
+#[test]
+#[ignore = "needs ClickHouse"]
+fn views_are_accepted_through_a_crash_of_the_server() {
+    let (server, database) = own_server();
+    outages::views_are_accepted_through_a_crash(&database, database.url(), &server);
+}
+
+#[test]
+#[ignore = "needs ClickHouse"]
+fn cut_replies_neither_lose_nor_double_a_view() {
+    let database = ClickHouse::new();
+    let proxy = Proxy::before(database.port, |request, _| contains(request, b"ARRAY JOIN"));
+    let url = database.url().replace(&format!(":{}/", database.port), &format!(":{}/", proxy.port));
+    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
+}
