@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use crate::shards::FIRST_BOX;
 use crate::shards::sync::Relaxed;
 
 /// A monotonic clock. The default is the system's, as in `Instant`, which steps of the wall clock do not move.
@@ -70,8 +71,9 @@ pub(crate) type Tick = u64;
 /// The deadline of a key with no lifetime.
 pub(crate) const NEVER: Tick = u64::MAX;
 
-/// Past every reading of a clock, and so the latest deadline that counts as a lifetime.
-pub(crate) const FAR: Tick = NEVER - 2;
+/// Past every reading of a clock, and so the latest deadline that counts as a lifetime. A row
+/// has no room for a later one.
+pub(crate) const FAR: Tick = FIRST_BOX - 1;
 
 pub(crate) const SECOND: Tick = 1_000_000_000;
 

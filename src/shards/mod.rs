@@ -1,16 +1,21 @@
 //! Thread slots, per-thread storage, fences and the atomics facade. All `unsafe` lives here.
 #![allow(unsafe_code)]
 
+mod ends;
 pub(crate) mod fence;
 mod masked;
+mod packed;
 mod partitions;
 mod per_thread;
 mod private;
 pub(crate) mod random;
+mod rows;
 pub(crate) mod slot;
 pub(crate) mod sync;
 
+pub(crate) use ends::{Ends, Mark};
 pub(crate) use masked::Masked;
+pub(crate) use packed::{FIRST_BOX, Packed};
 pub(crate) use partitions::{Partitions, RowsMut};
 pub(crate) use per_thread::PerThread;
 pub(crate) use private::Private;

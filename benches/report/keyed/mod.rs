@@ -107,14 +107,14 @@ fn compete_on_text(table: &mut Table, options: &Options, keys: &[&str], stream: 
     compete(table, options, entrants);
 }
 
-/// The keys of a trace file, one a line. Blank lines and a byte-order mark are no keys.
+/// The keys of a trace file, one a line. Blank lines, outer spaces and a byte-order mark are dropped.
 fn read_trace(path: &Path) -> Result<Vec<String>, String> {
     let text = std::fs::read_to_string(path).map_err(|cause| {
         format!("cannot read the trace {} as UTF-8 text: {cause}", path.display())
     })?;
     let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
     let keys: Vec<String> =
-        lines.filter(|line| !line.trim().is_empty()).map(String::from).collect();
+        lines.map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
     if keys.is_empty() {
         Err(format!("the trace {} holds no keys", path.display()))
     } else {

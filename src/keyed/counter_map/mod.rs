@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use super::RandomState;
-use super::table::{Entry, Hashed, Locked, Step, Table, Value};
+use super::table::{Entry, Hashed, Locked, Table, Value};
 use crate::error::{AddError, CompareError, MapFull, Overflow};
 pub use builder::CounterMapBuilder;
 pub use handle::Handle;
@@ -156,12 +156,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        self.table.write(
-            key,
-            move |(), count, _| Step::Write(count.wrapping_add(delta), Ok(())),
-            move |key| add_locked(&self.table, key, delta, *ttl),
-            |_, _| Some(()),
-        )
+        self.table.add(key, delta, move |key| add_locked(&self.table, key, delta, *ttl))
     }
 
     /// Changes a key under its lock, first creating it with this lifetime if it is missing.

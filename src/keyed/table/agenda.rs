@@ -88,13 +88,13 @@ impl Agenda {
     /// Follows up a change to an entry's loans or pin, and frees what a cold entry does not need.
     #[inline(always)]
     pub(super) fn track<V: Value>(&self, entry: &mut Entry<V>) {
-        if entry.hot.is_some() {
+        if entry.hot().is_some() {
             self.track_hot(entry);
         }
     }
 
     fn track_hot<V: Value>(&self, entry: &mut Entry<V>) {
-        let Some(hot) = &mut entry.hot else { return };
+        let Some(hot) = entry.hot_mut() else { return };
         let lending = !hot.loans.is_empty();
         if lending != std::mem::replace(&mut hot.listed, lending) {
             let mut sharded = self.sharded.lock();
@@ -108,7 +108,7 @@ impl Agenda {
             }
         }
         if !lending && hot.pin.is_none() {
-            entry.hot = None;
+            entry.make_cold();
         }
     }
 }

@@ -5,8 +5,8 @@ use std::borrow::Borrow;
 use super::Hashed;
 use super::entry::{Shard, Slab};
 use crate::keyed::clock::{SECOND, Tick};
-use crate::shards::Masked;
 use crate::shards::sync::{MODEL, Relaxed};
+use crate::shards::{Ends, Mark, Masked};
 
 const WAYS: usize = 4;
 
@@ -39,7 +39,8 @@ pub(crate) enum Step<R> {
 }
 
 pub(super) struct Way<K, T> {
-    pub(super) key: K,
+    key: K,
+    ends: Ends,
     pub(super) terms: T,
     calls: u32,
 }
@@ -119,7 +120,7 @@ impl<K, T> Cache<K, T> {
         Q: Eq + ?Sized,
     {
         let index = self.tagged(key.hash)?;
-        let way = self.ways[index].as_mut().filter(|way| way.key.borrow() == key.key)?;
+        let way = self.ways[index].as_mut().filter(|way| way.ends.matches(&way.key, key.key))?;
         Some((index, way, &self.slab[index]))
     }
 
@@ -158,7 +159,7 @@ impl<K, T> Cache<K, T> {
     }
 
     pub(super) fn fill(&mut self, index: usize, hash: u64, key: K, terms: T) {
-        self.ways[index] = Some(Way { key, terms, calls: 0 });
+        self.ways[index] = Some(Way { ends: Ends::of(&key), key, terms, calls: 0 });
         self.set_tag(index, tag(hash));
     }
 

@@ -6,7 +6,7 @@ use super::gate::Gate;
 use crate::counters::Counter;
 use crate::keyed::clock::{Now, Tick};
 use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
-use crate::shards::{Masked, fence};
+use crate::shards::{Masked, Packed, fence};
 
 /// The deadline of a key that is gone, but whose entry stays because a handle pins it.
 pub(super) const VACANT: Tick = 0;
@@ -66,7 +66,9 @@ pub(super) struct Pin {
     pub(super) gate: Gate,
 }
 
+#[repr(align(8))]
 pub(super) struct Hot<T> {
+    deadline: Tick,
     pub(super) hash: u64,
     pub(super) loans: Vec<Loan<T>>,
     /// Whether the partition's agenda lists this entry for cooling.
@@ -78,38 +80,68 @@ pub(super) struct Hot<T> {
 pub(crate) struct Entry<V: Value> {
     /// Without what the shards have counted.
     pub(crate) value: V,
-    pub(super) deadline: Tick,
-    pub(super) hot: Option<Box<Hot<V::Terms>>>,
+    /// A cold key's deadline, or all that a hot key has. A cold add's time goes mostly to the
+    /// cache miss on its row, so rows are kept small.
+    rest: Packed<Hot<V::Terms>>,
 }
 
 impl<V: Value> Entry<V> {
     pub(super) fn new(deadline: Tick) -> Self {
-        let (value, hot) = (V::default(), None);
-        Self { value, deadline, hot }
+        Self { value: V::default(), rest: Packed::from_number(deadline) }
     }
 
+    #[inline(always)]
     pub(crate) fn deadline(&self) -> Tick {
-        self.deadline
+        self.rest.get().map_or_else(|deadline| deadline, |hot| hot.deadline)
+    }
+
+    /// Leaves the gates as they are.
+    #[inline]
+    pub(super) fn note_deadline(&mut self, deadline: Tick) {
+        match self.hot_mut() {
+            Some(hot) => hot.deadline = deadline,
+            None => self.rest = Packed::from_number(deadline),
+        }
+    }
+
+    pub(super) fn is_vacant(&self) -> bool {
+        self.deadline() == VACANT
+    }
+
+    #[inline(always)]
+    pub(super) fn hot(&self) -> Option<&Hot<V::Terms>> {
+        self.rest.get().ok()
+    }
+
+    #[inline(always)]
+    pub(super) fn hot_mut(&mut self) -> Option<&mut Hot<V::Terms>> {
+        self.rest.get_mut()
     }
 
     #[inline(always)]
     pub(super) fn is_live(&self, now: &mut Now<'_>) -> bool {
-        now.is_before(self.deadline)
+        now.is_before(self.deadline())
     }
 
     pub(super) fn loans(&self) -> &[Loan<V::Terms>] {
-        self.hot.as_ref().map_or(&[], |hot| &hot.loans)
+        self.hot().map_or(&[], |hot| &hot.loans)
     }
 
     pub(super) fn pin(&self) -> Option<&Pin> {
-        self.hot.as_ref()?.pin.as_deref()
+        self.hot()?.pin.as_deref()
     }
 
     pub(super) fn make_hot(&mut self, hash: u64) -> &mut Hot<V::Terms> {
-        self.hot.get_or_insert_with(|| {
+        if let Err(deadline) = self.rest.get() {
             let (loans, listed, pin, handles) = (Vec::with_capacity(1), false, None, 0);
-            Box::new(Hot { hash, loans, listed, pin, handles })
-        })
+            let hot = Hot { deadline, hash, loans, listed, pin, handles };
+            self.rest = Packed::from_box(Box::new(hot));
+        }
+        self.hot_mut().expect("it was made hot above")
+    }
+
+    pub(super) fn make_cold(&mut self) {
+        self.rest = Packed::from_number(self.deadline());
     }
 
     /// The terms of each lent shard.
@@ -126,7 +158,7 @@ impl<V: Value> Entry<V> {
     /// What shards and handles have counted that `value` does not hold yet.
     #[inline]
     pub(crate) fn unsettled(&self) -> i64 {
-        if self.hot.is_none() {
+        if self.hot().is_none() {
             return 0;
         }
         let pinned = self.pin().map_or(0, |pin| pin.counter.get());
@@ -159,7 +191,7 @@ impl<V: Value> Entry<V> {
 
     /// The second half of a recall, under the same hold of the lock as the first.
     pub(super) fn settle_closed(&mut self) {
-        let Some(hot) = &mut self.hot else { return };
+        let Some(hot) = self.rest.get_mut() else { return };
         for loan in hot.loans.extract_if(.., |loan| loan.shard().gate.is_closed()) {
             let count = loan.shard().count.load(Relaxed);
             loan.shard().recalled_at.store(count, Relaxed);
@@ -173,7 +205,7 @@ impl<V: Value> Entry<V> {
         if let Some(count) = self.pin().map(|pin| pin.counter.take()) {
             self.value.settle(&V::Terms::default(), count);
         }
-        self.deadline = VACANT;
+        self.note_deadline(VACANT);
         std::mem::take(&mut self.value)
     }
 }

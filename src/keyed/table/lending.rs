@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use super::cache::{Cache, GROWTH, MAX_SHARDS, MIN_SHARDS, Step};
 use super::entry::Loan;
 use super::{Entry, Hashed, Locked, Table, Value};
-use crate::keyed::clock::{Now, Tick};
+use crate::keyed::clock::{NEVER, Now, Tick};
 use crate::shards::random;
 use crate::shards::sync::Relaxed;
 
@@ -14,7 +14,11 @@ use crate::shards::sync::Relaxed;
 const MAX_CACHED_SHARDS: usize = 1 << 20;
 
 /// Why a call goes to the lock.
+///
+/// As wide as the results that it shares a `Result` with. Stored as a byte and loaded as a word, it
+/// would stall each call until the one before had finished, cache misses and all.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u64)]
 enum Miss {
     NoShard,
     /// The thread gets new terms at once, without proving the key hot again.
@@ -50,6 +54,54 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             Ok(result) => result,
             Err(miss) => self.write_locked(key, miss == Miss::TermsSpent, locked, terms),
         }
+    }
+
+    /// `write` for a plain add, which needs no terms. `create` runs if the key is not live.
+    ///
+    /// Both the hot and the cold path are inlined and short. The fewer instructions a call takes,
+    /// the more calls' cache misses the processor can overlap.
+    #[inline(always)]
+    pub(crate) fn add<Q, E>(
+        &self,
+        key: &Q,
+        delta: i64,
+        create: impl FnOnce(Hashed<'_, Q>) -> Result<(), E>,
+    ) -> Result<(), E>
+    where
+        V: Value<Terms = ()>,
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let key = self.hashed(key);
+        let step =
+            move |(): &(), count: i64, _: &mut Now<'_>| Step::Write(count.wrapping_add(delta), ());
+        let added = self.caches.with(
+            #[inline(always)]
+            |cache| self.try_shard::<false, _, _>(cache, key, step).is_ok(),
+        );
+        if added == Some(true) {
+            return Ok(());
+        }
+        self.partitions.prefetch(key.hash);
+        let mut rows = self.partitions.write(self.partition_of(key));
+        if let Some(entry) = rows.get_mut(key.hash, key.key)
+            && (entry.deadline() == NEVER || self.is_live(entry))
+        {
+            entry.value.settle(&(), delta);
+            drop(rows);
+            if random::sample() {
+                self.after_sample(key, false, |_| Some(()));
+            }
+            return Ok(());
+        }
+        drop(rows);
+        self.write_locked(key, false, create, |_, _| Some(()))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_live(&self, entry: &Entry<V>) -> bool {
+        entry.is_live(&mut self.now())
     }
 
     /// Unless `TIMED`, anything that needs the clock is kept out of line.
@@ -137,15 +189,27 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.partitions.prefetch(key.hash);
         let result = locked(key);
         if renew || random::sample() {
-            let now = self.settings.time.now();
-            if renew || self.sightings.is_repeat(key.hash, now) {
-                let terms = |entry: &mut Locked<'_, V>| terms(entry, &result);
-                self.caches
-                    .with_or_default(|cache| self.borrow_shard(cache, key, now, renew, terms));
-            }
-            self.upkeep(now);
+            self.after_sample(key, renew, |entry| terms(entry, &result));
         }
         result
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn after_sample<Q>(
+        &self,
+        key: Hashed<'_, Q>,
+        renew: bool,
+        terms: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Terms>,
+    ) where
+        K: Borrow<Q>,
+        Q: Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let now = self.settings.time.now();
+        if renew || self.sightings.is_repeat(key.hash, now) {
+            self.caches.with_or_default(|cache| self.borrow_shard(cache, key, now, renew, terms));
+        }
+        self.upkeep(now);
     }
 
     #[cold]
@@ -180,7 +244,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             if !renewal {
                 shard.beat_nanos.store(0, Relaxed);
             }
-            shard.gate.open_until(entry.deadline);
+            shard.gate.open_until(entry.deadline());
             entry.make_hot(key.hash).loans.push(Loan { slab, index, terms });
             cache.fill(index, key.hash, key_copy, terms);
         });

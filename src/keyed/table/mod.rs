@@ -1,6 +1,6 @@
 //! The keyed table under every map.
 //!
-//! A cold key is a row in one of dashmap's partitions, changed under that partition's lock. The
+//! A cold key is a row in one of many partitions, changed under that partition's lock. The
 //! lock is a shared cache line, so a hot key avoids it: its entry lends each busy thread a shard,
 //! which the thread finds in a private cache and writes with plain stores. Whoever needs the whole
 //! value for good (a removal, an expiry, a last unit) recalls the shards through their gates. So
@@ -16,6 +16,8 @@ mod cache;
 mod entry;
 mod gate;
 mod lending;
+mod locked;
+mod partition;
 mod pin;
 mod sightings;
 mod sweep;
@@ -23,19 +25,22 @@ mod upkeep;
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
-use std::ops::{Deref, DerefMut};
 
 use crossbeam_utils::CachePadded;
 
-use super::clock::{FAR, NEVER, Now, Tick, Time, after};
+use super::clock::{FAR, NEVER, Now, Tick, Time};
 use crate::error::MapFull;
 use crate::shards::sync::{AtomicUsize, MODEL, Relaxed};
-use crate::shards::{Partitions, Private, RowsMut, fence, random};
+use crate::shards::{Partitions, Private, fence, random};
 use agenda::Agenda;
 use cache::Cache;
 pub(crate) use cache::Step;
 use entry::VACANT;
 pub(crate) use entry::{Entry, Value};
+pub(crate) use locked::Locked;
+use locked::run;
+pub(crate) use partition::Partition;
+use partition::vacate;
 pub(crate) use pin::{Pinned, Unfinished};
 use sightings::Sightings;
 
@@ -96,55 +101,6 @@ impl<Q: Eq + ?Sized> Hashed<'_, Q> {
     }
 }
 
-/// A live entry under its partition's write lock.
-pub(crate) struct Locked<'a, V: Value> {
-    entry: &'a mut Entry<V>,
-    agenda: &'a Agenda,
-    hash: u64,
-    pub(crate) now: Now<'a>,
-    /// Whether this call created the key.
-    pub(crate) created: bool,
-}
-
-impl<V: Value> Deref for Locked<'_, V> {
-    type Target = Entry<V>;
-
-    fn deref(&self) -> &Entry<V> {
-        self.entry
-    }
-}
-
-impl<V: Value> DerefMut for Locked<'_, V> {
-    fn deref_mut(&mut self) -> &mut Entry<V> {
-        self.entry
-    }
-}
-
-impl<V: Value> Locked<'_, V> {
-    pub(crate) fn expire_in(&mut self, nanos: u64) {
-        let deadline = after(self.now.get(), nanos);
-        self.set_deadline(deadline);
-    }
-
-    pub(crate) fn set_deadline(&mut self, deadline: Tick) {
-        if deadline < self.entry.deadline {
-            self.agenda.note_expiry(deadline, self.hash);
-        }
-        self.entry.deadline = deadline;
-        let shard_gates = self.loans().iter().map(|loan| &loan.shard().gate);
-        for gate in shard_gates.chain(self.pin().map(|pin| &pin.gate)) {
-            gate.open_until(deadline);
-        }
-    }
-}
-
-/// One partition under its write lock.
-pub(crate) struct Partition<'a, K, V: Value, S> {
-    table: &'a Table<K, V, S>,
-    rows: RowsMut<'a, K, Entry<V>>,
-    agenda: &'a Agenda,
-}
-
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     pub(crate) fn new(settings: Settings<S>) -> Self {
         // Registers the heavy fence now, so that no add has to wait for it.
@@ -197,7 +153,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.maybe_upkeep();
         let key = self.hashed(key);
         let rows = self.partitions.read(self.partition_of(key));
-        let (_, entry) = rows.find(key.hash, key.is())?;
+        let entry = rows.get(key.hash, key.key)?;
         let mut now = self.now();
         entry.is_live(&mut now).then(|| look(entry, &mut now))
     }
@@ -234,7 +190,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         let mut partition = self.lock(self.partition_of(key));
         let (agenda, mut now) = (partition.agenda, self.now());
-        if let Some(entry) = partition.rows.find_mut(key.hash, key.is())
+        if let Some(entry) = partition.rows.get_mut(key.hash, key.key)
             && entry.is_live(&mut now)
         {
             return Ok(run(entry, agenda, key.hash, now, false, change));
@@ -258,7 +214,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         loop {
             let (agenda, mut now) = (partition.agenda, self.now());
             partition.make_way(&mut now);
-            if let Some(entry) = partition.rows.find_mut(key.hash, key.is()) {
+            if let Some(entry) = partition.rows.get_mut(key.hash, key.key) {
                 let created = !entry.is_live(&mut now);
                 if created {
                     self.revive(entry);
@@ -291,12 +247,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     /// Starts a new life in an expired or vacant entry.
     fn revive(&self, entry: &mut Entry<V>) {
-        if entry.deadline == VACANT {
+        if entry.is_vacant() {
             self.tallies.vacant.fetch_sub(1, Relaxed);
         } else {
             vacate(entry);
         }
-        entry.deadline = NEVER;
+        entry.note_deadline(NEVER);
     }
 
     pub(crate) fn remove<Q>(&self, key: &Q) -> Option<V>
@@ -349,103 +305,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             self.upkeep(self.settings.time.now());
         }
     }
-}
-
-impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
-    /// Changes a live key of this partition.
-    #[inline(always)]
-    pub(crate) fn modify<Q, R>(
-        &mut self,
-        key: Hashed<'_, Q>,
-        change: impl FnOnce(&mut Locked<'_, V>) -> R,
-    ) -> Option<R>
-    where
-        K: Borrow<Q>,
-        Q: Eq + ?Sized,
-    {
-        let (entry, mut now) = (self.rows.find_mut(key.hash, key.is())?, self.table.now());
-        let live = entry.is_live(&mut now);
-        live.then(|| run(entry, self.agenda, key.hash, now, false, change))
-    }
-
-    /// Ends the life of a wanted key, and returns its whole value and its deadline.
-    fn evict(&mut self, hash: u64, wanted: impl Fn(&K, &Entry<V>) -> bool) -> Option<(V, Tick)> {
-        let present = |key: &K, entry: &Entry<V>| entry.deadline != VACANT && wanted(key, entry);
-        let entry = self.rows.find_mut(hash, present)?;
-        let (deadline, value) = (entry.deadline, vacate(entry));
-        self.agenda.track(entry);
-        if entry.hot.is_some() {
-            self.table.tallies.vacant.fetch_add(1, Relaxed);
-        } else {
-            self.remove_unpinned_vacancy(hash);
-        }
-        Some((value, deadline))
-    }
-
-    /// Such an entry exists only between two steps under the lock, so there is just the one.
-    fn remove_unpinned_vacancy(&mut self, hash: u64) {
-        self.table.tallies.entries.fetch_sub(1, Relaxed);
-        self.rows.remove(hash, |_, entry| entry.deadline == VACANT && entry.hot.is_none());
-    }
-
-    fn drain(&mut self, collect: &mut impl FnMut(K, V))
-    where
-        K: Clone,
-    {
-        let (table, mut writers) = (self.table, false);
-        self.rows.for_each(|_, entry| writers |= entry.close_all());
-        if writers {
-            fence::heavy();
-        }
-        let (mut now, mut freed) = (table.now(), 0);
-        for (key, mut entry) in self.rows.take() {
-            let (live, was_vacant) = (entry.is_live(&mut now), entry.deadline == VACANT);
-            // A vacant key's counter may hold a racing add, whose writer is about to revive it.
-            let value = (!was_vacant).then(|| entry.vacate_closed());
-            self.agenda.track(&mut entry);
-            if let Some(hash) = entry.hot.as_ref().map(|hot| hot.hash) {
-                table.tallies.vacant.fetch_add(usize::from(!was_vacant), Relaxed);
-                self.rows.insert(hash, (key.clone(), entry), |key| table.hashed(key).hash);
-            } else {
-                freed += 1;
-            }
-            if let Some(value) = value.filter(|_| live) {
-                collect(key, value);
-            }
-        }
-        table.tallies.entries.fetch_sub(freed, Relaxed);
-        self.agenda.replace_expiries(Vec::new());
-    }
-
-    fn shrink(&mut self) {
-        self.rows.shrink_if_sparse(|key| self.table.hashed(key).hash);
-    }
-}
-
-#[inline(always)]
-fn run<V: Value, R>(
-    entry: &mut Entry<V>,
-    agenda: &Agenda,
-    hash: u64,
-    now: Now<'_>,
-    created: bool,
-    change: impl FnOnce(&mut Locked<'_, V>) -> R,
-) -> R {
-    let mut locked = Locked { entry, agenda, hash, now, created };
-    let result = change(&mut locked);
-    // A revived pin opens only now, lest a handle see it without its new lifetime.
-    if created && let Some(pin) = locked.pin() {
-        pin.gate.open_until(locked.deadline);
-    }
-    agenda.track(locked.entry);
-    result
-}
-
-fn vacate<V: Value>(entry: &mut Entry<V>) -> V {
-    if entry.close_all() {
-        fence::heavy();
-    }
-    entry.vacate_closed()
 }
 
 pub(crate) fn has_lifetime(deadline: Tick) -> bool {

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use super::entry::{Pin, VACANT};
+use super::entry::Pin;
 use super::{Locked, Table, Value};
 use crate::keyed::clock::{Now, Time};
 use crate::shards::sync::Relaxed;
@@ -44,7 +44,7 @@ impl Pinned {
 
 impl<V: Value> Locked<'_, V> {
     pub(crate) fn pinned(&mut self) -> Pinned {
-        let (deadline, hash) = (self.deadline, self.hash);
+        let (deadline, hash) = (self.deadline(), self.hash);
         let hot = self.make_hot(hash);
         hot.handles += 1;
         let pin = hot.pin.get_or_insert_default();
@@ -67,8 +67,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     ) {
         let key = self.hashed(key);
         let mut partition = self.lock(self.partition_of(key));
-        if let Some(entry) = partition.rows.find_mut(key.hash, key.is())
-            && entry.deadline == VACANT
+        if let Some(entry) = partition.rows.get_mut(key.hash, key.key)
+            && entry.is_vacant()
             && pinned.holds_a_count()
         {
             self.revive(entry);
@@ -84,14 +84,14 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         let key = self.hashed(key);
         let mut partition = self.lock(self.partition_of(key));
-        let Some(entry) = partition.rows.find_mut(key.hash, key.is()) else { return };
-        let Some(hot) = &mut entry.hot else { return };
+        let Some(entry) = partition.rows.get_mut(key.hash, key.key) else { return };
+        let Some(hot) = entry.hot_mut() else { return };
         hot.handles -= 1;
         let last = hot.handles == 0;
         if let Some(pin) = hot.pin.take_if(|_| last) {
             entry.value.settle(&V::Terms::default(), pin.counter.get());
             partition.agenda.track(entry);
-            if entry.deadline == VACANT {
+            if entry.is_vacant() {
                 self.tallies.vacant.fetch_sub(1, Relaxed);
                 partition.remove_unpinned_vacancy(key.hash);
                 partition.shrink();

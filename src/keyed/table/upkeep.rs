@@ -66,12 +66,11 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             hashes.sort_unstable();
             hashes.dedup();
             for hash in hashes {
-                partition.rows.find(hash, |key, entry| {
+                partition.rows.for_each_near(hash, |key, entry| {
                     let rate = beats_a_nanosecond(entry, now);
-                    if is_hot_with(entry, hash) && rate > 0.0 && now < entry.deadline {
+                    if is_hot_with(entry, hash) && rate > 0.0 && now < entry.deadline() {
                         rated.push((rate, key.clone()));
                     }
-                    false
                 });
             }
         }
@@ -81,7 +80,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 }
 
 fn is_hot_with<V: Value>(entry: &Entry<V>, hash: u64) -> bool {
-    entry.hot.as_ref().is_some_and(|hot| hot.hash == hash)
+    entry.hot().is_some_and(|hot| hot.hash == hash)
 }
 
 /// Shards that have not finished a beat count for nothing: chance alone may have lent them.
@@ -109,8 +108,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         if self.agenda.is_cluttered(self.rows.len()) {
             let mut notes = Vec::new();
             self.rows.for_each(|key, entry| {
-                if has_lifetime(entry.deadline) {
-                    notes.push((entry.deadline, self.table.hashed(key).hash));
+                if has_lifetime(entry.deadline()) {
+                    notes.push((entry.deadline(), self.table.hashed(key).hash));
                 }
             });
             self.agenda.replace_expiries(notes);
@@ -120,14 +119,13 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
     fn free_expired(&mut self, now: Tick, most_notes: usize) {
         for _ in 0..most_notes {
             let Some(hash) = self.agenda.pop_expiry(now) else { break };
-            while self.evict(hash, |_, entry| entry.deadline <= now).is_some() {}
+            while self.evict(hash, |_, entry| entry.deadline() <= now).is_some() {}
             // The note's key may have been given longer. Several keys may share the hash.
             let mut soonest = None;
-            self.rows.find(hash, |key, entry| {
-                if has_lifetime(entry.deadline) && self.table.hashed(key).hash == hash {
-                    soonest = Some(entry.deadline.min(soonest.unwrap_or(Tick::MAX)));
+            self.rows.for_each_near(hash, |key, entry| {
+                if has_lifetime(entry.deadline()) && self.table.hashed(key).hash == hash {
+                    soonest = Some(entry.deadline().min(soonest.unwrap_or(Tick::MAX)));
                 }
-                false
             });
             if let Some(deadline) = soonest {
                 self.agenda.note_expiry(deadline, hash);
@@ -147,11 +145,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         let (mut listed, mut writers) = (0, false);
         while let Some(hash) = self.agenda.sharded_at(listed) {
             listed += 1;
-            self.rows.find(hash, |_, entry| {
+            self.rows.for_each_near(hash, |_, entry| {
                 if is_hot_with(entry, hash) {
                     writers |= entry.close_loans(|loan| wanted(loan.shard()));
                 }
-                false
             });
         }
         if writers {

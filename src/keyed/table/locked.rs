@@ -1,0 +1,68 @@
+//! A live entry, as a map's closure gets it.
+
+use std::ops::{Deref, DerefMut};
+
+use super::agenda::Agenda;
+use super::{Entry, Value};
+use crate::keyed::clock::{Now, Tick, after};
+
+/// A live entry under its partition's write lock.
+pub(crate) struct Locked<'a, V: Value> {
+    entry: &'a mut Entry<V>,
+    agenda: &'a Agenda,
+    pub(super) hash: u64,
+    pub(crate) now: Now<'a>,
+    /// Whether this call created the key.
+    pub(crate) created: bool,
+}
+
+impl<V: Value> Deref for Locked<'_, V> {
+    type Target = Entry<V>;
+
+    fn deref(&self) -> &Entry<V> {
+        self.entry
+    }
+}
+
+impl<V: Value> DerefMut for Locked<'_, V> {
+    fn deref_mut(&mut self) -> &mut Entry<V> {
+        self.entry
+    }
+}
+
+impl<V: Value> Locked<'_, V> {
+    pub(crate) fn expire_in(&mut self, nanos: u64) {
+        let deadline = after(self.now.get(), nanos);
+        self.set_deadline(deadline);
+    }
+
+    pub(crate) fn set_deadline(&mut self, deadline: Tick) {
+        if deadline < self.entry.deadline() {
+            self.agenda.note_expiry(deadline, self.hash);
+        }
+        self.entry.note_deadline(deadline);
+        let shard_gates = self.loans().iter().map(|loan| &loan.shard().gate);
+        for gate in shard_gates.chain(self.pin().map(|pin| &pin.gate)) {
+            gate.open_until(deadline);
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn run<V: Value, R>(
+    entry: &mut Entry<V>,
+    agenda: &Agenda,
+    hash: u64,
+    now: Now<'_>,
+    created: bool,
+    change: impl FnOnce(&mut Locked<'_, V>) -> R,
+) -> R {
+    let mut locked = Locked { entry, agenda, hash, now, created };
+    let result = change(&mut locked);
+    // A revived pin opens only now, lest a handle see it without its new lifetime.
+    if created && let Some(pin) = locked.pin() {
+        pin.gate.open_until(locked.deadline());
+    }
+    agenda.track(locked.entry);
+    result
+}

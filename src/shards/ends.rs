@@ -1,0 +1,108 @@
+//! Compares short text and byte keys without following their pointer, which is a cache miss.
+
+use std::borrow::Borrow;
+
+use castaway::cast;
+
+/// The longest key that its ends spell out whole.
+const SHORT: usize = 16;
+
+/// What is kept beside a key to recognise it by.
+pub(crate) trait Mark {
+    fn of<K>(key: &K) -> Self;
+
+    /// Whether `kept`, whose mark this is, equals `wanted`.
+    fn matches<K: Borrow<Q>, Q: Eq + ?Sized>(&self, kept: &K, wanted: &Q) -> bool;
+}
+
+pub(super) struct Unmarked;
+
+impl Mark for Unmarked {
+    fn of<K>(_: &K) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    fn matches<K: Borrow<Q>, Q: Eq + ?Sized>(&self, kept: &K, wanted: &Q) -> bool {
+        kept.borrow() == wanted
+    }
+}
+
+/// The first and last eight bytes of a `String` or `Vec<u8>`.
+pub(crate) struct Ends([u64; 2]);
+
+/// Known when the code is compiled, as are the casts below.
+#[inline(always)]
+pub(super) fn has_ends<K>() -> bool {
+    cast!(None::<K>, Option<String>).is_ok() || cast!(None::<K>, Option<Vec<u8>>).is_ok()
+}
+
+#[inline(always)]
+fn bytes<Q: ?Sized>(key: &Q) -> Option<&[u8]> {
+    cast!(key, &str)
+        .map(str::as_bytes)
+        .or_else(|key| cast!(key, &String).map(String::as_bytes))
+        .or_else(|key| cast!(key, &Vec<u8>).map(Vec::as_slice))
+        .or_else(|key| cast!(key, &[u8]))
+        .ok()
+}
+
+/// Among keys of one length up to `SHORT`, no two give the same.
+#[inline(always)]
+fn ends(bytes: &[u8]) -> [u64; 2] {
+    if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        [u64::from_ne_bytes(*first), u64::from_ne_bytes(*last)]
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        [u32::from_ne_bytes(*first).into(), u32::from_ne_bytes(*last).into()]
+    } else {
+        [bytes.iter().fold(0, |word, byte| word << 8 | u64::from(*byte)), 0]
+    }
+}
+
+impl Mark for Ends {
+    fn of<K>(key: &K) -> Self {
+        Self(bytes(key).map_or([0; 2], ends))
+    }
+
+    #[inline(always)]
+    fn matches<K: Borrow<Q>, Q: Eq + ?Sized>(&self, kept: &K, wanted: &Q) -> bool {
+        match (bytes(kept), bytes(wanted)) {
+            (Some(kept), Some(wanted)) if wanted.len() <= SHORT => {
+                let ([first, last], ends) = (self.0, ends(wanted));
+                kept.len() == wanted.len() && (first ^ ends[0]) | (last ^ ends[1]) == 0
+            }
+            _ => kept.borrow() == wanted,
+        }
+    }
+}
+
+#[cfg(all(test, not(hotcount_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_that_differ_in_one_byte_or_in_length_do_not_match() {
+        for length in 0..=2 * SHORT {
+            let kept = vec![0_u8; length];
+            let matches = |wanted: &[u8]| Ends::of(&kept).matches(&kept, wanted);
+            assert!(matches(&kept) && !matches(&vec![0; length + 1]));
+            for position in 0..length {
+                let mut wanted = kept.clone();
+                wanted[position] = 1;
+                assert!(!matches(&wanted), "{wanted:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_key_that_only_borrows_as_text_is_compared_in_full() {
+        let kept: Box<str> = "ab".into();
+        assert!(Ends::of(&kept).matches(&kept, "ab") && !Ends::of(&kept).matches(&kept, "\0\0"));
+    }
+
+    #[test]
+    fn only_owned_text_and_bytes_have_ends() {
+        assert!(has_ends::<String>() && has_ends::<Vec<u8>>());
+        assert!(!has_ends::<u64>() && !has_ends::<&str>() && !has_ends::<Vec<u16>>());
+    }
+}

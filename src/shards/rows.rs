@@ -1,0 +1,193 @@
+//! One partition's hash table, reached by a hash that the caller has already computed.
+
+use std::borrow::Borrow;
+use std::sync::atomic::AtomicUsize;
+
+use hashbrown::raw::RawTable;
+
+use super::ends::{Ends, Mark, Unmarked, has_ends};
+use super::sync::Relaxed;
+
+struct Row<K, V, M> {
+    key: K,
+    mark: M,
+    value: V,
+}
+
+/// Only one of the two is used, as `K` decides, so that other keys do not pay for `Ends`.
+pub(crate) struct Rows<K, V> {
+    plain: RawTable<Row<K, V, Unmarked>>,
+    with_ends: RawTable<Row<K, V, Ends>>,
+}
+
+macro_rules! on_table {
+    ($table:ident = &$rows:ident => $body:expr) => {
+        on_table!(@ $table, &$rows.plain, &$rows.with_ends, $body)
+    };
+    ($table:ident = &mut $rows:ident => $body:expr) => {
+        on_table!(@ $table, &mut $rows.plain, &mut $rows.with_ends, $body)
+    };
+    (@ $table:ident, $plain:expr, $with_ends:expr, $body:expr) => {
+        if has_ends::<K>() {
+            let $table = $with_ends;
+            $body
+        } else {
+            let $table = $plain;
+            $body
+        }
+    };
+}
+
+impl<K, V> Default for Rows<K, V> {
+    fn default() -> Self {
+        Self { plain: RawTable::new(), with_ends: RawTable::new() }
+    }
+}
+
+impl<K, V> Rows<K, V> {
+    pub(crate) fn len(&self) -> usize {
+        on_table!(table = &self => table.len())
+    }
+
+    #[inline(always)]
+    pub(crate) fn get<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<&V>
+    where
+        K: Borrow<Q>,
+    {
+        on_table!(table = &self => {
+            Some(&table.get(hash, |row| row.mark.matches(&row.key, key))?.value)
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn get_mut<Q: Eq + ?Sized>(&mut self, hash: u64, key: &Q) -> Option<&mut V>
+    where
+        K: Borrow<Q>,
+    {
+        on_table!(table = &mut self => {
+            Some(&mut table.get_mut(hash, |row| row.mark.matches(&row.key, key))?.value)
+        })
+    }
+
+    /// Shows `visit` every row with this hash, and perhaps a few others.
+    pub(crate) fn for_each_near(&self, hash: u64, mut visit: impl FnMut(&K, &V)) {
+        on_table!(table = &self => {
+            table.get(hash, |row| {
+                visit(&row.key, &row.value);
+                false
+            });
+        });
+    }
+
+    /// Offers `wanted` the rows that `for_each_near` would show.
+    pub(crate) fn find_mut(
+        &mut self,
+        hash: u64,
+        mut wanted: impl FnMut(&K, &V) -> bool,
+    ) -> Option<&mut V> {
+        on_table!(table = &mut self => {
+            Some(&mut table.get_mut(hash, |row| wanted(&row.key, &row.value))?.value)
+        })
+    }
+
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&K, &V)) {
+        on_table!(table = &self => {
+            // SAFETY: the table is borrowed, and so unchanged, until the last reference is gone.
+            unsafe {
+                for row in table.iter().map(|bucket| bucket.as_ref()) {
+                    visit(&row.key, &row.value);
+                }
+            }
+        });
+    }
+
+    pub(crate) fn remove(&mut self, hash: u64, mut wanted: impl FnMut(&K, &V) -> bool) {
+        on_table!(table = &mut self => {
+            table.remove_entry(hash, |row| wanted(&row.key, &row.value));
+        });
+    }
+
+    pub(crate) fn into_pairs(self) -> impl Iterator<Item = (K, V)> {
+        let with_ends = self.with_ends.into_iter().map(|row| (row.key, row.value));
+        self.plain.into_iter().map(|row| (row.key, row.value)).chain(with_ends)
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        hash: u64,
+        (key, value): (K, V),
+        rehash: impl Fn(&K) -> u64,
+        whereabouts: &Whereabouts,
+    ) -> &mut V {
+        on_table!(table = &mut self => table.reserve(1, |row| rehash(&row.key)));
+        whereabouts.note(self);
+        on_table!(table = &mut self => {
+            let row = Row { mark: Mark::of(&key), key, value };
+            &mut table.insert_entry(hash, row, |row| rehash(&row.key)).value
+        })
+    }
+
+    /// Frees most buckets once seven in eight are empty; the gap keeps resizes rare.
+    pub(super) fn shrink_if_sparse(&mut self, rehash: impl Fn(&K) -> u64) {
+        on_table!(table = &mut self => if table.buckets() > 8 * table.len().max(2) {
+            table.shrink_to(2 * table.len(), |row| rehash(&row.key));
+        });
+    }
+}
+
+/// Where a table's buckets lay after its last resize, for use without its lock. Only ever
+/// prefetched, so it may be stale or torn, and needs no ordering.
+#[derive(Default)]
+pub(super) struct Whereabouts {
+    control: AtomicUsize,
+    mask: AtomicUsize,
+}
+
+impl Whereabouts {
+    pub(super) fn note<K, V>(&self, rows: &Rows<K, V>) {
+        let now = on_table!(table = &rows => (table.data_end().addr().get(), table.buckets() - 1));
+        // Every call reads this line, so write it only on a change.
+        if (self.control.load(Relaxed), self.mask.load(Relaxed)) != now {
+            self.control.store(now.0, Relaxed);
+            self.mask.store(now.1, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch<K, V>(&self, hash: u64) {
+        let row = match has_ends::<K>() {
+            true => size_of::<Row<K, V, Ends>>(),
+            false => size_of::<Row<K, V, Unmarked>>(),
+        };
+        let (control, bucket) =
+            (self.control.load(Relaxed), hash as usize & self.mask.load(Relaxed));
+        // hashbrown lays control bytes upward from this address, and rows downward.
+        let row_end = control.wrapping_sub(bucket.wrapping_mul(row));
+        prefetch(control.wrapping_add(bucket), false);
+        prefetch(row_end.wrapping_sub(row), true);
+        prefetch(row_end.wrapping_sub(1), true);
+        // In a well-filled table, many rows have been pushed on into the next line.
+        prefetch(row_end.wrapping_sub(row + 64), true);
+    }
+}
+
+#[inline(always)]
+fn prefetch(address: usize, to_write: bool) {
+    macro_rules! hint {
+        ($read:literal, $write:literal) => {
+            // SAFETY: a prefetch changes no state that a program can see, and faults on no address.
+            unsafe {
+                if to_write {
+                    std::arch::asm!($write, in(reg) address, options(nostack, preserves_flags, nomem));
+                } else {
+                    std::arch::asm!($read, in(reg) address, options(nostack, preserves_flags, nomem));
+                }
+            }
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    hint!("prefetcht0 [{:r}]", "prefetchw [{:r}]");
+    #[cfg(target_arch = "aarch64")]
+    hint!("prfm pldl1keep, [{:x}]", "prfm pstl1keep, [{:x}]");
+    let _ = (address, to_write);
+}
