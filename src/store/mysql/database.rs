@@ -68,7 +68,7 @@ impl Database for MySql {
         }
         if layout.tables.iter().any(|table| table == "hotcount_format") {
             let query = "SELECT version FROM hotcount_format ORDER BY version DESC LIMIT 1";
-            let rows = session::write(&self.pool, vec![query.into()]).await?;
+            let rows = session::read(&self.pool, vec![query.into()]).await?;
             layout.version = rows.first().map(|row| field(row, 0)).transpose()?;
         }
         Ok(layout)

@@ -19,6 +19,12 @@ pub fn number(error: &sqlx::Error) -> Option<u16> {
     from_server(error).map(MySqlDatabaseError::number)
 }
 
+/// Whether the connection is of no more use: it has failed, or it cannot write. After a failover
+/// only a new one finds the new primary.
+pub fn spoils_connection(error: &sqlx::Error) -> bool {
+    matches!(number(error), None | Some(1290 | 1792 | 1836))
+}
+
 /// Whether a statement ran out of time: on MySQL, then on MariaDB.
 pub fn timed_out(error: &sqlx::Error) -> bool {
     matches!(number(error), Some(3024 | 1969))

@@ -7,7 +7,7 @@ use sqlx::mysql::MySqlRow;
 use sqlx::pool::PoolConnection;
 use sqlx::{AssertSqlSafe, Executor, MySql, MySqlPool, Row};
 
-use super::errors::{self, unavailable};
+use super::errors::{spoils_connection, unavailable};
 use crate::store::Error;
 use crate::store::sql::format::damaged;
 
@@ -18,11 +18,12 @@ pub const PACKET_BYTES: usize = 1024 * 1024;
 const STALL: &str = "3";
 
 /// The session variables that the statements depend on, and their values.
+/// Without `_ascii`, a string would be read in the connection's character set.
 const SETTINGS: [(&str, &str); 10] = [
-    ("sql_mode", "'STRICT_TRANS_TABLES,NO_ENGINE_SUBSTITUTION'"),
-    ("character_set_client", "'utf8mb4'"),
-    ("character_set_results", "'utf8mb4'"),
-    ("collation_connection", "'utf8mb4_general_ci'"),
+    ("sql_mode", "_ascii'STRICT_TRANS_TABLES,NO_ENGINE_SUBSTITUTION'"),
+    ("character_set_client", "_ascii'utf8mb4'"),
+    ("character_set_results", "_ascii'utf8mb4'"),
+    ("collation_connection", "_ascii'utf8mb4_general_ci'"),
     ("sql_select_limit", "18446744073709551615"),
     ("sql_big_selects", "1"),
     ("sql_safe_updates", "0"),
@@ -69,7 +70,7 @@ pub struct Session {
     queued: Vec<String>,
     /// It may have our settings, or be inside a reply, so the pool must not lend it again.
     dirty: bool,
-    /// The connection itself has failed.
+    /// It is of no more use, and closing it rolls back.
     broken: bool,
 }
 
@@ -106,7 +107,7 @@ impl Session {
             }
             self.dirty = true;
             let result = self.connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(script))).await;
-            self.broken |= result.as_ref().is_err_and(|error| errors::number(error).is_none());
+            self.broken |= result.as_ref().is_err_and(spoils_connection);
             rows.append(&mut result?);
         }
         Ok(rows)

@@ -67,8 +67,9 @@ impl<'a> Source<'a> {
 
     fn matches(&self, spelled: &str) -> String {
         let equal = format!("{} = {}", self.key, self.typed(spelled));
-        match self.table.column {
+        match self.table.column.as_ref().map(|column| column.key_column) {
             None => format!("t.name = {} AND {equal}", bytes(&self.table.name)),
+            Some(KeyColumn::Integer) => equal,
             // A collation, padding or a lossy conversion may make other spellings equal too.
             Some(_) => format!("{equal} AND {} = {spelled}", self.spelled()),
         }

@@ -38,15 +38,10 @@ impl<'a> Script<'a> {
         batch: &'a Batch,
         pace: Pace,
     ) -> Result<Self, Error> {
-        // InnoDB counts whole seconds. In parts, this is for the ledger entry, which an earlier
-        // attempt may still hold.
-        let wait = if pace == Pace::Together && batch.may_defer { 1 } else { 2 };
+        // InnoDB counts whole seconds. MySQL has no 0, and on MariaDB it breaks SKIP LOCKED.
+        let wait = if batch.may_defer { 1 } else { 2 };
         let mut session = Session::begin(pool, Isolation::Latest, wait).await?;
         session.queue([ledger::lock(batch)]);
-        if pace == Pace::InParts && batch.may_defer {
-            // MySQL rounds this up to 1.
-            session.queue(["SET @@innodb_lock_wait_timeout = 0".into()]);
-        }
         let source = Source::new(table);
         Ok(Self { session, table, source, batch, pace, begun: false, entry: None, entry_parts: 0 })
     }
