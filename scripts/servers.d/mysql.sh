@@ -25,6 +25,8 @@ bind-address = 127.0.0.1
 port = $port
 skip-name-resolve
 max-connections = 700
+# The least that hotcount takes.
+max-allowed-packet = 1M
 performance-schema = OFF
 innodb-buffer-pool-size = 128M
 ssl-cert = $dir/server.crt

@@ -21,6 +21,8 @@ mod servers;
 mod clickhouse;
 mod database;
 mod load;
+#[cfg(feature = "mysql")]
+mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod proxy;
@@ -35,6 +37,8 @@ mod views;
 
 #[cfg(feature = "clickhouse")]
 mod on_clickhouse;
+#[cfg(feature = "mysql")]
+mod on_mysql;
 #[cfg(feature = "postgres")]
 mod on_postgres;
 #[cfg(feature = "sqlite")]

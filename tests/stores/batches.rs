@@ -8,7 +8,7 @@ use hotcount::store::{Column, Key};
 use crate::support::Db;
 use crate::support::direct::{HOUR, Writer, adds};
 
-on_both!(
+on_all!(
     pruning_is_bounded_and_spares_the_living,
     a_dropped_future_leaves_the_store_usable,
     a_batch_of_bad_keys_makes_progress,
@@ -60,12 +60,8 @@ async fn a_dropped_future_leaves_the_store_usable(db: Db) {
 }
 
 async fn a_batch_of_bad_keys_makes_progress(db: Db) {
-    db.run(
-        "CREATE TABLE t (id integer PRIMARY KEY, n integer CHECK (id % 2 = 0 OR n = 0));
-         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000)
-         INSERT INTO t SELECT i, 0 FROM n",
-    )
-    .await;
+    db.run("CREATE TABLE t (id integer PRIMARY KEY, n integer, CHECK (id % 2 = 0 OR n = 0))").await;
+    db.fill("t", 2000).await;
     let mut writer = Writer::connect(&db.url, Some(Column::new("t", "n"))).await;
     let (mut left, mut rejected) = ((1..=2000).map(Key::Integer).collect::<Vec<_>>(), 0);
     while !left.is_empty() {

@@ -1,11 +1,11 @@
-//! The user's own column, on both databases.
+//! The user's own column, on every database.
 
 use hotcount::store::Column;
 use hotcount::store::ErrorKind::{Insufficient, Invalid, MissingRow, Unstorable};
 
 use crate::support::{Db, fails};
 
-on_both!(
+on_all!(
     an_unfit_column_is_refused_with_its_cause,
     null_is_zero_and_edits_are_kept,
     poison_keys_spare_the_rest,
@@ -17,24 +17,23 @@ on_both!(
 
 /// `posts`, with ids 1 to 100 and no views.
 async fn posts(db: &Db, constraint: &str) -> Column {
-    db.run(&format!(
-        "CREATE TABLE posts (id integer PRIMARY KEY, views integer {constraint});
-         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100)
-         INSERT INTO posts (id) SELECT i FROM n"
-    ))
-    .await;
+    db.run(&format!("CREATE TABLE posts (id integer PRIMARY KEY, views integer {constraint})"))
+        .await;
+    db.fill("posts", 100).await;
     Column::new("posts", "views")
 }
 
 async fn an_unfit_column_is_refused_with_its_cause(db: Db) {
     db.run(
-        "CREATE TABLE t (id integer PRIMARY KEY, n integer, title text UNIQUE, price real UNIQUE,
-           a integer, b integer, twice integer GENERATED ALWAYS AS (n * 2) STORED, UNIQUE (a, b));
-         CREATE UNIQUE INDEX partial ON t (b) WHERE b > 0;
+        "CREATE TABLE t (id integer PRIMARY KEY, n integer, title varchar(9) UNIQUE,
+           price real UNIQUE, a integer, b integer,
+           twice integer GENERATED ALWAYS AS (n * 2) STORED, UNIQUE (a, b));
          CREATE TABLE pair (id integer, other integer, n integer, PRIMARY KEY (id, other));
          CREATE VIEW v AS SELECT * FROM t",
     )
     .await;
+    let partial = "CREATE UNIQUE INDEX partial ON t (b) WHERE b > 0";
+    db.run(db.pick(partial, partial, "CREATE INDEX plain ON t (b)")).await;
     let engine = db.engine().await;
     for (column, cause) in [
         (Column::new("nowhere", "n"), "no table \"nowhere\""),
@@ -75,7 +74,7 @@ async fn null_is_zero_and_edits_are_kept(db: Db) {
 
 async fn poison_keys_spare_the_rest(db: Db) {
     let (engine, rejects) = db.engine_with_rejects().await;
-    let column = posts(&db, "CHECK (id <> 60 OR views < 1)").await;
+    let column = posts(&db, ", CHECK (id <> 60 OR views < 1)").await;
     let views = engine.counters_in::<i64>("views", column).await.unwrap();
     db.run("DELETE FROM posts WHERE id = 30").await;
     for round in 1..=2 {
@@ -105,6 +104,12 @@ async fn triggers_refuse_single_rows(db: Db) {
          CREATE TRIGGER guard BEFORE UPDATE ON posts FOR EACH ROW EXECUTE FUNCTION guard();
          CREATE CONSTRAINT TRIGGER late AFTER UPDATE ON posts INITIALLY DEFERRED
            FOR EACH ROW EXECUTE FUNCTION guard()",
+        "CREATE TRIGGER guard BEFORE UPDATE ON posts FOR EACH ROW BEGIN
+           IF new.id = 10 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; END IF;
+           IF new.id = 20 THEN SET new.views = old.views; END IF;
+           IF new.id = 40 THEN SIGNAL SQLSTATE 'MY001'; END IF; END;
+         CREATE TRIGGER late AFTER UPDATE ON posts FOR EACH ROW
+           IF new.id = 30 THEN SIGNAL SQLSTATE '45000'; END IF",
     ))
     .await;
     let (engine, rejects) = db.engine_with_rejects().await;
@@ -124,6 +129,8 @@ async fn text_and_byte_keys_find_their_rows(db: Db) {
          INSERT INTO t VALUES ('a', x'00ff', 0), ('b', x'', 0), (NULL, NULL, 99)",
         "CREATE TABLE t (slug char(3) UNIQUE, hash bytea UNIQUE, n integer);
          INSERT INTO t VALUES ('a', '\\x00ff', 0), ('b', '', 0), (NULL, NULL, 99)",
+        "CREATE TABLE t (slug char(3) UNIQUE, hash varbinary(9) UNIQUE, n integer);
+         INSERT INTO t VALUES ('a', x'00ff', 0), ('b', '', 0), (NULL, NULL, 99)",
     ))
     .await;
     let (engine, rejects) = db.engine_with_rejects().await;
@@ -145,13 +152,14 @@ async fn text_and_byte_keys_find_their_rows(db: Db) {
 
 async fn hostile_identifiers_are_only_names(db: Db) {
     let engine = db.engine().await;
-    let hostile = ["x\"; DROP TABLE hotcount_names; --", "it's ?1 $1 \\", "Ü.select"];
+    let hostile = ["x\"; DROP TABLE hotcount_names; --", "it's `?1` $1 \\", "Ü.select"];
     // The others are the names that the statements use themselves.
     for [table, key, value] in [hostile, ["u", "k", "v"], ["t", "value", "key"], ["f", "i", "id"]] {
         let [t, k, v] =
             [table, key, value].map(|name| format!("\"{}\"", name.replace('"', "\"\"")));
         db.run(&format!(
-            "CREATE TABLE {t} ({k} text PRIMARY KEY, {v} bigint); INSERT INTO {t} VALUES ('a', 1)"
+            "CREATE TABLE {t} ({k} varchar(9) PRIMARY KEY, {v} bigint);
+             INSERT INTO {t} VALUES ('a', 1)"
         ))
         .await;
         let column = Column::new(table, value).by(key);

@@ -5,7 +5,7 @@ use tokio::task::JoinSet;
 
 use crate::support::{Db, fails};
 
-on_both!(
+on_all!(
     version_1_opens,
     a_newer_format_is_refused,
     first_starts_may_race,
@@ -15,8 +15,12 @@ on_both!(
 
 async fn version_1_opens(db: Db) {
     // These files stand for databases in the field. Never edit them.
-    db.run(db.pick(include_str!("golden/sqlite-1.sql"), include_str!("golden/postgres-1.sql")))
-        .await;
+    db.run(db.pick(
+        include_str!("golden/sqlite-1.sql"),
+        include_str!("golden/postgres-1.sql"),
+        include_str!("golden/mysql-1.sql"),
+    ))
+    .await;
     let engine = db.builder().await.create_tables(false).start().await.unwrap();
 
     let views = engine.counters::<String>("views").await.unwrap();
@@ -82,18 +86,20 @@ async fn own_migrations_work_with_set_up_off(db: Db) {
     fails(started, ErrorKind::Invalid, "tables are missing");
     assert_eq!(tables(&db).await, 0);
 
-    let ddl = match db.pick("sqlite", "postgres") {
+    let ddl = match db.pick("sqlite", "postgres", "mysql") {
         #[cfg(feature = "sqlite")]
         "sqlite" => store::sqlite::DDL,
         #[cfg(feature = "postgres")]
         "postgres" => store::postgres::DDL,
+        #[cfg(feature = "mysql")]
+        "mysql" => store::mysql::DDL,
         _ => unreachable!(),
     };
     db.run(&ddl.repeat(2)).await;
     let engine = db.builder().await.create_tables(false).start().await.unwrap();
     engine.counters::<String>("views").await.unwrap().add("/home", 3).unwrap();
     engine.flush().await.unwrap();
-    let plain = "SELECT value FROM hotcount_counters WHERE name = 'views' AND key = '/home'";
+    let plain = r#"SELECT value FROM hotcount_counters WHERE name = 'views' AND "key" = '/home'"#;
     assert_eq!(db.number(plain).await, 3);
 
     db.run("DROP TABLE hotcount_requests").await;
@@ -112,8 +118,10 @@ async fn a_name_and_a_column_keep_their_kind(db: Db) {
     fails(second.stock::<String>("views").await, ErrorKind::Mismatch, "recorded as counters");
     fails(second.counters::<i64>("views").await, ErrorKind::Mismatch, "text keys");
     fails(second.stock::<i64>("sale").await, ErrorKind::Mismatch, "products");
-    let respelled =
-        Column::new(db.pick("PRODUCTS", "products"), "stock").in_schema(db.pick("main", "public"));
+    let schema = db.run(db.pick("SELECT 'main'", "SELECT 'public'", "SELECT DATABASE()")).await;
+    let (table, value) =
+        db.pick(("PRODUCTS", "stock"), ("products", "stock"), ("products", "STOCK"));
+    let respelled = Column::new(table, value).in_schema(&schema[0]);
     fails(second.counters_in::<i64>("bypass", respelled).await, ErrorKind::Mismatch, "\"sale\"");
     second.stock_in::<i64>("another sale", column).await.unwrap();
 }
@@ -122,6 +130,7 @@ async fn tables(db: &Db) -> i64 {
     db.number(db.pick(
         "SELECT count(*) FROM sqlite_schema",
         "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'",
+        "SELECT count(*) FROM information_schema.tables WHERE table_schema = DATABASE()",
     ))
     .await
 }

@@ -4,7 +4,7 @@ use hotcount::store::ErrorKind;
 
 use crate::support::Db;
 
-on_both!(text_is_kept_byte_for_byte, the_longest_key_and_id_fit, values_use_all_64_bits);
+on_all!(text_is_kept_byte_for_byte, the_longest_key_and_id_fit, values_use_all_64_bits);
 
 const AWKWARD: [&str; 18] = [
     "",

@@ -1,5 +1,5 @@
-//! What is particular to SQLite and PostgreSQL. `scripts/servers` starts what the ignored tests need.
-#![cfg(all(not(hotcount_loom), any(feature = "sqlite", feature = "postgres")))]
+//! What is particular to the SQL stores. `scripts/servers` starts what the ignored tests need.
+#![cfg(all(not(hotcount_loom), any(feature = "sqlite", feature = "postgres", feature = "mysql")))]
 
 #[macro_use]
 mod support;
@@ -11,6 +11,8 @@ mod format;
 mod keys;
 #[cfg(all(feature = "postgres", feature = "unstable-store"))]
 mod locks;
+#[cfg(feature = "mysql")]
+mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]

@@ -7,9 +7,32 @@ use hotcount::store::{self, ErrorKind};
 use hotcount::{Engine, EngineBuilder};
 use sqlx::{AssertSqlSafe, Connection, Row};
 
-/// Runs each `async fn(Db)` on both databases.
-macro_rules! on_both {
+/// Runs each `async fn(Db)` on MySQL and on MariaDB.
+macro_rules! on_mysql {
     ($($test:ident),* $(,)?) => {
+        #[cfg(feature = "mysql")]
+        mod mysql {
+            $(#[tokio::test]
+            #[ignore = "needs MySQL"]
+            async fn $test() {
+                super::$test(crate::support::Db::mysql("HOTCOUNT_TEST_MYSQL").await).await;
+            })*
+        }
+        #[cfg(feature = "mysql")]
+        mod mariadb {
+            $(#[tokio::test]
+            #[ignore = "needs MariaDB"]
+            async fn $test() {
+                super::$test(crate::support::Db::mysql("HOTCOUNT_TEST_MARIADB").await).await;
+            })*
+        }
+    };
+}
+
+/// Runs each `async fn(Db)` on every database.
+macro_rules! on_all {
+    ($($test:ident),* $(,)?) => {
+        on_mysql!($($test),*);
         #[cfg(feature = "sqlite")]
         mod sqlite {
             $(#[tokio::test]
@@ -30,11 +53,11 @@ macro_rules! on_both {
 
 pub struct Db {
     pub url: String,
-    /// Holds the SQLite file. Its random name also names the PostgreSQL database.
+    /// Holds the SQLite file. Its random name also names a server's database.
     directory: tempfile::TempDir,
 }
 
-#[cfg(feature = "postgres")]
+#[cfg(any(feature = "postgres", feature = "mysql"))]
 pub fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; see scripts/servers"))
 }
@@ -49,53 +72,78 @@ impl Db {
 
     #[cfg(feature = "postgres")]
     pub async fn postgres() -> Self {
+        Self::on_server("HOTCOUNT_TEST_POSTGRES").await
+    }
+
+    #[cfg(feature = "mysql")]
+    pub async fn mysql(server: &str) -> Self {
+        Self::on_server(server).await
+    }
+
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
+    async fn on_server(server: &str) -> Self {
         let directory =
             tempfile::Builder::new().prefix("stores_").rand_bytes(12).tempdir().unwrap();
-        let mut db = Self { url: variable("HOTCOUNT_TEST_POSTGRES"), directory };
+        let mut db = Self { url: variable(server), directory };
         db.run(&format!("CREATE DATABASE \"{}\"", db.name())).await;
-        db.url = db.through("HOTCOUNT_TEST_POSTGRES");
+        db.url = db.through(server);
         db
     }
 
-    #[cfg(feature = "postgres")]
-    fn name(&self) -> &str {
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
+    pub fn name(&self) -> &str {
         self.directory.path().file_name().unwrap().to_str().unwrap()
     }
 
     /// The URL in this variable, pointed at this database.
-    #[cfg(feature = "postgres")]
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
     pub fn through(&self, name: &str) -> String {
         let url = variable(name);
         let (base, query) = url.split_once('?').unwrap_or((&url, ""));
         format!("{}/{}?{query}", base.rsplit_once('/').unwrap().0, self.name())
     }
 
-    /// The first for SQLite, the second for PostgreSQL.
-    pub fn pick<T>(&self, sqlite: T, postgres: T) -> T {
-        if self.url.starts_with("sqlite") { sqlite } else { postgres }
+    /// The one for this database. MariaDB takes MySQL's.
+    pub fn pick<T>(&self, sqlite: T, postgres: T, mysql: T) -> T {
+        match self.url.split_once(':').unwrap().0 {
+            "sqlite" => sqlite,
+            "mysql" | "mariadb" => mysql,
+            _ => postgres,
+        }
     }
 
     /// Runs a script, and returns the first column of its rows, which must be text.
     pub async fn run(&self, script: &str) -> Vec<String> {
+        let standard = "SET sql_mode = 'ANSI_QUOTES,STRICT_TRANS_TABLES', NAMES utf8mb4;";
+        let script = format!("{}{script}", self.pick("", "", standard));
         macro_rules! on {
             ($connection:ty) => {{
                 let mut connection = <$connection>::connect(&self.url).await.unwrap();
                 let rows = sqlx::raw_sql(AssertSqlSafe(script)).fetch_all(&mut connection).await;
                 connection.close().await.unwrap();
-                rows.unwrap().iter().map(|row| row.get(0)).collect()
+                rows.unwrap().iter().map(|row| row.get_unchecked(0)).collect()
             }};
         }
-        match self.pick("sqlite", "postgres") {
+        match self.pick("sqlite", "postgres", "mysql") {
             #[cfg(feature = "sqlite")]
             "sqlite" => on!(sqlx::SqliteConnection),
             #[cfg(feature = "postgres")]
             "postgres" => on!(sqlx::PgConnection),
+            #[cfg(feature = "mysql")]
+            "mysql" => on!(sqlx::MySqlConnection),
             _ => unreachable!(),
         }
     }
 
     pub async fn number(&self, query: &str) -> i64 {
-        self.run(&format!("SELECT CAST(({query}) AS text)")).await[0].parse().unwrap()
+        let text = self.pick("text", "text", "char");
+        self.run(&format!("SELECT CAST(({query}) AS {text})")).await[0].parse().unwrap()
+    }
+
+    /// Gives the table rows with the ids 1 to `count`.
+    pub async fn fill(&self, table: &str, count: u32) {
+        let ids: Vec<_> = (1..=count).map(|id| format!("({id})")).collect();
+        self.run(&format!("INSERT INTO {table} (id) VALUES {}", ids.join(","))).await;
     }
 
     /// Flushes only when told to.

@@ -1,0 +1,45 @@
+//! Batches and receipts that are larger than `max_allowed_packet`, which the test servers set to
+//! the least that hotcount takes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotcount::store::Key;
+use hotcount::store::contract::{Applied, Call, KeyType, Name, Work};
+
+use crate::support::Db;
+use crate::support::direct::Writer;
+
+on_mysql!(a_batch_and_its_receipt_may_exceed_a_packet);
+
+async fn a_batch_and_its_receipt_may_exceed_a_packet(db: Db) {
+    assert_eq!(db.number("SELECT @@max_allowed_packet").await, 1 << 20);
+    let mut writer = Writer::connect(&db.url, None).await;
+    let store = writer.store.clone();
+    let name = Name { name: "long".into(), key_type: KeyType::Text, ..(*writer.next.name).clone() };
+    store.open(&name).await.unwrap();
+    writer.next.name = Arc::new(name.clone());
+    let keys: Vec<_> = (0..1200).map(|n| Key::Text(format!("{n:04}{}", "ж".repeat(510)))).collect();
+    let add = || vec![Call::Add { id: Some("r".into()), delta: 1 }];
+    let calls = || Work::Calls(keys.iter().map(|key| (key.clone(), add())).collect());
+    let parts = "SELECT count(*) FROM hotcount_ledger";
+
+    writer.next.work = calls();
+    let first = store.apply(&writer.next).await.unwrap();
+    assert!(matches!(&first, Applied::Receipt(receipt) if receipt.to_json().len() > 1 << 20));
+    assert!(first == store.apply(&writer.next).await.unwrap());
+    assert!(db.number(parts).await > 1);
+
+    writer.next.number += 1;
+    let adds = Work::Adds(keys.iter().map(|key| (key.clone(), 1)).collect());
+    assert_eq!(writer.apply(adds).await, []);
+    assert_eq!(db.number(parts).await, 1);
+    let requests: Vec<_> = keys.iter().map(|key| (key.clone(), "r".into())).collect();
+    let read = store.read(&name, &[], &keys, &requests).await.unwrap();
+    assert_eq!((read.values, read.records.len()), (vec![Some(2); 1200], 1200));
+
+    writer.apply(calls()).await;
+    store.renew(&[writer.next.writer], Duration::ZERO).await.unwrap();
+    store.prune().await.unwrap();
+    assert_eq!(db.number(parts).await, 0);
+}
