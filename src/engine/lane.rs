@@ -72,6 +72,11 @@ enum Fate {
     Lost(Error),
 }
 
+fn untold() -> Error {
+    let message = "the ledger no longer tells whether this batch was applied";
+    Error::new(ErrorKind::OutcomeUnknown, message)
+}
+
 pub(super) fn new_writer() -> Writer {
     Writer::from(random::seed()) << 64 | Writer::from(random::seed())
 }
@@ -140,11 +145,11 @@ impl<K: StoreKey> Series<K> {
             (Arc::clone(&flight.batch), std::mem::replace(&mut flight.in_doubt, true))
         });
         let Some((batch, was_in_doubt)) = attempt else { return Ok(Vec::new()) };
-        let (fate, error) = match self.shared.apply(&batch).await {
+        let applied = match self.shared.apply(&batch).await {
             Ok(Applied::Receipt(receipt)) => {
                 self.shared.stats.lock().batches += 1;
                 let position = Position { writer: Some(batch.writer), number: batch.number };
-                return self.settle(lane, receipt, &Fate::Stored, Some(position), None);
+                return self.settle(lane, receipt, |_| &Fate::Stored, Some(position), None);
             }
             Err(error) if was_in_doubt || error.kind() == ErrorKind::OutcomeUnknown => {
                 return Err(error);
@@ -152,43 +157,66 @@ impl<K: StoreKey> Series<K> {
             // It was never applied, so its number is free again and its keys may be regrouped.
             Err(error) => {
                 let lasting = Some(&error).filter(|error| !is_passing(error));
-                self.settle(lane, Receipt::default(), &Fate::Again, None, lasting)?;
+                self.settle(lane, Receipt::default(), |_| &Fate::Again, None, lasting)?;
                 return Err(error);
             }
-            Ok(Applied::UnknownWriter) if !was_in_doubt => (
-                Fate::Again,
-                Error::new(
-                    ErrorKind::Unavailable,
-                    "the ledger entry has expired; a new one follows",
-                ),
-            ),
-            Ok(Applied::Gap) => {
-                let message = format!(
-                    "the store went back in time: it has lost adds to {:?} that it had acknowledged",
-                    self.name.name
-                );
-                tracing::error!("{message}");
-                (Fate::Again, Error::new(ErrorKind::WentBackInTime, message))
-            }
-            Ok(Applied::UnknownWriter | Applied::Superseded) => {
-                let message = "the ledger no longer tells whether this batch was applied";
-                let error = Error::new(ErrorKind::OutcomeUnknown, message);
-                (Fate::Lost(error.clone()), error)
-            }
+            Ok(applied) => applied,
         };
-        self.settle(lane, Receipt::default(), &fate, Some(Position::default()), None)?;
+        // The writer ends here. Keys go again only from the parts that did not apply them.
+        let (mut fates, mut errors) = (HashMap::new(), Vec::new());
+        let mut judge = |reply: &Applied| {
+            let (fate, error) = self.judge(reply, was_in_doubt);
+            errors.extend(error);
+            fate
+        };
+        let usual = if let Applied::Split(parts) = &applied {
+            for (keys, reply) in parts {
+                let (keys, fate) = (keys.iter().cloned().filter_map(K::from_key), judge(reply));
+                fates.extend(keys.map(|key| (key, fate.clone())));
+            }
+            Fate::Lost(untold())
+        } else {
+            judge(&applied)
+        };
+        let fate = |key: &K| fates.get::<K>(key).unwrap_or(&usual);
+        self.settle(lane, Receipt(applied.into_outcomes()), fate, Some(Position::default()), None)?;
         self.cache.write().clear();
+        let error = errors.into_iter().min_by_key(is_passing).unwrap_or_else(untold);
+        if error.kind() == ErrorKind::WentBackInTime {
+            tracing::error!("{error}");
+        }
         self.shared.note_error(&error);
         Err(error)
     }
 
+    /// What a ledger's reply means for the keys that it speaks of, and what to report.
+    fn judge(&self, reply: &Applied, was_in_doubt: bool) -> (Fate, Option<Error>) {
+        let again = |kind, message: &str| (Fate::Again, Some(Error::new(kind, message)));
+        match reply {
+            Applied::Receipt(_) => (Fate::Stored, None),
+            Applied::UnknownWriter if !was_in_doubt => {
+                again(ErrorKind::Unavailable, "the ledger entry has expired; a new one follows")
+            }
+            Applied::Gap => {
+                let message = format!(
+                    "the store went back in time: it has lost adds to {:?} that it had acknowledged",
+                    self.name.name
+                );
+                again(ErrorKind::WentBackInTime, &message)
+            }
+            Applied::UnknownWriter | Applied::Superseded | Applied::Split(_) => {
+                (Fate::Lost(untold()), Some(untold()))
+            }
+        }
+    }
+
     /// Ends the flight. Keys that the receipt does not list meet the `usual` fate. Callers whose
     /// keys go again are queued again, or given the `lasting` error.
-    fn settle(
+    fn settle<'a>(
         &self,
         lane: Lane,
         receipt: Receipt,
-        usual: &Fate,
+        usual: impl Fn(&K) -> &'a Fate,
         position: Option<Position>,
         lasting: Option<&Error>,
     ) -> Result<Vec<K>, Error> {
@@ -201,7 +229,7 @@ impl<K: StoreKey> Series<K> {
             let mut cache = self.cache.write();
             for Load { key, delta, waiters } in loads {
                 let fate = match outcomes.get::<K>(key) {
-                    None => usual.clone(),
+                    None => usual(key).clone(),
                     Some(Outcome::Deferred) => Fate::Again,
                     Some(outcome) => {
                         refusal_of_delta(outcome).map_or(Fate::Stored, |r| Fate::Lost(r.error()))
@@ -232,7 +260,8 @@ impl<K: StoreKey> Series<K> {
             self.shared.reject(rejected);
         }
         for load in loads.drain(..).filter(|load| !load.waiters.is_empty()) {
-            let failure = if let Fate::Lost(error) = usual { Some(error) } else { lasting };
+            let failure =
+                if let Fate::Lost(error) = usual(&load.key) { Some(error) } else { lasting };
             let outcome = outcomes.get::<K>(&load.key);
             self.reply(load, outcome, failure);
         }

@@ -1,6 +1,6 @@
 //! Reads: a stored value plus this process's unflushed adds, each counted once.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,9 +91,8 @@ impl<K: StoreKey> Series<K> {
                         None => _ = unread.insert(key),
                     }
                 }
-                if !unread.is_empty() {
-                    let (keys, (end, ending)): (Vec<K>, _) =
-                        (unread.into_iter().collect(), watch::channel(None));
+                for keys in self.by_part(unread) {
+                    let (end, ending) = watch::channel(None);
                     let busy = || {
                         Error::new(
                             ErrorKind::Full,
@@ -113,6 +112,15 @@ impl<K: StoreKey> Series<K> {
                 ended(ending).await?;
             }
         }
+    }
+
+    /// Batch numbers tell which adds a value includes only within one part of the store.
+    fn by_part(&self, keys: HashSet<K>) -> impl Iterator<Item = Vec<K>> {
+        let mut parts = BTreeMap::<usize, Vec<K>>::new();
+        for key in keys {
+            parts.entry(self.shared.store.part_of(&key.clone().into_key())).or_default().push(key);
+        }
+        parts.into_values()
     }
 
     async fn load(

@@ -68,24 +68,17 @@ async fn apply(
     let failure = |kind, what| {
         Err(Error::new(kind, format!("batch {number} of {:?}: {what}", saved.name.name)))
     };
-    let outcomes: HashMap<Key, Outcome> = match shared.apply(&batch).await {
-        Ok(Applied::Receipt(receipt)) => receipt.0.into_iter().collect(),
-        Ok(Applied::Superseded) => return Ok(Vec::new()),
-        Ok(Applied::Gap) => {
-            return failure(ErrorKind::WentBackInTime, "the store has lost the batches before it");
-        }
-        Ok(Applied::UnknownWriter) => {
-            return failure(
-                ErrorKind::OutcomeUnknown,
-                "its ledger entry has expired, or is in another database",
-            );
-        }
+    let applied = match shared.apply(&batch).await {
+        Ok(applied) => applied,
         // Replaying again settles a lost reply, so to the caller this is an outage like any other.
         Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
             return Err(Error::new(ErrorKind::Unavailable, error));
         }
         Err(error) => return Err(error),
     };
+    let [gap, unknown] =
+        [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
+    let outcomes: HashMap<Key, Outcome> = applied.into_outcomes().into_iter().collect();
     for (key, delta) in adds {
         if let Some(refusal) = outcomes.get(key).and_then(refusal_of_delta) {
             shared.reject(&Rejected {
@@ -95,6 +88,13 @@ async fn apply(
                 cause: refusal.error(),
             });
         }
+    }
+    if gap {
+        return failure(ErrorKind::WentBackInTime, "the store has lost the batches before it");
+    }
+    if unknown {
+        let what = "its ledger entry has expired, or is in another database";
+        return failure(ErrorKind::OutcomeUnknown, what);
     }
     Ok(adds
         .iter()

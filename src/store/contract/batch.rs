@@ -158,4 +158,26 @@ pub enum Applied {
     UnknownWriter,
     /// The ledger lacks the batch before this one. Nothing was done now.
     Gap,
+    /// The [parts](super::Store::part_of) that it touches disagree: each one's keys and its own
+    /// reply, which is never `Split`. At least one reply is `UnknownWriter` or `Gap`.
+    Split(Vec<(Vec<Key>, Applied)>),
+}
+
+impl Applied {
+    /// Each reply that this one holds.
+    pub(crate) fn replies(&self) -> Vec<&Self> {
+        match self {
+            Self::Split(parts) => parts.iter().map(|(_, reply)| reply).collect(),
+            whole => vec![whole],
+        }
+    }
+
+    /// The outcomes that its receipts list.
+    pub(crate) fn into_outcomes(self) -> Vec<(Key, Outcome)> {
+        match self {
+            Self::Receipt(receipt) => receipt.0,
+            Self::Split(parts) => parts.into_iter().flat_map(|(_, r)| r.into_outcomes()).collect(),
+            Self::Superseded | Self::UnknownWriter | Self::Gap => Vec::new(),
+        }
+    }
 }

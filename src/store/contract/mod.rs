@@ -143,6 +143,16 @@ pub trait Store: Send + Sync + 'static {
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error>;
 
+    /// For a store with no atomic step over all keys: which of its parts holds this one. A store
+    /// that wraps another must pass this on.
+    ///
+    /// Each part then has a ledger of its own, and applies its share of a batch exactly once. A
+    /// receipt means that all have; an error after some have is `OutcomeUnknown`. A read is one
+    /// snapshot only if its keys are in one part, and gives the last batches that touched that part.
+    fn part_of(&self, _key: &Key) -> usize {
+        0
+    }
+
     /// The `limit` highest values, highest first.
     async fn top(&self, name: &Name, limit: usize) -> Result<Vec<(Key, i64)>, Error>;
 
