@@ -1,17 +1,109 @@
-# Redis.
+# Redis, Valkey, and a Cluster of three Redis primaries. Each node also listens with TLS, and has a
+# user with a password and only the rights that the manual lists.
 # shellcheck shell=bash disable=SC2154 # scripts/servers sets dir
-servers+=(redis)
+servers+=(redis valkey cluster)
 
-redis_install() { from_debian redis-server:redis-server; }
+redis_rights='~hotcount* +eval +evalsha +time +info +select +type +get +set +hget +hmget +hset'
+redis_rights+=' +hsetnx +hdel +zadd +zrange +zrem +cluster|slots +asking +ping'
 
-redis_start() {
-  local port
-  port=$(free_ports 1)
-  mkdir "$dir/redis"
-  redis-server --bind 127.0.0.1 --port "$port" --dir "$dir/redis" --save '' --daemonize yes \
-    --pidfile "$dir/redis/pid" --logfile "$dir/redis/log" </dev/null >&2
-  wait_for redis-cli -h 127.0.0.1 -p "$port" ping
-  export_as REDIS "127.0.0.1:$port"
+# Takes the node's directory under $dir, the first of its three ports, a password, and more settings.
+configure_redis_node() {
+  local node=$dir/$1 port=$2 password=$3
+  shift 3
+  mkdir -p "$node"
+  echo "$port" >"$node/port"
+  cat - <(printf '%s\n' "$@") >"$node/conf" <<END
+bind 127.0.0.1
+port $port
+tls-port $((port + 1))
+tls-cert-file "$dir/server.crt"
+tls-key-file "$dir/server.key"
+tls-ca-cert-file "$dir/ca.crt"
+tls-auth-clients optional
+user hotcount_tls on >$password $redis_rights
+dir "$node"
+pidfile "$node/pid"
+logfile "$node/log"
+daemonize yes
+save ""
+appendonly yes
+END
 }
 
-redis_stop() { end_recorded redis/pid redis-server TERM; }
+# Takes the node's directory under $dir, and a command.
+ask_redis_node() { redis-cli -h 127.0.0.1 -p "$(<"$dir/$1/port")" "${@:2}"; }
+redis_node_says() { [[ $(ask_redis_node "$1" "${@:3}") == *"$2"* ]]; }
+
+# Takes the node's directory under $dir, and the program.
+run_redis_node() {
+  recorded "$1/pid" "${2##*/}" >/dev/null || "$2" "$dir/$1/conf" </dev/null >&2
+  wait_for redis_node_says "$1" PONG ping
+}
+
+start_single_redis() {
+  local port password
+  port=$(free_ports 2)
+  password=$(openssl rand -hex 12)
+  configure_redis_node "$1" "$port" "$password"
+  "$1_restart"
+  export_as "${1^^}" "$1://127.0.0.1:$port"
+  export_as "${1^^}_TLS" \
+    "$1s://hotcount_tls:$password@127.0.0.1:$((port + 1))?sslrootcert=$dir/ca.crt"
+}
+
+redis_install() { from_debian redis-server:redis-server; }
+redis_start() { start_single_redis redis; }
+redis_crash() { end_recorded redis/pid redis-server KILL; }
+redis_restart() { run_redis_node redis redis-server; }
+redis_stop() { redis_crash; }
+
+valkey_install() {
+  from_debian redis-cli:redis-tools
+  from_conda_forge valkey valkey-server valkey-server
+}
+valkey_start() { start_single_redis valkey; }
+valkey_crash() { end_recorded valkey/pid valkey-server KILL; }
+valkey_restart() { run_redis_node valkey "$tools/valkey/bin/valkey-server"; }
+valkey_stop() { valkey_crash; }
+
+cluster_install() { redis_install; }
+
+cluster_start() {
+  local node port ports=() password slots=(0 5461 10923 16384)
+  password=$(openssl rand -hex 12)
+  for node in 0 1 2; do
+    port=$(free_ports 3)
+    # Without full coverage, the other nodes go on serving while one is down.
+    configure_redis_node "cluster/$node" "$port" "$password" 'cluster-enabled yes' \
+      "cluster-port $((port + 2))" 'cluster-require-full-coverage no' 'tls-cluster yes'
+    run_redis_node "cluster/$node" redis-server
+    ask_redis_node "cluster/$node" cluster set-config-epoch $((node + 1)) >/dev/null
+    ask_redis_node "cluster/$node" cluster addslotsrange "${slots[node]}" $((slots[node + 1] - 1)) \
+      >/dev/null
+    for port in "${ports[@]}"; do
+      ask_redis_node "cluster/$node" cluster meet 127.0.0.1 $((port + 1)) $((port + 2)) >/dev/null
+    done
+    ports+=("$(<"$dir/cluster/$node/port")")
+  done
+  cluster_restart
+  export_as CLUSTER "redis://127.0.0.1:${ports[0]},127.0.0.1:${ports[1]},127.0.0.1:${ports[2]}"
+  export_as CLUSTER_TLS \
+    "rediss://hotcount_tls:$password@127.0.0.1:$((ports[0] + 1))?sslrootcert=$dir/ca.crt"
+}
+
+# One node only, so that batches are applied in part.
+cluster_crash() { end_recorded cluster/1/pid redis-server KILL; }
+
+cluster_restart() {
+  local node
+  for node in cluster/{0,1,2}; do run_redis_node "$node" redis-server; done
+  for node in cluster/{0,1,2}; do
+    wait_for redis_node_says "$node" cluster_slots_ok:16384 cluster info
+    wait_for redis_node_says "$node" cluster_state:ok cluster info
+  done
+}
+
+cluster_stop() {
+  local node
+  for node in cluster/{0,1,2}; do end_recorded "$node/pid" redis-server KILL; done
+}

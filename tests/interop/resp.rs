@@ -17,9 +17,10 @@ pub struct Connection(BufReader<TcpStream>);
 
 impl Connection {
     pub fn from_env() -> Self {
-        let address = std::env::var("HOTCOUNT_TEST_REDIS")
-            .expect("set HOTCOUNT_TEST_REDIS to the host:port of a Redis server");
-        let stream = TcpStream::connect(&address)
+        let url = std::env::var("HOTCOUNT_TEST_REDIS").unwrap_or_default();
+        let address =
+            url.strip_prefix("redis://").expect("set HOTCOUNT_TEST_REDIS to redis://host:port");
+        let stream = TcpStream::connect(address)
             .unwrap_or_else(|error| panic!("no Redis at {address}: {error}"));
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();

@@ -26,6 +26,8 @@ mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod proxy;
+#[cfg(feature = "redis")]
+mod redis;
 mod service;
 mod shop;
 #[cfg(feature = "sqlite")]
@@ -41,5 +43,7 @@ mod on_clickhouse;
 mod on_mysql;
 #[cfg(feature = "postgres")]
 mod on_postgres;
+#[cfg(feature = "redis")]
+mod on_redis;
 #[cfg(feature = "sqlite")]
 mod on_sqlite;

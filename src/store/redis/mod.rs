@@ -1,7 +1,61 @@
-//! Feature `redis`.
+//! Redis 7 and later, Valkey, and Clusters of either. Feature `redis`.
+//!
+//! A script is atomic only within one hash tag, so keys are spread over sixteen parts, each with a
+//! tag and a ledger of its own. A batch goes to the parts that hold its keys, all at once. A single
+//! server has the same layout, so data can move between the two.
+//!
+//! The `redis` crate takes its TLS provider from the process. If rustls has no default provider when
+//! this store first may need one, it installs `ring`; to use another, install that earlier.
 
-use super::{Connection, Error, ErrorKind};
+mod apply;
+mod failure;
+mod layout;
+mod link;
+mod progress;
+mod rows;
+mod script;
+mod store;
+mod url;
+mod wire;
 
-pub(super) async fn connect(_url: &str) -> Result<Connection, Error> {
-    Err(Error::new(ErrorKind::Unsupported, "this store is not built yet"))
+use super::{Connection, Error};
+use layout::Layout;
+use link::Client;
+pub(super) use url::connect;
+
+/// A store on a single server, through a connection of its own from your client. Its keys start
+/// with `prefix`, which for a URL is `hotcount`.
+///
+/// ```no_run
+/// # fn open() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = redis::Client::open("redis://localhost")?;
+/// let store = hotcount::store::redis::from_redis_1_client(client, "hotcount")?;
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+/// `Invalid` if the prefix is empty or holds a brace.
+pub fn from_redis_1_client(client: redis::Client, prefix: &str) -> Result<Connection, Error> {
+    Ok(store::connection(Client::Single(Box::new(client)), Layout::new(prefix)?))
+}
+
+/// The same as [`from_redis_1_client`], on a Cluster. It uses primaries only, and is exact whatever
+/// the client's retries and timeouts.
+///
+/// ```no_run
+/// # fn open() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = redis::cluster::ClusterClient::new(["redis://node-1", "redis://node-2"])?;
+/// let store = hotcount::store::redis::from_redis_1_cluster_client(client, "hotcount")?;
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+/// `Invalid` if the prefix is empty or holds a brace.
+pub fn from_redis_1_cluster_client(
+    client: redis::cluster::ClusterClient,
+    prefix: &str,
+) -> Result<Connection, Error> {
+    // This client does not tell whether it uses TLS.
+    link::ensure_tls_provider();
+    Ok(store::connection(Client::Cluster(Box::new(client)), Layout::new(prefix)?))
 }

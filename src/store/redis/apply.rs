@@ -1,0 +1,125 @@
+//! A batch: one script for each part that it touches, all in one round trip.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use futures_util::future::{join_all, try_join_all};
+
+use super::failure::{Failure, damaged, refusal};
+use super::layout::{PARTS, writer_field};
+use super::progress::{Departure, Entry};
+use super::script::{APPLY, Invocation};
+use super::store::Redis;
+use super::wire::{self, Share};
+use crate::store::contract::{Applied, Batch, Receipt};
+use crate::store::{Error, ErrorKind};
+
+impl Redis {
+    pub async fn apply_in_parts(&self, batch: &Batch) -> Result<Applied, Error> {
+        let known = self.writers.lock().depart(batch.writer, batch.number);
+        let Departure { floors, must_be_known } = match known {
+            Some(departure) => departure,
+            None => match self.recover(batch).await? {
+                Continue(departure) => departure,
+                Break(reply) => return Ok(reply),
+            },
+        };
+        let shares = wire::shares(&batch.work);
+        let parts = shares.keys().fold(0, |parts, part| parts | 1 << part);
+        let history = Entry::history(&floors, parts);
+        let replies = join_all(shares.iter().map(|(&part, share)| {
+            let script = self.invocation(batch, part, share, floors[part], &history);
+            self.apply_share(batch, script, must_be_known && floors[part] > 0)
+        }));
+        let applied = combined(batch, shares.values(), all_or_failure(replies.await)?);
+        match applied {
+            Applied::Receipt(_) => {
+                self.writers.lock().done(batch.writer, batch.number, floors, parts);
+            }
+            _ => self.writers.lock().forget(batch.writer),
+        }
+        Ok(applied)
+    }
+
+    /// For a batch that does not follow one of this process's, as in a replay: the newest entry in
+    /// any part tells where the writer stands. A batch goes out only once the one before is done.
+    async fn recover(&self, batch: &Batch) -> Result<ControlFlow<Applied, Departure>, Error> {
+        let entries = (0..PARTS).map(|part| self.entry(part, batch.writer));
+        let entries = try_join_all(entries).await?.into_iter().flatten();
+        Ok(match entries.max_by_key(|entry| entry.number) {
+            None => Break(Applied::UnknownWriter),
+            Some(newest) if batch.number < newest.number => Break(Applied::Superseded),
+            Some(newest) if batch.number - newest.number > 1 => Break(Applied::Gap),
+            Some(newest) => Continue(Departure {
+                floors: newest.floors_for(batch.number),
+                must_be_known: false,
+            }),
+        })
+    }
+
+    fn invocation(
+        &self,
+        batch: &Batch,
+        part: usize,
+        share: &Share,
+        floor: u64,
+        history: &str,
+    ) -> Invocation {
+        let (layout, Batch { name, work, .. }) = (&self.layout, batch);
+        let mut keys =
+            vec![layout.ledger(part), layout.values(part, name), layout.index(part, name)];
+        // Only if needed: while a slot migrates, a script that names a missing key has to wait.
+        if wire::has_ids(work, share) {
+            keys.extend([layout.requests(part), layout.request_expiry(part)]);
+        }
+        let script = APPLY.on(part, &keys).arg(writer_field(batch.writer)).arg(batch.number);
+        let script = script.arg(floor).arg(history).arg(wire::kind(work));
+        wire::with_work(script.arg(batch.keep_ids.as_millis()), name, work, share)
+    }
+
+    async fn apply_share(
+        &self,
+        batch: &Batch,
+        script: Invocation,
+        must_be_known: bool,
+    ) -> Result<Applied, Failure> {
+        let (verdict, text): (String, String) = self.link.attempt(&script).await?;
+        match verdict.as_str() {
+            "receipt" => wire::receipt(&text, batch.name.key_type)
+                .map(Applied::Receipt)
+                .ok_or_else(|| Failure { error: damaged("receipt"), may_have_run: true }),
+            "superseded" => Ok(Applied::Superseded),
+            "gap" => Ok(Applied::Gap),
+            "unknown" if must_be_known => Ok(Applied::Gap),
+            "unknown" => Ok(Applied::UnknownWriter),
+            _ => Err(Failure { error: refusal(&text), may_have_run: self.link.is_cluster() }),
+        }
+    }
+}
+
+/// A failure frees the batch's number only if no part has applied it, or ever will.
+fn all_or_failure(replies: Vec<Result<Applied, Failure>>) -> Result<Vec<Applied>, Error> {
+    let untouched = replies.iter().all(|reply| reply.as_ref().is_err_and(|f| !f.may_have_run));
+    replies.into_iter().collect::<Result<_, _>>().map_err(|Failure { error, .. }| {
+        if untouched { error } else { Error::new(ErrorKind::OutcomeUnknown, error) }
+    })
+}
+
+fn combined<'a>(
+    batch: &Batch,
+    shares: impl Iterator<Item = &'a Share>,
+    mut replies: Vec<Applied>,
+) -> Applied {
+    let is_receipt = |reply: &Applied| matches!(reply, Applied::Receipt(_));
+    if replies.iter().all(is_receipt) {
+        let mut outcomes: Vec<_> = replies.into_iter().flat_map(Applied::into_outcomes).collect();
+        outcomes.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Applied::Receipt(Receipt(outcomes))
+    } else if replies.iter().all(|reply| is_receipt(reply) || *reply == Applied::Superseded) {
+        Applied::Superseded
+    } else if replies.iter().all(|reply| *reply == replies[0]) {
+        replies.swap_remove(0)
+    } else {
+        let key = |(place, _): &(usize, String)| wire::key_at(&batch.work, *place).clone();
+        Applied::Split(shares.map(|share| share.iter().map(key).collect()).zip(replies).collect())
+    }
+}

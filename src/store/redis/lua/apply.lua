@@ -1,0 +1,192 @@
+-- Applies one part's share of a batch. A script cannot roll back, so it first plans, with reads
+-- that meet every error that a write could, and only then writes.
+--
+-- KEYS: ledger, values, index; and if any call has an id, requests and their expiry.
+-- ARGV: the six below, then `key delta` for each add, or `key n` and n times `call amount tail`,
+-- where the tail is a request's field, the count of `adds`, or empty.
+-- luacheck: read globals integer decide
+
+local ledger, values, index, requests, request_expiry = unpack(KEYS)
+local writer, number, floor, history, kind, keep_ids = unpack(ARGV, 1, 6)
+local FIRST = 7
+-- `unpack` fails at 8,000. Even, so that pairs stay together.
+local ARGUMENTS_PER_COMMAND = 4000
+local REQUESTS_PER_EXPIRY = 250
+
+local function call_with(command, key, arguments, on_reply)
+  for first = 1, #arguments, ARGUMENTS_PER_COMMAND do
+    local last = math.min(first + ARGUMENTS_PER_COMMAND - 1, #arguments)
+    local reply = redis.call(command, key, unpack(arguments, first, last))
+    if on_reply then
+      on_reply(first - 1, reply)
+    end
+  end
+end
+
+local function fetch(key, fields)
+  local found = {}
+  call_with('HMGET', key, fields, function(offset, reply)
+    for at = 1, #reply do
+      found[fields[offset + at]] = reply[at]
+    end
+  end)
+  return found
+end
+
+local function append(list, first, second)
+  local length = #list
+  list[length + 1], list[length + 2] = first, second
+end
+
+local receipt, changed, created, removed, recorded, expiring = {}, {}, {}, {}, {}, {}
+
+local function change(key, old, new)
+  if new == old then
+    return
+  elseif not new then
+    append(removed, key)
+    return
+  elseif not old then
+    append(created, '0', key)
+  end
+  append(changed, key, new)
+end
+
+local function plan_adds()
+  local keys = {}
+  for at = FIRST, #ARGV, 2 do
+    keys[#keys + 1] = ARGV[at]
+  end
+  local stored = fetch(values, keys)
+  for at = FIRST, #ARGV, 2 do
+    local key = ARGV[at]
+    local old = stored[key]
+    if old and not integer.is_valid(old) then
+      append(receipt, key, '!unstorable')
+    else
+      local sum = integer.add(old or '0', ARGV[at + 1])
+      if sum then
+        change(key, old, sum)
+      else
+        append(receipt, key, '!overflow')
+      end
+    end
+  end
+end
+
+local function plan_records(fields, records)
+  local time = redis.call('TIME')
+  local expiry = string.format('%.0f', time[1] * 1000 + math.ceil(time[2] / 1000) + keep_ids)
+  for at, field in ipairs(fields) do
+    recorded[2 * at - 1], recorded[2 * at] = field, expiry .. ' ' .. records[field]
+  end
+  for first = 1, #fields, REQUESTS_PER_EXPIRY do
+    local last = math.min(first + REQUESTS_PER_EXPIRY - 1, #fields)
+    append(expiring, expiry, cjson.encode({ unpack(fields, first, last) }))
+  end
+end
+
+local function plan_calls()
+  local keys, starts, fields, start = {}, {}, {}, FIRST
+  while start <= #ARGV do
+    append(keys, ARGV[start])
+    append(starts, start + 2)
+    local following = start + 2 + 3 * ARGV[start + 1]
+    for at = start + 2, following - 1, 3 do
+      if ARGV[at] ~= 'adds' and ARGV[at + 2] ~= '' then
+        fields[#fields + 1] = ARGV[at + 2]
+      end
+    end
+    start = following
+  end
+  local stored, records, written = fetch(values, keys), fetch(requests, fields), {}
+  for field, record in pairs(records) do
+    records[field] = record and string.match(record, '^%d+ (.*)$')
+  end
+  for position, key in ipairs(keys) do
+    local value, first, answers = stored[key], starts[position], {}
+    if value and not integer.is_valid(value) then
+      append(receipt, key, '!unstorable')
+    else
+      for at = first, first + 3 * ARGV[first - 1] - 1, 3 do
+        local call, tail = ARGV[at], ARGV[at + 2]
+        local answer, new, record = decide[call](value, ARGV[at + 1], call == 'adds' and tail or records[tail])
+        answers[#answers + 1], value = answer, new
+        if record then
+          written[#written + 1], records[tail] = tail, record
+        end
+      end
+      change(key, stored[key], value)
+      append(receipt, key, table.concat(answers, ' '))
+    end
+  end
+  if #written > 0 then
+    plan_records(written, records)
+  end
+end
+
+-- The reply, unless the batch is to be applied now.
+local function verdict()
+  local entry = redis.call('HGET', ledger, writer)
+  if not entry then
+    return { 'unknown', '' }
+  end
+  local last = tonumber(string.match(entry, '^%d+'))
+  if last == tonumber(number) then
+    return { 'receipt', redis.call('HGET', ledger, writer .. ':receipt') or '' }
+  elseif last > tonumber(number) then
+    return { 'superseded', '' }
+  elseif last < tonumber(floor) then
+    return { 'gap', '' }
+  end
+end
+
+-- Deletions come last: while a slot migrates, a script cannot touch a key that it has emptied.
+local writes = {
+  { 'HSET', values, 'hash', changed },
+  { 'ZADD', index, 'zset', created },
+  { 'HSET', requests, 'hash', recorded },
+  { 'ZADD', request_expiry, 'zset', expiring },
+  { 'ZREM', index, 'zset', removed },
+  { 'HDEL', values, 'hash', removed },
+}
+
+local function check(command, key, wanted, arguments)
+  local found = redis.call('TYPE', key).ok
+  if found ~= wanted and found ~= 'none' then
+    error('WRONGTYPE ' .. key .. ' holds a ' .. found .. ', not a ' .. wanted, 0)
+  elseif not redis.acl_check_cmd(command, key, arguments[1], arguments[2] or '') then
+    error('NOPERM this user may not run ' .. command .. ' on ' .. key, 0)
+  end
+end
+
+local function plan()
+  local reply = verdict()
+  if reply then
+    return reply
+  elseif kind == 'adds' then
+    plan_adds()
+  else
+    plan_calls()
+  end
+  for _, write in ipairs(writes) do
+    if #write[4] > 0 then
+      check(unpack(write))
+    end
+  end
+  local json = #receipt > 0 and cjson.encode(receipt) or '[]'
+  -- The first write, and so the last step that may fail.
+  redis.call('HSET', ledger, writer, number .. ' ' .. history, writer .. ':receipt', json)
+  return { 'receipt', json }, true
+end
+
+local planned, reply, is_new = pcall(plan)
+if not planned then
+  return { 'refused', type(reply) == 'table' and reply.err or tostring(reply) }
+end
+if is_new then
+  for _, write in ipairs(writes) do
+    call_with(write[1], write[2], write[4])
+  end
+end
+return reply

@@ -1,0 +1,142 @@
+//! The scripts' spelling of work, receipts and records. The last two are stored format 1.
+
+use std::collections::BTreeMap;
+
+use super::layout::{PARTS, part_of, request_field};
+use super::script::Invocation;
+use crate::store::Key;
+use crate::store::contract::{
+    Answer, Call, KeyType, Name, Outcome, Receipt, Record, Refusal, Work,
+};
+
+/// The most equal adds that travel as one call, which bounds what a receipt can expand to.
+const LONGEST_RUN: usize = 10_000;
+
+/// One part's share of a batch: the places of its keys in the work, and their spellings.
+pub type Share = Vec<(usize, String)>;
+
+pub fn key_at(work: &Work, place: usize) -> &Key {
+    match work {
+        Work::Adds(adds) => &adds[place].0,
+        Work::Calls(calls) => &calls[place].0,
+    }
+}
+
+/// An empty batch goes to every part, so that it takes its number whichever is asked.
+pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
+    let keys = match work {
+        Work::Adds(adds) => adds.len(),
+        Work::Calls(calls) => calls.len(),
+    };
+    if keys == 0 {
+        return (0..PARTS).map(|part| (part, Share::new())).collect();
+    }
+    let mut shares = BTreeMap::<_, Share>::new();
+    for place in 0..keys {
+        let spelled = key_at(work, place).to_string();
+        shares.entry(part_of(&spelled)).or_default().push((place, spelled));
+    }
+    shares
+}
+
+pub fn kind(work: &Work) -> &'static str {
+    match work {
+        Work::Adds(_) => "adds",
+        Work::Calls(_) => "calls",
+    }
+}
+
+pub fn has_ids(work: &Work, share: &Share) -> bool {
+    let Work::Calls(calls) = work else { return false };
+    share.iter().flat_map(|(place, _)| &calls[*place].1).any(|call| call.id().is_some())
+}
+
+pub fn with_work(script: Invocation, name: &Name, work: &Work, share: &Share) -> Invocation {
+    share.iter().fold(script, |script, (place, spelled)| match work {
+        Work::Adds(adds) => script.arg(spelled).arg(adds[*place].1),
+        Work::Calls(calls) => with_calls(script.arg(spelled), name, spelled, &calls[*place].1),
+    })
+}
+
+fn with_calls(script: Invocation, name: &Name, spelled: &str, calls: &[Call]) -> Invocation {
+    let runs = calls.chunk_by(|a, b| matches!(a, Call::Add { id: None, .. }) && a == b);
+    let runs = runs.flat_map(|run| run.chunks(LONGEST_RUN));
+    runs.clone().fold(script.arg(runs.count()), |script, run| {
+        let (call, amount) = match run[0] {
+            Call::Add { id: None, delta } => return script.arg("adds").arg(delta).arg(run.len()),
+            Call::Add { delta, .. } => ("add", delta),
+            Call::Set(value) => ("set", value),
+            Call::SetIfAbsent(value) => ("set_if_absent", value),
+            Call::Remove => ("remove", 0),
+            Call::Put { units, .. } => ("put", units),
+            Call::Take { units, .. } => ("take", units),
+            Call::Release { .. } => ("release", 0),
+        };
+        let field = run[0].id().map(|id| request_field(name, spelled, id));
+        script.arg(call).arg(amount).arg(field.unwrap_or_default())
+    })
+}
+
+/// A JSON list of keys, each followed by `!refusal` or by its answers.
+pub fn receipt(json: &str, key_type: KeyType) -> Option<Receipt> {
+    let texts: Vec<String> = serde_json::from_str(json).ok()?;
+    let pair = |pair: &[String]| Some((key_type.parse(&pair[0])?, outcome(pair.get(1)?)?));
+    texts.chunks(2).map(pair).collect::<Option<_>>().map(Receipt)
+}
+
+fn outcome(text: &str) -> Option<Outcome> {
+    if let Some(word) = text.strip_prefix('!') {
+        return refusal(word).map(Outcome::Rejected);
+    }
+    let mut answers = Vec::new();
+    for word in text.split_ascii_whitespace() {
+        let Some((first, run)) = word.split_once('+') else {
+            answers.push(answer(word)?);
+            continue;
+        };
+        let (delta, count) = run.split_once('*')?;
+        let (first, delta): (i64, i64) = (first.parse().ok()?, delta.parse().ok()?);
+        let count = count.parse().ok().filter(|count| *count <= LONGEST_RUN as i64)?;
+        for step in 0..count {
+            answers.push(Answer::Value(first.checked_add(delta.checked_mul(step)?)?));
+        }
+    }
+    Some(Outcome::Answered(answers))
+}
+
+fn answer(word: &str) -> Option<Answer> {
+    match word {
+        "yes" => Some(Answer::Yes),
+        "no" => Some(Answer::No),
+        _ => word.parse().ok().map(Answer::Value).or_else(|| refusal(word).map(Answer::Refused)),
+    }
+}
+
+fn refusal(word: &str) -> Option<Refusal> {
+    Some(match word {
+        "id_reused" => Refusal::IdReused,
+        "insufficient" => Refusal::Insufficient,
+        "overflow" => Refusal::Overflow,
+        "released" => Refusal::Released,
+        "unstorable" => Refusal::Unstorable,
+        _ => return None,
+    })
+}
+
+/// Its expiry, and then what the request did.
+pub fn record(stored: &[u8]) -> Option<Record> {
+    let words: Vec<_> = str::from_utf8(stored).ok()?.split(' ').skip(1).collect();
+    Some(match words[..] {
+        ["added", delta, sum] => Record::Added(delta.parse().ok()?, sum.parse().ok()?),
+        ["put", units] => Record::Put(units.parse().ok()?),
+        ["taken", units] => Record::Taken(units.parse().ok()?),
+        ["released"] => Record::Released,
+        _ => return None,
+    })
+}
+
+/// `None` for something that another program wrote, and that the scripts would not count on.
+pub fn value(stored: &[u8]) -> Option<i64> {
+    let canonical = !matches!(stored, [b'+', ..] | [b'0', _, ..] | [b'-', b'0', ..]);
+    str::from_utf8(stored).ok().filter(|_| canonical)?.parse().ok()
+}

@@ -1,0 +1,104 @@
+//! The scenarios on Redis, Valkey and a Cluster. No client holds a lock there, so the scenario of
+//! one that is paused with a lock does not apply.
+
+use crate::database::Database;
+use crate::proxy::{Proxy, contains};
+use crate::redis::Redis;
+use crate::servers::{OwnServer, variable};
+use crate::{outages, sales, views};
+
+fn url_variable(server: &str) -> String {
+    format!("HOTCOUNT_TEST_{}", server.to_uppercase())
+}
+
+fn shared(server: &str) -> Redis {
+    Redis::on(&variable(&url_variable(server)))
+}
+
+fn own(server: &'static str) -> (OwnServer, Redis) {
+    let own = OwnServer::start(server);
+    let database = Redis::on(&own.variable(&url_variable(server)));
+    (own, database)
+}
+
+fn behind_a_proxy(database: &Redis) -> (Proxy, String) {
+    let proxy = Proxy::before(database.port(), |_, reply| contains(reply, b"$7\r\nreceipt\r\n"));
+    let [from, to] = [database.port(), proxy.port].map(|port| format!(":{port}?"));
+    (proxy, database.url().replace(&from, &to))
+}
+
+fn a_failed_shutdown_is_replayed_once_on(server: &'static str) {
+    let (server, database) = own(server);
+    views::a_failed_shutdown_is_replayed_once(&database, |job| {
+        server.crash();
+        job();
+        server.restart();
+    });
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_signal_flushes_everything() {
+    views::a_signal_flushes_everything(&shared("redis"));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_kill_loses_only_the_unflushed() {
+    views::a_kill_loses_only_the_unflushed(&shared("redis"));
+}
+
+#[test]
+#[ignore = "needs a Redis Cluster"]
+fn two_copies_converge() {
+    views::two_copies_converge(&shared("cluster"));
+}
+
+#[test]
+#[ignore = "needs Valkey"]
+fn the_page_limit_counts_stored_pages() {
+    views::the_page_limit_counts_stored_pages(&shared("valkey"));
+}
+
+#[test]
+#[ignore = "needs Valkey"]
+fn a_failed_shutdown_is_replayed_once() {
+    a_failed_shutdown_is_replayed_once_on("valkey");
+}
+
+#[test]
+#[ignore = "needs a Redis Cluster"]
+fn a_shutdown_with_one_node_down_is_replayed_once() {
+    a_failed_shutdown_is_replayed_once_on("cluster");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn views_are_accepted_through_a_crash_of_the_server() {
+    let (server, database) = own("redis");
+    // The default user takes any password.
+    let url = database.url().replace("://", "://default:hunter2@");
+    outages::views_are_accepted_through_a_crash(&database, &url, &server);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn cut_replies_neither_lose_nor_double_a_view() {
+    let database = shared("redis");
+    let (proxy, url) = behind_a_proxy(&database);
+    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
+}
+
+#[test]
+#[ignore = "needs a Redis Cluster"]
+fn a_killed_replica_loses_no_sale() {
+    sales::a_killed_replica_loses_no_sale(&shared("cluster"));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn cut_replies_neither_lose_nor_double_a_sale() {
+    let database = shared("redis");
+    let (proxy, url) = behind_a_proxy(&database);
+    outages::cut_replies_neither_lose_nor_double_a_sale(&database, &url, &proxy);
+}

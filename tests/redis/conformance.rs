@@ -1,0 +1,31 @@
+//! The suite that every store passes.
+
+use hotcount::store::conformance::Subject;
+use hotcount::store::connect;
+
+use crate::servers::variable;
+
+fn subject(name: &'static str) -> Subject {
+    Subject::new(move || async move { connect(&variable(name)).await })
+}
+
+mod on_redis {
+    hotcount::store_conformance!(
+        #[ignore = "needs Redis"]
+        super::subject(crate::support::REDIS)
+    );
+}
+
+mod on_valkey {
+    hotcount::store_conformance!(
+        #[ignore = "needs Valkey"]
+        super::subject(crate::support::VALKEY)
+    );
+}
+
+mod on_cluster {
+    hotcount::store_conformance!(
+        #[ignore = "needs a Redis Cluster"]
+        super::subject(crate::support::CLUSTER)
+    );
+}

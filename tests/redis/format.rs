@@ -1,0 +1,101 @@
+//! The stored format, which later releases must go on reading.
+
+use std::process::Command;
+
+use hotcount::store::ErrorKind;
+use hotcount::store::contract::{Answer, Applied, Outcome, Receipt, Refusal, Work};
+
+use crate::support::{A, B, C, CLUSTER, Place, REDIS, kind, text};
+
+/// Commands, with `~` for a space within a word and `^` for a NUL. Keys lack their prefix.
+const FORMAT_1: &str = include_str!("format-1.txt");
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn format_1_is_read() {
+    for place in [REDIS, CLUSTER].map(Place::shared) {
+        for line in FORMAT_1.lines() {
+            let words = line.split(' ').map(|word| word.replace('~', " ").replace('^', "\0"));
+            let mut words: Vec<_> = words.collect();
+            words[1] = format!("{}:{}", place.prefix, words[1]);
+            place.ask::<()>(&Vec::from_iter(words.iter().map(String::as_str)));
+        }
+        let engine = place.builder().await.create_tables(false).start().await.unwrap();
+        let views = engine.counters::<String>("n").await.unwrap();
+        assert_eq!(views.add_once("first", "/home", 5).await.unwrap(), 12);
+        assert_eq!(views.add_and_get("/home", 1).await.unwrap(), i64::MAX);
+        let likes = engine.counters::<i64>("likes").await.unwrap();
+        assert_eq!(
+            (likes.get(&42).await.unwrap(), likes.top(9).await.unwrap()),
+            (-7, vec![(42, -7)])
+        );
+        let hashes = engine.counters::<Vec<u8>>("hashes").await.unwrap();
+        assert_eq!(hashes.get(&[1, 255]).await.unwrap(), 3);
+        assert_eq!(kind(engine.counters::<String>("sale").await).err(), Some(ErrorKind::Mismatch));
+
+        let bare = place.bare_as(42).await;
+        let mut answers = [12, 14, 16].map(Answer::Value).to_vec();
+        answers.extend([Answer::Yes, Answer::No, Answer::Refused(Refusal::Overflow)]);
+        let receipt = Receipt(vec![(text("/home"), Outcome::Answered(answers))]);
+        let replayed = bare.apply(7, Work::Adds(vec![(text("/home"), 5)])).await;
+        assert_eq!(replayed.unwrap(), Applied::Receipt(receipt));
+
+        bare.store.prune().await.unwrap();
+        let sale = engine.stock::<String>("sale").await.unwrap();
+        sale.put("in", "sku", 10).await.unwrap();
+        assert_eq!(kind(sale.take("undone", "sku", 1).await), Err(ErrorKind::Released));
+        assert!(sale.release("order", "sku").await.unwrap());
+        assert!(!sale.release("old", "sku").await.unwrap());
+        assert_eq!(sale.available("sku").await.unwrap(), 10);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn the_version_is_checked() {
+    let place = Place::shared(REDIS);
+    let key = place.key('0', "format");
+    let error = place.builder().await.create_tables(false).start().await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains(&key), "{error}");
+    for (version, kind) in [("2", ErrorKind::NewerFormat), ("x", ErrorKind::Invalid)] {
+        place.ask::<()>(&["SET", &key, version]);
+        let error = place.builder().await.start().await.unwrap_err();
+        assert!(error.kind() == kind && error.to_string().contains("version"), "{error}");
+        assert_eq!(place.ask::<String>(&["GET", &key]), version);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn the_manuals_command_reads_a_counter() {
+    let manual = include_str!("../../docs/stores/redis.md");
+    let command = manual.lines().find(|line| line.starts_with("redis-cli")).unwrap();
+    for place in [REDIS, CLUSTER].map(Place::shared) {
+        let views = place.counters().await.0.counters::<String>("views").await.unwrap();
+        views.set("/home", i64::MIN).await.unwrap();
+        let command = command.replace("hotcount", &place.prefix);
+        let command = command.replace("redis-cli", &format!("redis-cli -u {}", place.nodes[0]));
+        let output = Command::new("sh").args(["-c", &command]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), i64::MIN.to_string());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn data_moves_from_a_single_server_to_a_cluster() {
+    let [single, cluster] = [REDIS, CLUSTER].map(Place::shared);
+    let (_, counters) = single.counters().await;
+    for (key, _) in [A, B, C] {
+        counters.add_once("id", key, 5).await.unwrap();
+    }
+    let client = redis::cluster::ClusterClient::new(cluster.nodes.clone()).unwrap();
+    let mut target = client.get_connection().unwrap();
+    for key in single.ask::<Vec<String>>(&["KEYS", &single.key('?', "*")]) {
+        let dump: Vec<u8> = single.ask(&["DUMP", &key]);
+        let key = key.replace(&single.prefix, &cluster.prefix);
+        redis::cmd("RESTORE").arg(key).arg(0).arg(dump).exec(&mut target).unwrap();
+    }
+    let (_, moved) = cluster.counters().await;
+    assert_eq!(moved.add_once("id", B.0, 5).await.unwrap(), 5);
+    assert_eq!(moved.scan(None, 9).await.unwrap(), counters.scan(None, 9).await.unwrap());
+}

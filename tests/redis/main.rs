@@ -1,0 +1,15 @@
+//! The Redis store, on Redis, Valkey and a Cluster from `scripts/servers`.
+#![cfg(all(unix, not(hotcount_loom), feature = "redis", feature = "unstable-store"))]
+
+#[path = "../common/servers.rs"]
+mod servers;
+mod support;
+
+mod cluster;
+mod conformance;
+mod connecting;
+mod decisions;
+mod format;
+mod network;
+mod parts;
+mod traps;

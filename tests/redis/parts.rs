@@ -1,0 +1,221 @@
+//! Batches that some parts apply and others do not.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hotcount::Unflushed;
+use hotcount::store::ErrorKind;
+use hotcount::store::contract::{Applied, Call, Work};
+
+use crate::support::{A, B, C, CLEAN, CLUSTER, Place, REDIS, kind, opened, text, until};
+
+/// Makes B's part refuse every script that would create a key in it.
+fn block(place: &Place) {
+    place.ask::<()>(&["SET", &place.key(B.1, "index:n"), "in the way"]);
+}
+
+fn unblock(place: &Place) {
+    place.ask::<()>(&["DEL", &place.key(B.1, "index:n")]);
+}
+
+/// Returns a way to bring B's part back to this moment, as a failover to a late replica would.
+fn checkpoint(place: &Place) -> impl Fn() {
+    let keys = ["ledger", "values:n", "index:n"].map(|what| place.key(B.1, what));
+    for key in &keys {
+        place.ask::<()>(&["COPY", key, &format!("{key}-copy")]);
+    }
+    move || {
+        for key in &keys {
+            place.ask::<()>(&["DEL", key]);
+            place.ask::<()>(&["COPY", &format!("{key}-copy"), key]);
+        }
+    }
+}
+
+fn stored(place: &Place) -> [i64; 3] {
+    [A, B, C].map(|key| place.stored(key).unwrap_or(0))
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_batch_touches_only_the_parts_of_its_keys() {
+    let place = Place::shared(REDIS);
+    let bare = place.bare().await;
+    for (number, key) in [(1, A), (2, B), (3, A), (4, A)] {
+        assert_eq!(bare.inc(number, &[key]).await.unwrap(), CLEAN);
+    }
+    for (key, number) in [(A, 4), (B, 2), (C, 0)] {
+        let found = bare.store.read(&bare.name, &[bare.writer], &[text(key.0)], &[]).await;
+        assert_eq!(found.unwrap().numbers, [Some(number)]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn a_retry_completes_a_batch_from_any_process() {
+    for place in [REDIS, CLUSTER].map(Place::shared) {
+        let bare = place.bare().await;
+        block(&place);
+        for _ in 0..2 {
+            assert_eq!(kind(bare.inc(1, &[A, B, C]).await), Err(ErrorKind::OutcomeUnknown));
+            assert_eq!(stored(&place), [1, 0, 1]);
+        }
+        unblock(&place);
+        for bare in [&place.bare_as(bare.writer).await, &bare] {
+            assert_eq!(bare.inc(1, &[A, B, C]).await.unwrap(), CLEAN);
+            assert_eq!(stored(&place), [1, 1, 1]);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn calls_that_reached_one_part_are_replayed_as_their_adds() {
+    let place = Place::shared(REDIS);
+    let bare = place.bare().await;
+    block(&place);
+    let calls = [A, B].map(|(key, _)| (text(key), vec![Call::Add { id: None, delta: 1 }]));
+    bare.apply(1, Work::Calls(calls.into())).await.unwrap_err();
+    unblock(&place);
+    // Only A's add was a buffered one. That B's part never sees batch 1 is no gap.
+    let replayer = place.bare_as(bare.writer).await;
+    assert!(matches!(replayer.inc(1, &[A]).await.unwrap(), Applied::Receipt(_)));
+    assert_eq!(replayer.inc(2, &[]).await.unwrap(), CLEAN);
+    assert_eq!(stored(&place), [1, 0, 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn a_read_counts_each_add_once_while_a_batch_is_half_applied() {
+    for place in [REDIS, CLUSTER].map(Place::shared) {
+        let (engine, counters) = place.counters().await;
+        block(&place);
+        [A, B].iter().for_each(|(key, _)| counters.add(key, 5).unwrap());
+        let flush = tokio::spawn(async move { engine.flush().await });
+        until("A's share", async || place.stored(A) == Some(5)).await;
+        // C's part is at batch 0, and B's too, whatever A's says.
+        assert_eq!(counters.get_many(&[B.0, C.0]).await.unwrap(), [5, 0]);
+        counters.add(B.0, 2).unwrap();
+        let reader = counters.clone();
+        let all = tokio::spawn(async move { reader.get_many(&[A.0, B.0, C.0]).await });
+        assert_eq!(counters.get_fresh(B.0).await.unwrap(), 7);
+        unblock(&place);
+        assert_eq!(all.await.unwrap().unwrap(), [5, 7, 0]);
+        flush.await.unwrap().unwrap();
+        assert_eq!(counters.get_fresh(B.0).await.unwrap(), 7);
+    }
+}
+
+/// One read spans parts that a stream of batches reaches at different moments.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs a Redis Cluster"]
+async fn reads_across_parts_are_exact_during_flushes() {
+    let place = Place::shared(CLUSTER);
+    let builder = place.builder().await.flush_every(Duration::from_millis(1));
+    let (engine, counters) = opened(builder.max_staleness(Duration::ZERO)).await;
+    let keys: Vec<_> = (0..32).map(|key| key.to_string()).collect();
+    let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+    let mut round = 0;
+    while engine.stats().batches < 200 {
+        round += 1;
+        keys.iter().for_each(|key| counters.inc(key).unwrap());
+        assert_eq!(counters.get_many(&keys).await.unwrap(), [round; 32]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn a_half_applied_batch_is_saved_and_replayed_once() {
+    for place in [REDIS, CLUSTER].map(Place::shared) {
+        let (engine, counters) = place.counters().await;
+        block(&place);
+        [A, B].iter().for_each(|(key, _)| counters.add(key, 5).unwrap());
+        let flusher = engine.clone();
+        let flush = tokio::spawn(async move { flusher.flush().await });
+        until("A's share", async || place.stored(A) == Some(5)).await;
+        flush.abort();
+        [A, C].iter().for_each(|(key, _)| counters.add(key, 2).unwrap());
+        let error = engine.shutdown(Duration::from_millis(100)).await.unwrap_err();
+        let saved = Unflushed::from_bytes(&error.unflushed().to_bytes()).unwrap();
+
+        let replay = async || kind(place.counters().await.0.replay(&saved).await);
+        assert_eq!((replay().await, stored(&place)), (Err(ErrorKind::Unavailable), [5, 0, 0]));
+        unblock(&place);
+        for _ in 0..2 {
+            assert_eq!((replay().await, stored(&place)), (Ok(()), [7, 5, 2]));
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn a_gap_in_one_part_is_reported_and_doubles_nothing_in_the_others() {
+    for place in [REDIS, CLUSTER].map(Place::shared) {
+        let (engine, counters) = place.counters().await;
+        let go_back = checkpoint(&place);
+        for (key, _) in [B, A] {
+            counters.add(key, 100).unwrap();
+            engine.flush().await.unwrap();
+        }
+        go_back();
+        [A, B].iter().for_each(|(key, _)| counters.add(key, 5).unwrap());
+        assert_eq!(kind(engine.flush().await), Err(ErrorKind::WentBackInTime));
+        assert_eq!(counters.get_many(&[A.0, B.0]).await.unwrap(), [105, 5]);
+        engine.flush().await.unwrap();
+        assert_eq!((stored(&place), engine.stats().rejects), ([105, 5, 0], 0));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn calls_are_answered_once_across_a_gap_in_one_part() {
+    let place = Place::shared(REDIS);
+    let (engine, counters) = place.counters().await;
+    let go_back = checkpoint(&place);
+    counters.add_and_get(B.0, 100).await.unwrap();
+    go_back();
+    let (a, b) = tokio::join!(counters.add_and_get(A.0, 1), counters.add_and_get(B.0, 2));
+    assert_eq!((a.unwrap(), b.unwrap(), stored(&place)), (1, 2, [1, 2, 0]));
+    assert_eq!(engine.stats().last_error.unwrap().kind(), ErrorKind::WentBackInTime);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn another_process_finds_a_gap_in_one_part() {
+    for batches in [&[B, A, A][..], &[B]] {
+        let place = Place::shared(REDIS);
+        let (bare, go_back) = (place.bare().await, checkpoint(&place));
+        for (number, key) in (1..).zip(batches) {
+            bare.inc(number, &[*key, C]).await.unwrap();
+        }
+        go_back();
+        let (next, before) = (batches.len() as u64 + 1, stored(&place));
+        for _ in 0..2 {
+            let applied = place.bare_as(bare.writer).await.inc(next, &[A, B]).await.unwrap();
+            let Applied::Split(parts) = applied else { panic!("{applied:?}") };
+            assert!(parts.contains(&(vec![text(A.0)], CLEAN)), "{parts:?}");
+            assert!(parts.contains(&(vec![text(B.0)], Applied::Gap)), "{parts:?}");
+            assert_eq!(stored(&place), [before[0] + 1, 0, before[2]]);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn only_the_keys_of_a_part_that_forgot_a_batch_in_doubt_are_rejected() {
+    let (place, rejects) = (Place::shared(REDIS), Arc::new(Mutex::new(Vec::new())));
+    let reported = Arc::clone(&rejects);
+    let (engine, counters) = opened(place.builder().await.on_reject(move |add| {
+        reported.lock().unwrap().push((add.key.clone(), add.delta, add.cause.kind()));
+    }))
+    .await;
+    block(&place);
+    [A, B].iter().for_each(|(key, _)| counters.add(key, 5).unwrap());
+    let flusher = engine.clone();
+    let flush = tokio::spawn(async move { flusher.flush().await });
+    until("a failure", async || engine.stats().errors > 0).await;
+    place.ask::<()>(&["DEL", &place.key(B.1, "ledger")]);
+    flush.await.unwrap().unwrap();
+    assert_eq!(*rejects.lock().unwrap(), [(text(B.0), 5, ErrorKind::OutcomeUnknown)]);
+    assert_eq!(stored(&place), [5, 0, 0]);
+}
