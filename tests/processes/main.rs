@@ -21,6 +21,8 @@ mod servers;
 mod clickhouse;
 mod database;
 mod load;
+#[cfg(feature = "mongodb")]
+mod mongodb;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
@@ -39,6 +41,8 @@ mod views;
 
 #[cfg(feature = "clickhouse")]
 mod on_clickhouse;
+#[cfg(feature = "mongodb")]
+mod on_mongodb;
 #[cfg(feature = "mysql")]
 mod on_mysql;
 #[cfg(feature = "postgres")]

@@ -1,7 +1,38 @@
-//! Feature `mongodb`.
+//! MongoDB 5.0 or later, as a replica set. Feature `mongodb`.
+//!
+//! A batch is one transaction, which reads its documents, decides in Rust and writes them back.
+//! The code builds with either of the driver's features `bson-2` and `bson-3`.
 
-use super::{Connection, Error, ErrorKind};
+mod apply;
+mod database;
+mod failure;
+mod format;
+mod ledger;
+mod setup;
+mod stalled;
+mod step;
+mod transaction;
+mod url;
 
-pub(super) async fn connect(_url: &str) -> Result<Connection, Error> {
-    Err(Error::new(ErrorKind::Unsupported, "this store is not built yet"))
+use std::sync::Arc;
+
+use super::Connection;
+pub(super) use url::connect;
+
+/// A store in this database of your own client. Whatever their defaults, it reads from the primary
+/// and waits for a majority to journal its writes.
+///
+/// If a process dies in the middle of a batch, its keys stay held until the server's
+/// `transactionLifetimeLimitSeconds` has passed. Give the client the application name `hotcount`,
+/// and use it for no transaction of your own, to have them freed after 3 s instead.
+///
+/// ```no_run
+/// # async fn open() -> mongodb::error::Result<()> {
+/// let client = mongodb::Client::with_uri_str("mongodb://localhost/?replicaSet=rs0").await?;
+/// let store = hotcount::store::mongodb::from_mongodb_3_database(client.database("shop"));
+/// # Ok(()) }
+/// ```
+#[must_use]
+pub fn from_mongodb_3_database(database: mongodb::Database) -> Connection {
+    Connection(Arc::new(database::Mongo::new(&database)))
 }

@@ -1,0 +1,68 @@
+//! The stored format: its version, its collections, and how it spells things.
+//!
+//! Whatever must be unique is in `_id`, so no index of ours has to exist for a key to have one
+//! document. Users' text is only ever a value inside `_id`, where the server takes it literally.
+
+use std::time::Duration;
+
+use mongodb::bson::{Bson, Document, doc};
+
+use crate::store::contract::{Record, Writer};
+use crate::store::{Error, ErrorKind};
+
+pub const VERSION: i64 = 1;
+
+pub const FORMAT: &str = "hotcount_format";
+pub const NAMES: &str = "hotcount_names";
+pub const COUNTERS: &str = "hotcount_counters";
+pub const LEDGER: &str = "hotcount_ledger";
+pub const REQUESTS: &str = "hotcount_requests";
+pub const COLLECTIONS: [&str; 5] = [FORMAT, NAMES, COUNTERS, LEDGER, REQUESTS];
+
+/// With the longest name, key and request id, this many make a command of 5 MB. The limit is 16.
+pub const DOCUMENTS_PER_COMMAND: usize = 2048;
+
+pub fn counter_id(name: &str, key: &str) -> Document {
+    doc! { "name": name, "key": key }
+}
+
+pub fn request_id(name: &str, key: &str, id: &str) -> Document {
+    doc! { "name": name, "key": key, "id": id }
+}
+
+/// A text field of a document's `_id`.
+pub fn id_part<'a>(document: &'a Document, part: &str) -> Result<&'a str, Error> {
+    document.get_document("_id").and_then(|id| id.get_str(part)).map_err(|_| damaged("_id"))
+}
+
+/// A shell writes small numbers in 32 bits.
+pub fn integer(value: Option<&Bson>) -> Option<i64> {
+    match *value? {
+        Bson::Int32(number) => Some(number.into()),
+        Bson::Int64(number) => Some(number),
+        _ => None,
+    }
+}
+
+pub fn spell_writer(writer: Writer) -> String {
+    format!("{writer:032x}")
+}
+
+pub fn spell_record(record: Record) -> String {
+    serde_json::to_string(&record).expect("integers always serialise")
+}
+
+pub fn parse_record(request: &Document) -> Result<Record, Error> {
+    let json = request.get_str("record").unwrap_or_default();
+    serde_json::from_str(json).map_err(|_| damaged("request record"))
+}
+
+/// A lifetime in milliseconds, rounded up, and capped so that no date overflows.
+pub fn millis(keep: Duration) -> i64 {
+    const THOUSAND_YEARS: u128 = 1000 * 365 * 24 * 3600 * 1000;
+    keep.as_nanos().div_ceil(1_000_000).min(THOUSAND_YEARS) as i64
+}
+
+pub fn damaged(what: &str) -> Error {
+    Error::new(ErrorKind::Unavailable, format_args!("MongoDB returned a damaged {what}"))
+}

@@ -1,0 +1,137 @@
+//! What a start checks and creates: the server, the collections and the names.
+
+use mongodb::bson::{Document, doc};
+use mongodb::{Database, IndexModel};
+
+use super::failure::{DUPLICATE_KEY, Fault, code};
+use super::format::{self, COLLECTIONS, FORMAT, NAMES, REQUESTS, VERSION};
+use crate::store::contract::{MAX_ID_BYTES, Name};
+use crate::store::{Error, ErrorKind};
+
+const NAMESPACE_EXISTS: i32 = 48;
+
+/// MongoDB 5.0, the first with snapshot reads outside a transaction.
+const OLDEST_WIRE_VERSION: i64 = 13;
+
+pub async fn start(database: &Database, create: bool) -> Result<(), Fault> {
+    check_server(&database.run_command(doc! { "hello": 1 }).await?)?;
+    // Look first, so that a user with no right to create collections can start.
+    let mut missing = find_missing(database).await?;
+    if create && !missing.is_empty() {
+        create_all(database).await?;
+        missing = find_missing(database).await?;
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "the database lacks hotcount's {}; create what is missing, or start once with \
+         create_tables(true)",
+        missing.join(", ")
+    );
+    Err(Error::new(ErrorKind::Invalid, message).into())
+}
+
+fn check_server(hello: &Document) -> Result<(), Error> {
+    let is_router = hello.get_str("msg").is_ok_and(|message| message == "isdbgrid");
+    let message = if !hello.contains_key("setName") && !is_router {
+        "this MongoDB server is not in a replica set, so it has no transactions; start mongod with \
+         --replSet rs0 and run rs.initiate() once. One member is enough"
+    } else if format::integer(hello.get("maxWireVersion")) < Some(OLDEST_WIRE_VERSION) {
+        "hotcount needs MongoDB 5.0 or later; upgrade the server"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Unsupported, message))
+}
+
+/// Fails if what is there cannot be used.
+async fn find_missing(database: &Database) -> Result<Vec<&'static str>, Fault> {
+    let marker = database.collection::<Document>(FORMAT).find_one(doc! { "_id": "format" }).await?;
+    let version = marker.and_then(|marker| format::integer(marker.get("version")));
+    if let Some(version) = version.filter(|version| *version > VERSION) {
+        let message = format!(
+            "the database is in hotcount's format version {version}, and this release reads \
+             version {VERSION}; upgrade hotcount"
+        );
+        return Err(Error::new(ErrorKind::NewerFormat, message).into());
+    }
+    let mut missing = COLLECTIONS.to_vec();
+    let list = doc! { "listCollections": 1, "filter": { "name": { "$in": &missing } } };
+    let mut listed = database.run_cursor_command(list).await?;
+    while listed.advance().await? {
+        let collection = listed.deserialize_current()?;
+        let name = collection.get_str("name").unwrap_or_default();
+        collection.get_document("options").map_or(Ok(()), |options| check_plain(name, options))?;
+        missing.retain(|wanted| *wanted != name);
+    }
+    missing.extend((version != Some(VERSION)).then_some("format version"));
+    Ok(missing)
+}
+
+/// `_id` takes the collection's collation, and no query can override what that makes unique.
+fn check_plain(name: &str, options: &Document) -> Result<(), Error> {
+    let harms = [
+        ("collation", "a default collation, which would merge distinct keys"),
+        ("capped", "a cap, which would drop documents"),
+        ("validator", "a validator, with which one key could fail a whole batch"),
+        ("viewOn", "no documents of its own, being a view"),
+        ("timeseries", "no transactions, being a time series"),
+    ];
+    let Some((_, harm)) = harms.iter().find(|(option, _)| options.contains_key(option)) else {
+        return Ok(());
+    };
+    let message = format!("the collection {name} has {harm}; create it with no options");
+    Err(Error::new(ErrorKind::Invalid, message))
+}
+
+async fn create_all(database: &Database) -> Result<(), Fault> {
+    for name in COLLECTIONS {
+        match database.create_collection(name).await {
+            Err(error) if code(&error) != Some(NAMESPACE_EXISTS) => return Err(error.into()),
+            _ => {}
+        }
+    }
+    let by_expiry = IndexModel::builder().keys(doc! { "expires_at": 1 }).build();
+    database.collection::<Document>(REQUESTS).create_index(by_expiry).await?;
+    // Last, so that a set-up that was cut short is run again.
+    insert_if_absent(database, FORMAT, doc! { "_id": "format", "version": VERSION }).await
+}
+
+/// Either way, a majority has the document afterwards.
+async fn insert_if_absent(database: &Database, into: &str, new: Document) -> Result<(), Fault> {
+    match database.collection(into).insert_one(new).await {
+        Err(error) if code(&error) != Some(DUPLICATE_KEY) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
+    let Name { name, kind, key_type, column } = name;
+    if column.is_some() {
+        let message = "the MongoDB store counts into its own collection only, not into a column";
+        return Err(Error::new(ErrorKind::Unsupported, message).into());
+    }
+    if !(1..=MAX_ID_BYTES).contains(&name.len()) || name.contains('\0') {
+        let message = format!("a name must be 1 to {MAX_ID_BYTES} bytes, with no NUL");
+        return Err(Error::new(ErrorKind::Invalid, message).into());
+    }
+    let (kind, key_type) = (kind.as_str(), key_type.as_str());
+    let names = database.collection::<Document>(NAMES);
+    let mut recorded = names.find_one(doc! { "_id": name }).await?;
+    if recorded.is_none() {
+        let wanted = doc! { "_id": name, "kind": kind, "key_type": key_type };
+        insert_if_absent(database, NAMES, wanted).await?;
+        recorded = names.find_one(doc! { "_id": name }).await?;
+    }
+    let field = |field| recorded.as_ref().and_then(|recorded| recorded.get_str(field).ok());
+    let found = field("kind").zip(field("key_type")).ok_or_else(|| format::damaged("name"))?;
+    if found == (kind, key_type) {
+        return Ok(());
+    }
+    let message = format!(
+        "cannot open {name:?} as {kind} with {key_type} keys: it is recorded as {} with {} keys",
+        found.0, found.1
+    );
+    Err(Error::new(ErrorKind::Mismatch, message).into())
+}

@@ -1,0 +1,95 @@
+//! The scenarios on MongoDB.
+
+use crate::database::Database;
+use crate::mongodb::{Mongo, VARIABLE};
+use crate::proxy::{Proxy, contains};
+use crate::servers::OwnServer;
+use crate::shop::BUYERS;
+use crate::{outages, sales, views};
+
+fn own_server() -> (OwnServer, Mongo) {
+    let server = OwnServer::start("mongodb");
+    let database = Mongo::on(&server.variable(VARIABLE));
+    (server, database)
+}
+
+fn cutting_replies(database: &Mongo, scenario: fn(&dyn Database, &str, &Proxy)) {
+    let (host, path) = database.url().rsplit_once('/').unwrap();
+    let port = host.rsplit_once(':').unwrap().1.parse().unwrap();
+    let proxy = Proxy::before(port, |request, _| contains(request, b"commitTransaction"));
+    // Otherwise the driver would learn the member's own address, and go around the proxy.
+    let url = format!("mongodb://127.0.0.1:{}/{path}&directConnection=true", proxy.port);
+    scenario(database, &url, &proxy);
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn a_signal_flushes_everything() {
+    views::a_signal_flushes_everything(&Mongo::new());
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn a_kill_loses_only_the_unflushed() {
+    views::a_kill_loses_only_the_unflushed(&Mongo::new());
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn two_copies_converge() {
+    views::two_copies_converge(&Mongo::new());
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn the_page_limit_counts_stored_pages() {
+    views::the_page_limit_counts_stored_pages(&Mongo::new());
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn a_failed_shutdown_is_replayed_once() {
+    let (server, database) = own_server();
+    views::a_failed_shutdown_is_replayed_once(&database, |job| {
+        server.crash();
+        job();
+        server.restart();
+    });
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn views_are_accepted_through_a_crash_of_the_server() {
+    let (server, database) = own_server();
+    outages::views_are_accepted_through_a_crash(&database, database.url(), &server);
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn cut_replies_neither_lose_nor_double_a_view() {
+    let database = Mongo::new();
+    cutting_replies(&database, outages::cut_replies_neither_lose_nor_double_a_view);
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn a_killed_replica_loses_no_sale() {
+    sales::a_killed_replica_loses_no_sale(&Mongo::new());
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn a_paused_replica_does_not_hold_up_the_others() {
+    sales::a_paused_replica_sells_nothing_twice(&Mongo::new(), |others| {
+        for shop in others {
+            shop.wait_for_sales(BUYERS / 2);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn cut_replies_neither_lose_nor_double_a_sale() {
+    let database = Mongo::new();
+    cutting_replies(&database, outages::cut_replies_neither_lose_nor_double_a_sale);
+}
