@@ -2,12 +2,12 @@
 
 mod bounded;
 mod contention;
-#[cfg(feature = "postgres")]
 mod database;
 mod heap;
 mod keyed;
 mod output;
 mod race;
+mod service;
 mod streams;
 
 use std::path::PathBuf;
@@ -15,6 +15,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
+
+pub type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Name {
@@ -24,8 +26,10 @@ enum Name {
     Keyed,
     /// Stock, sequences and windows.
     Bounded,
-    /// The engine on PostgreSQL. Needs --url and the feature `postgres`.
+    /// The engine on each server that a --url names. Needs those stores' features.
     Database,
+    /// The view counter under HTTP load. Needs `wrk`.
+    Service,
 }
 
 /// Measures hotcount beside its peers and writes each report to results/local/<name>/.
@@ -37,9 +41,10 @@ pub struct Options {
     /// A file of keys, one a line, for the keyed report to replay.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// The server for the database report, which works in a schema of its own.
+    /// A server for the database report; repeat it for more. Give scratch databases: only on
+    /// PostgreSQL is all that the run stores removed.
     #[arg(long)]
-    url: Option<String>,
+    url: Vec<String>,
     /// Replace the committed report in results/<name>/.
     #[arg(long, conflicts_with_all = ["smoke", "only"])]
     publish: bool,
@@ -78,16 +83,17 @@ impl Options {
     }
 }
 
-fn write_reports(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
+fn write_reports(options: &Options) -> Fallible<()> {
     for name in &options.reports {
         let report = match name {
             Name::Contention => contention::report(options),
             Name::Keyed => keyed::report(options)?,
             Name::Bounded => bounded::report(options),
-            #[cfg(feature = "postgres")]
+            Name::Service => service::report(options)?,
+            #[cfg(feature = "engine")]
             Name::Database => database::report(options)?,
-            #[cfg(not(feature = "postgres"))]
-            Name::Database => return Err("the database report needs --features postgres".into()),
+            #[cfg(not(feature = "engine"))]
+            Name::Database => return Err("the database report needs a store's feature".into()),
         };
         let folder = options.folder(report.name);
         report.write(&folder)?;

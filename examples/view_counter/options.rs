@@ -66,5 +66,6 @@ Routes:
   POST /views/{page}  Count a view
   GET  /views/{page}  Read a page's views
   GET  /top?n=10      The most viewed pages
+  GET  /health        200 while the process serves
   GET  /metrics       Prometheus metrics
   GET  /              The live page";

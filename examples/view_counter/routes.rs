@@ -17,6 +17,7 @@ pub fn router(app: &'static App) -> Router {
         .route("/views/", get(read).post(record))
         .route("/views/{*page}", get(read).post(record))
         .route("/top", get(top))
+        .route("/health", get(async || StatusCode::OK))
         .route("/metrics", get(metrics::scrape))
         .route("/live.json", get(live::feed))
         .route("/", get(assets::html))

@@ -21,6 +21,9 @@ const CALLS_PER_BATCH: usize = 2048;
 /// How long a key whose row was locked stays out of batches, so that it does not slow the rest.
 const REST: Duration = Duration::from_millis(100);
 
+/// tokio runs some 60 tasks in a yield, so this lets a full batch of callers through.
+const MAX_YIELDS: usize = 32;
+
 /// Sold-out keys remembered. Forgetting one costs a single write.
 const MAX_SOLD_OUT: usize = 4096;
 
@@ -157,7 +160,10 @@ impl<K: StoreKey> Series<K> {
         let (mut backoff, mut resting) = (Backoff::new(), HashMap::new());
         loop {
             match self.send_calls(&mut resting).await {
-                Ok(true) => backoff = Backoff::new(),
+                Ok(true) => {
+                    backoff = Backoff::new();
+                    self.let_callers_return().await;
+                }
                 Ok(false) if self.queue.lock().len() == 0 => self.wake_calls.notified().await,
                 // Every waiting key is resting, or has earlier adds in a flush's batch.
                 Ok(false) => _ = timeout(REST, self.wake_calls.notified()).await,
@@ -165,6 +171,18 @@ impl<K: StoreKey> Series<K> {
                     self.queue.lock().waiting.retain(|_, waiter| !waiter.reply.is_closed());
                     backoff.pause().await;
                 }
+            }
+        }
+    }
+
+    /// Lets the callers just answered make their next calls. Otherwise the first few back would
+    /// take a transaction to themselves, and the rest wait it out. It yields, and sets no timer.
+    async fn let_callers_return(&self) {
+        for _ in 0..MAX_YIELDS {
+            let before = self.queue.lock().len();
+            tokio::task::yield_now().await;
+            if self.queue.lock().len() <= before {
+                break;
             }
         }
     }

@@ -17,6 +17,15 @@ fn post_counts_and_get_only_reads() {
 }
 
 #[test]
+fn health_answers_and_counts_nothing() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    let reply = client.get("/health");
+    assert_eq!((reply.status, &*reply.body), (200, ""));
+    assert_eq!(client.get("/top").ok(), json!([]));
+}
+
+#[test]
 fn a_page_is_decoded_once_and_otherwise_untouched() {
     let server = Server::start(&[]);
     let mut client = server.client();

@@ -2,76 +2,16 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hdrhistogram::Histogram;
-use hotcount::{CounterMap, Engine, EngineBuilder, StoreKey, StoredCounters};
+use hotcount::CounterMap;
 
-use super::server::{Server, unique};
+use super::server::Server;
+use crate::database::engine::Counting;
 use crate::output::{Role, Table, Turn};
 use crate::race::Race;
 use crate::streams::batches;
-
-pub const PATIENCE: Duration = Duration::from_secs(120);
-
-/// A started engine with one fresh name.
-pub struct Counting<K> {
-    pub engine: Engine,
-    pub counters: StoredCounters<K>,
-}
-
-impl<K: StoreKey> Counting<K> {
-    pub async fn start(builder: EngineBuilder) -> Self {
-        let engine = builder.start().await.expect("an engine");
-        let counters = engine.counters(&format!("bench-{}", unique())).await.expect("a name");
-        Self { engine, counters }
-    }
-
-    /// Flushes, checks what the store holds, and shuts down.
-    pub async fn finish(self, expected: u64) {
-        self.engine.flush().await.expect("a flush");
-        let (mut stored, mut last) = (0, None::<K>);
-        loop {
-            let mut page =
-                self.counters.scan(last.as_ref().map(K::borrow), 10_000).await.expect("a page");
-            stored += page.iter().map(|(_, value)| value).sum::<i64>();
-            let Some((key, _)) = page.pop() else { break };
-            last = Some(key);
-        }
-        assert_eq!(stored.cast_unsigned(), expected, "the store miscounted");
-        self.engine.shutdown(PATIENCE).await.expect("a clean shutdown");
-    }
-}
-
-/// Returns counts stored a second, and the longest that the store lagged, in milliseconds.
-pub fn stored(server: &Server, stream: &[i64], race: Race) -> (f64, f64) {
-    let counting = server.runtime.block_on(Counting::<i64>::start(server.builder()));
-    let (Counting { engine, counters }, start, mut lag) =
-        (&counting, Instant::now(), Duration::ZERO);
-    let calls = std::thread::scope(|scope| {
-        let adding = scope.spawn(|| {
-            race.run(|thread| {
-                let mut batches = batches(stream, thread, race.threads);
-                move || {
-                    batches
-                        .next()
-                        .unwrap_or_default()
-                        .iter()
-                        .for_each(|key| counters.inc(key).expect("room"))
-                }
-            })
-        });
-        while !adding.is_finished() {
-            std::thread::sleep(race.timed / 100);
-            lag = lag.max(engine.stats().oldest_unflushed.unwrap_or_default());
-        }
-        adding.join().expect("an adder panicked").calls
-    });
-    server.runtime.block_on(engine.flush()).expect("a flush");
-    let seconds = start.elapsed().as_secs_f64();
-    server.runtime.block_on(counting.finish(calls));
-    (calls as f64 / seconds, lag.as_secs_f64() * 1e3)
-}
 
 pub const IN_MEMORY: &str = "`CounterMap`";
 

@@ -1,63 +1,18 @@
-//! Calls that are committed when they return.
+//! The latency of acknowledged calls made one at a time.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hdrhistogram::Histogram;
 use rand::SeedableRng;
-use tokio::task::JoinSet;
 
-use super::buffered::{Counting, PATIENCE};
 use super::flushing::{flush, on_request};
 use super::plain::Plain;
-use super::server::{Server, unique};
+use super::server::Server;
+use crate::database::engine::Counting;
 use crate::output::{Role, Table};
 use crate::streams::as_text;
 
-pub const CALLERS: usize = 512;
 pub const STATEMENT: &str = "`UPDATE … RETURNING`";
-
-#[derive(Clone, Copy)]
-pub enum Call {
-    AddAndGet,
-    Take,
-}
-
-/// Calls a second from `CALLERS` tasks, spread over engines with connections of their own.
-pub async fn rate(server: &Server, call: Call, replicas: usize, time: Duration) -> f64 {
-    const UNITS: u64 = 1 << 40;
-    let (name, mut engines) = (unique(), Vec::new());
-    for _ in 0..replicas {
-        let engine = server.builder().start().await.expect("an engine");
-        let counters = engine.counters::<i64>(&format!("counters-{name}")).await.expect("a name");
-        let stock = engine.stock::<i64>(&format!("stock-{name}")).await.expect("a name");
-        stock.set_if_absent(&0, UNITS).await.expect("stock");
-        engines.push((engine, counters, stock));
-    }
-    let start = Instant::now();
-    let callers =
-        engines.iter().cycle().take(CALLERS).cloned().map(|(_, counters, stock)| async move {
-            let mut calls = 0;
-            while calls == 0 || start.elapsed() < time {
-                match call {
-                    Call::AddAndGet => _ = counters.add_and_get(&0, 1).await.expect("a value"),
-                    Call::Take => {
-                        stock.take(&format!("order-{}", unique()), &0, 1).await.expect("a unit")
-                    }
-                }
-                calls += 1;
-            }
-            calls
-        });
-    let calls: u64 = callers.collect::<JoinSet<u64>>().join_all().await.iter().sum();
-    let seconds = start.elapsed().as_secs_f64();
-    let (_, counters, stock) = &engines[0];
-    let stored = counters.get_fresh(&0).await.expect("a value").cast_unsigned();
-    assert_eq!(stored + UNITS - stock.available(&0).await.expect("units"), calls);
-    for (engine, ..) in engines {
-        engine.shutdown(PATIENCE).await.expect("a clean shutdown");
-    }
-    calls as f64 / seconds
-}
 
 /// Times calls one after another until `done`, and returns how many it made.
 async fn time_calls(

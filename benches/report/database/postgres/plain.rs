@@ -8,7 +8,8 @@ use rand_distr::Zipf;
 use sqlx::{Connection, PgConnection, query, query_scalar};
 use tokio::task::JoinSet;
 
-use super::server::{Server, unique};
+use super::server::Server;
+use crate::database::engine::unique;
 
 const STOCK: i64 = 1 << 40;
 

@@ -1,8 +1,8 @@
 //! A schema of the benchmark's own on the given server, and ways to reach it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use hotcount::store::postgres::from_sqlx_0_9_pool;
@@ -18,17 +18,8 @@ pub struct Server {
     schema: String,
 }
 
-/// A number that no other call gets, for names and request ids.
-pub fn unique() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    NEXT.fetch_add(1, Relaxed)
-}
-
 impl Server {
     pub fn new(url: &str) -> Result<Self, Box<dyn std::error::Error>> {
-        if !url.starts_with("postgres") {
-            return Err("the database report takes a postgres:// URL".into());
-        }
         let schema = format!("hotcount_bench_{:08x}", rand::random::<u32>());
         let options = url.parse::<PgConnectOptions>()?.options([("search_path", &schema)]);
         let runtime = Runtime::new()?;

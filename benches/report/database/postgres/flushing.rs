@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use hotcount::EngineBuilder;
 
-use super::buffered::{Counting, PATIENCE};
 use super::server::Server;
+use crate::database::engine::{Counting, PATIENCE};
 use crate::output::{Role, Table, Turn};
 use crate::streams::as_text;
 
