@@ -90,6 +90,7 @@ impl<K> Load<K> {
 impl<K: StoreKey> Series<K> {
     /// Queues a call and waits for its answer. A refusal is an error.
     pub(super) async fn call(&self, key: &K::Borrowed, call: Call) -> Result<Answer, Error> {
+        self.shared.store.check_calls()?;
         key::check(key)?;
         let (options, (reply, mut answer)) = (&self.shared.options, oneshot::channel());
         let ticket = {

@@ -126,6 +126,10 @@ impl Store for Table {
         Err(Error::new(ErrorKind::Mismatch, message))
     }
 
+    fn check_calls(&self) -> Result<(), Error> {
+        Err(unsupported("acknowledged calls"))
+    }
+
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
         self.server.execute(&statements::register(writer, keep)).await
     }

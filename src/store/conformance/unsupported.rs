@@ -15,6 +15,7 @@ pub async fn acknowledged_calls_are_unsupported(subject: &Subject) -> Result<(),
     assert_eq!(kind(counters.set("k", 1).await).err(), UNSUPPORTED);
     assert_eq!(kind(counters.set_if_absent("k", 1).await).err(), UNSUPPORTED);
     assert_eq!(kind(counters.remove("k").await).err(), UNSUPPORTED);
+    assert_eq!(engine.stats().errors, 0, "a refusal needs no request to the store");
     // The buffered add that would have travelled with them is neither lost nor doubled.
     engine.flush().await?;
     assert_eq!((counters.get("k").await?, subject.stored("k").await?), (5, 5));

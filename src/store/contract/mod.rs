@@ -117,6 +117,14 @@ pub trait Store: Send + Sync + 'static {
     /// be recorded under two kinds.
     async fn open(&self, name: &Name) -> Result<(), Error>;
 
+    /// Fails with `Unsupported` if the store takes only buffered adds.
+    ///
+    /// # Errors
+    /// None by default.
+    fn check_calls(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Adds a ledger entry at batch 0, kept for `keep` by the store's clock. Safe to repeat.
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error>;
 
