@@ -112,7 +112,7 @@ impl<'a> Attempt<'a> {
                     done.push(Part { state: State::Worked, ..part });
                     continue;
                 }
-                Err(Fault::Locked) => State::Locked,
+                Err(Fault::Locked) if self.batch.may_defer => State::Locked,
                 Err(Fault::Refused(refusal)) => State::Refused(refusal),
                 Err(fault) => return Err(fault),
             };
