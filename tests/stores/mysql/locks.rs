@@ -141,7 +141,7 @@ async fn a_deadlock_in_a_trigger_applies_nothing_twice(db: Db) {
         while !runs(&db, "UPDATE other SET n = 1").await {
             assert!(began.elapsed() < PATIENCE, "the trigger never waited");
         }
-        holder.execute("SELECT * FROM t WHERE id = 2 FOR UPDATE; COMMIT").await.unwrap();
+        holder.execute("SELECT * FROM t WHERE id = 4 FOR UPDATE; COMMIT").await.unwrap();
     };
     let (outcomes, ()) = tokio::join!(writer.apply(adds(1..=4)), close_the_cycle);
     let unlisted = |id: &i64| outcomes.iter().all(|(key, _)| *key != Key::Integer(*id));
