@@ -5,6 +5,7 @@ use crate::database::Database;
 use crate::proxy::{Proxy, contains};
 use crate::redis::Redis;
 use crate::servers::{OwnServer, variable};
+use crate::shop::Shop;
 use crate::{outages, sales, views};
 
 fn url_variable(server: &str) -> String {
@@ -100,5 +101,11 @@ fn a_killed_replica_loses_no_sale() {
 fn cut_replies_neither_lose_nor_double_a_sale() {
     let database = shared("redis");
     let (proxy, url) = behind_a_proxy(&database);
-    outages::cut_replies_neither_lose_nor_double_a_sale(&database, &url, &proxy);
+    let mut shops = ["a", "b", "c"].map(|copy| Shop::open(&url, database.dir(), copy));
+    shops.iter().for_each(|shop| shop.wait_for_sales(1));
+    // Fewer than the shared scenario asks for: here every reply but a handshake's is a commit's,
+    // so about a hundred commits are cut before five other replies have been.
+    proxy.cut(5);
+    sales::assert_sold_out_exactly(&database, &shops.each_mut().map(Shop::finish));
+    assert!(shops.iter().any(|shop| shop.output().contains("OutcomeUnknown")));
 }
