@@ -8,17 +8,17 @@ tools=${HOTCOUNT_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/hotcount-tools}
 PATH=$PATH:/usr/sbin
 
 die() {
-  echo "servers: $*" >&2
+  echo "${0##*/}: $*" >&2
   exit 1
 }
 
 export_as() { echo "export HOTCOUNT_TEST_$1='$2'"; }
 
-# Takes PROGRAM:PACKAGE pairs.
+# Takes PROGRAM:PACKAGE or FILE:PACKAGE pairs.
 from_debian() {
   local pair missing=() sudo=()
   for pair in "$@"; do
-    command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+    [[ -e ${pair%:*} ]] || command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || sudo=(sudo)

@@ -41,6 +41,14 @@ impl Store for Link {
         }
     }
 
+    fn check_calls(&self) -> Result<(), Error> {
+        self.store.check_calls()
+    }
+
+    fn part_of(&self, key: &Key) -> usize {
+        self.store.part_of(key)
+    }
+
     async fn start(&self, create: bool) -> Result<(), Error> {
         self.store.start(create).await
     }

@@ -1,0 +1,18 @@
+# What the CI scripts share.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export CARGO_INCREMENTAL=0
+
+# shellcheck source=scripts/servers.d/common.bash
+source scripts/servers.d/common.bash
+
+step() { printf '\n== %s (%ss)\n' "$1" "$SECONDS"; }
+
+oldest_rust=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
+
+# conda-forge's build looks for a linker of conda's own.
+with_oldest_rust() {
+  local host
+  host=$(rustc --print host-tuple | tr a-z- A-Z_)
+  env "CARGO_TARGET_${host}_LINKER=cc" PATH="$tools/rust-$oldest_rust/bin:$PATH" "$@"
+}
