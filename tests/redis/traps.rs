@@ -5,7 +5,9 @@ use std::time::Duration;
 use hotcount::store::contract::{Applied, Batch, Call, Outcome, Receipt, Refusal, Work};
 use hotcount::store::{Column, ErrorKind};
 
-use crate::support::{A, B, CLEAN, CLUSTER, Place, REDIS, VALKEY, ask, kind, opened, text, until};
+use crate::support::{
+    A, B, CLEAN, CLUSTER, HOUR, Place, REDIS, VALKEY, ask, kind, opened, text, until,
+};
 
 #[tokio::test]
 #[ignore = "needs Redis, Valkey and a Redis Cluster"]
@@ -140,6 +142,27 @@ async fn a_server_that_lost_everything_is_reported() {
     assert_eq!(kind(engine.flush().await), Err(ErrorKind::WentBackInTime));
     engine.flush().await.unwrap();
     assert_eq!(place.stored(A), Some(5));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_late_renewal_does_not_make_an_expiry_pass_for_lost_data() {
+    let place = Place::shared(REDIS);
+    let ledger = place.key(A.1, "ledger");
+    for (pruned, expected) in [(true, Applied::UnknownWriter), (false, Applied::Gap)] {
+        let bare = place.bare_as(rand::random()).await;
+        bare.store.register(bare.writer, Duration::from_millis(1)).await.unwrap();
+        assert_eq!(bare.inc(1, &[A]).await.unwrap(), CLEAN);
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        while pruned && place.ask::<bool>(&["EXISTS", &ledger]) {
+            bare.store.prune().await.unwrap();
+        }
+        bare.store.renew(&[bare.writer], HOUR).await.unwrap();
+        // An entry that was renewed in time can only be lost, whatever later renewals find.
+        place.ask::<()>(&["DEL", &ledger]);
+        bare.store.renew(&[bare.writer], HOUR).await.unwrap();
+        assert_eq!(bare.inc(2, &[A]).await.unwrap(), expected);
+    }
 }
 
 /// By default the driver gives up after half a second.

@@ -70,6 +70,12 @@ struct Progress {
     kept_until: Option<Instant>,
 }
 
+impl Progress {
+    fn is_kept(&self) -> bool {
+        self.kept_until.is_some_and(|until| Instant::now() < until)
+    }
+}
+
 /// What is known as a batch sets out.
 pub struct Departure {
     pub floors: Floors,
@@ -89,17 +95,20 @@ impl Writers {
     }
 
     /// Notes a registration or renewal that began at `asked`.
-    pub fn kept(&mut self, writer: Writer, asked: Instant, keep: Duration) {
-        // Half, since the server's clock is not ours.
-        self.progress(writer).kept_until = asked.checked_add(keep / 2);
+    pub fn kept(&mut self, writer: Writer, asked: Instant, keep: Duration, in_every_part: bool) {
+        let progress = self.progress(writer);
+        // An entry that a late renewal misses may simply have expired.
+        if in_every_part || progress.is_kept() {
+            // Half, since the server's clock is not ours.
+            progress.kept_until = asked.checked_add(keep / 2);
+        }
     }
 
     /// `None` unless the batch follows the last one that was done from here.
     pub fn depart(&mut self, writer: Writer, number: u64) -> Option<Departure> {
         let progress = self.0.get_mut(&writer).filter(|known| known.done + 1 == number)?;
         let first_try = std::mem::replace(&mut progress.sent, number) < number;
-        let kept = progress.kept_until.is_some_and(|until| Instant::now() < until);
-        Some(Departure { floors: progress.floors, must_be_known: first_try && kept })
+        Some(Departure { floors: progress.floors, must_be_known: first_try && progress.is_kept() })
     }
 
     pub fn done(&mut self, writer: Writer, number: u64, floors: Floors, parts: u16) {

@@ -1,6 +1,6 @@
 //! The `Store` trait, on the scripts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -63,19 +63,24 @@ impl Redis {
     }
 
     async fn keep(&self, how: &str, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        let (asked, mut result) = (Instant::now(), Ok(()));
+        let (asked, mut missing, mut result) = (Instant::now(), HashSet::new(), Ok(()));
         for writers in writers.chunks(WRITERS_PER_SCRIPT) {
             let fields: Vec<_> = writers.iter().copied().map(writer_field).collect();
             // A part that is down must not keep the others from being renewed.
             let replies = join_all((0..PARTS).map(|part| {
                 let keys = [self.layout.ledger(part), self.layout.ledger_expiry(part)];
-                self.link.run(KEEP.on(part, &keys).arg(how).arg(keep.as_millis()).arg(&fields))
+                let script = KEEP.on(part, &keys).arg(how).arg(keep.as_millis()).arg(&fields);
+                self.link.run::<Vec<String>>(script)
             }));
-            result = result.and(replies.await.into_iter().collect());
+            for reply in replies.await {
+                result = result.and(reply.map(|fields| missing.extend(fields)));
+            }
         }
         result?;
         let mut known = self.writers.lock();
-        writers.iter().for_each(|writer| known.kept(*writer, asked, keep));
+        for &writer in writers {
+            known.kept(writer, asked, keep, !missing.contains(&writer_field(writer)));
+        }
         Ok(())
     }
 }
