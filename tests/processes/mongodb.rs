@@ -35,6 +35,12 @@ impl Mongo {
         Self { dir: tempfile::tempdir().unwrap(), url, database, runtime }
     }
 
+    pub fn writers_at_work(&self) -> u64 {
+        let ledger = self.database.collection::<Document>("hotcount_ledger");
+        let count = async { ledger.count_documents(doc! { "batch": { "$gt": 0 } }).await };
+        self.runtime.block_on(count).unwrap()
+    }
+
     fn counters(&self) -> Collection<Document> {
         self.database.collection("hotcount_counters")
     }

@@ -2,6 +2,7 @@
 
 use crate::database::Database;
 use crate::mongodb::{Mongo, VARIABLE};
+use crate::process::wait_for;
 use crate::proxy::{Proxy, contains};
 use crate::servers::OwnServer;
 use crate::shop::BUYERS;
@@ -13,13 +14,30 @@ fn own_server() -> (OwnServer, Mongo) {
     (server, database)
 }
 
-fn cutting_replies(database: &Mongo, scenario: fn(&dyn Database, &str, &Proxy)) {
+fn is_commit(request: &[u8], _reply: &[u8]) -> bool {
+    contains(request, b"commitTransaction")
+}
+
+/// Each cut makes the driver pause for half a second, so no more are made than the scenario needs.
+fn is_one_of_half_the_commits(request: &[u8], reply: &[u8]) -> bool {
+    is_commit(request, reply) && rand::random()
+}
+
+/// The driver repeats a commit once, so it takes two proxies in a row to leave a batch in doubt.
+/// The second begins once this many `writers` are at work, since a start is not retried.
+fn cutting_replies(database: &Mongo, writers: u64, scenario: fn(&dyn Database, &str, &Proxy)) {
     let (host, path) = database.url().rsplit_once('/').unwrap();
-    let port = host.rsplit_once(':').unwrap().1.parse().unwrap();
-    let proxy = Proxy::before(port, |request, _| contains(request, b"commitTransaction"));
-    // Otherwise the driver would learn the member's own address, and go around the proxy.
-    let url = format!("mongodb://127.0.0.1:{}/{path}&directConnection=true", proxy.port);
-    scenario(database, &url, &proxy);
+    let second = Proxy::before(host.rsplit_once(':').unwrap().1.parse().unwrap(), is_commit);
+    let first = Proxy::before(second.port, is_one_of_half_the_commits);
+    // Otherwise the driver would learn the member's own address, and go around the proxies.
+    let url = format!("mongodb://127.0.0.1:{}/{path}&directConnection=true", first.port);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            wait_for("the writers", || (database.writers_at_work() >= writers).then_some(()));
+            second.cut(4);
+        });
+        scenario(database, &url, &first);
+    });
 }
 
 #[test]
@@ -68,7 +86,7 @@ fn views_are_accepted_through_a_crash_of_the_server() {
 #[ignore = "needs MongoDB"]
 fn cut_replies_neither_lose_nor_double_a_view() {
     let database = Mongo::new();
-    cutting_replies(&database, outages::cut_replies_neither_lose_nor_double_a_view);
+    cutting_replies(&database, 1, outages::cut_replies_neither_lose_nor_double_a_view);
 }
 
 #[test]
@@ -91,5 +109,5 @@ fn a_paused_replica_does_not_hold_up_the_others() {
 #[ignore = "needs MongoDB"]
 fn cut_replies_neither_lose_nor_double_a_sale() {
     let database = Mongo::new();
-    cutting_replies(&database, outages::cut_replies_neither_lose_nor_double_a_sale);
+    cutting_replies(&database, 6, outages::cut_replies_neither_lose_nor_double_a_sale);
 }
