@@ -18,23 +18,19 @@ fn is_commit(request: &[u8], _reply: &[u8]) -> bool {
     contains(request, b"commitTransaction")
 }
 
-/// Each cut makes the driver pause for half a second, so no more are made than the scenario needs.
-fn is_one_of_half_the_commits(request: &[u8], reply: &[u8]) -> bool {
-    is_commit(request, reply) && rand::random()
-}
-
 /// The driver repeats a commit once, so it takes two proxies in a row to leave a batch in doubt.
 /// The second begins once this many `writers` are at work, since a start is not retried.
 fn cutting_replies(database: &Mongo, writers: u64, scenario: fn(&dyn Database, &str, &Proxy)) {
     let (host, path) = database.url().rsplit_once('/').unwrap();
     let second = Proxy::before(host.rsplit_once(':').unwrap().1.parse().unwrap(), is_commit);
-    let first = Proxy::before(second.port, is_one_of_half_the_commits);
-    // Otherwise the driver would learn the member's own address, and go around the proxies.
-    let url = format!("mongodb://127.0.0.1:{}/{path}&directConnection=true", first.port);
+    let first = Proxy::before(second.port, is_commit);
+    // A direct connection cannot go around the proxies, and polling reconnects in fewer replies.
+    let options = "directConnection=true&serverMonitoringMode=poll";
+    let url = format!("mongodb://127.0.0.1:{}/{path}&{options}", first.port);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             wait_for("the writers", || (database.writers_at_work() >= writers).then_some(()));
-            second.cut(4);
+            second.cut(3);
         });
         scenario(database, &url, &first);
     });

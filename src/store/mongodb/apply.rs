@@ -25,10 +25,13 @@ use crate::store::contract::{Applied, Batch, Outcome, Receipt};
 /// Retries go on for this long before anything is deferred, plus several times the slowest attempt:
 /// the rival may be a batch like this one, and an attempt that conflicts does only part of the work.
 const PATIENCE: Duration = Duration::from_millis(100);
-const SLOWEST_ATTEMPTS: u32 = 10;
+const SLOWEST_ATTEMPTS: u32 = 20;
 
 /// With the search, well within the engine's default timeout.
 const MOST_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The longest pause before a retry. A conflict costs the server about as much as a commit.
+const PAUSE_IN_ATTEMPTS: u32 = 6;
 
 /// Two reads tell which keys are hot, and the third try takes those first.
 const FEWEST_TRIES: usize = 3;
@@ -90,8 +93,8 @@ impl<'a> Attempts<'a> {
             if tries >= fewest_tries && first.elapsed() > patience {
                 return Err(Fault::Conflict);
             }
-            // At random, so that rivals fall out of step.
-            let longest = slowest.min(PATIENCE).as_micros() as usize;
+            // At random, so that rivals fall out of step, and long enough for one of them to commit.
+            let longest = (slowest * PAUSE_IN_ATTEMPTS).min(2 * PATIENCE).as_micros() as usize;
             tokio::time::sleep(Duration::from_micros(random::below(longest + 1) as u64)).await;
         }
     }
