@@ -41,6 +41,14 @@ impl Mongo {
         self.runtime.block_on(count).unwrap()
     }
 
+    /// On the whole server, which must be the test's own.
+    pub fn end_all_transactions(&self) {
+        let admin = self.database.client().database("admin");
+        // It may interrupt itself.
+        let kill = async { admin.run_command(doc! { "killAllSessions": [] }).await };
+        let _ = self.runtime.block_on(kill);
+    }
+
     fn counters(&self) -> Collection<Document> {
         self.database.collection("hotcount_counters")
     }

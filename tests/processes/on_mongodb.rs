@@ -1,6 +1,8 @@
 //! The scenarios on MongoDB.
 
-use crate::database::Database;
+use std::path::Path;
+
+use crate::database::{Database, Totals};
 use crate::mongodb::{Mongo, VARIABLE};
 use crate::process::wait_for;
 use crate::proxy::{Proxy, contains};
@@ -36,6 +38,29 @@ fn cutting_replies(database: &Mongo, writers: u64, scenario: fn(&dyn Database, &
     });
 }
 
+/// A killed service's transaction keeps its keys for seconds, in which its successor's batches defer
+/// them. This ends it before each start, for a scenario that takes any batch to hold every key.
+struct FreedAtEachStart(Mongo);
+
+impl Database for FreedAtEachStart {
+    fn url(&self) -> &str {
+        self.0.end_all_transactions();
+        self.0.url()
+    }
+
+    fn dir(&self) -> &Path {
+        self.0.dir()
+    }
+
+    fn totals(&self, name: &str) -> Totals {
+        self.0.totals(name)
+    }
+
+    fn stock_is_locked(&self) -> bool {
+        self.0.stock_is_locked()
+    }
+}
+
 #[test]
 #[ignore = "needs MongoDB"]
 fn a_signal_flushes_everything() {
@@ -45,7 +70,8 @@ fn a_signal_flushes_everything() {
 #[test]
 #[ignore = "needs MongoDB"]
 fn a_kill_loses_only_the_unflushed() {
-    views::a_kill_loses_only_the_unflushed(&Mongo::new());
+    let (_server, database) = own_server();
+    views::a_kill_loses_only_the_unflushed(&FreedAtEachStart(database));
 }
 
 #[test]
