@@ -1,39 +1,17 @@
 //! From a URL to a pool. Any part of a mistyped URL may be its password, so none is ever shown.
 
-use std::time::Duration;
-
-use sqlx::mysql::{MySqlConnectOptions, MySqlPoolOptions};
-use sqlx::{ConnectOptions, Connection as _};
+use sqlx::mysql::MySqlConnectOptions;
 
 use super::errors::{number, unavailable};
+use crate::store::sql::pool;
 use crate::store::{Connection, Error, ErrorKind};
-
-const CONNECTIONS: u32 = 10;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A connection that was in use this recently is not worth a round trip to test.
-const FRESH: Duration = Duration::from_millis(250);
 
 /// The parameters that sqlx knows. It skips any other in silence, even a mistyped `ssl-mode`.
 const PARAMETERS: &str = "charset collation socket ssl-ca ssl-cert ssl-key ssl-mode sslca sslcert \
     sslkey sslmode statement-cache-capacity time-zone timezone tls-sni-servername";
 
 pub async fn connect(url: &str) -> Result<Connection, Error> {
-    // The statements' text holds the user's keys.
-    let options = parse(url)?.disable_statement_logging();
-    // A pool would retry, and then report only that it timed out.
-    let first = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
-    let silent = |_| Error::new(ErrorKind::Unavailable, "MySQL did not answer in time");
-    let _ = first.map_err(silent)?.map_err(|error| refused(&error))?.close().await;
-    let pool = MySqlPoolOptions::new()
-        .max_connections(CONNECTIONS)
-        .acquire_timeout(CONNECT_TIMEOUT)
-        .test_before_acquire(false)
-        .before_acquire(|connection, about| {
-            Box::pin(async move { Ok(about.idle_for < FRESH || connection.ping().await.is_ok()) })
-        })
-        .connect_lazy_with(options);
-    Ok(super::from_sqlx_0_9_pool(pool))
+    pool::open("MySQL", parse(url)?, refused).await.map(super::from_sqlx_0_9_pool)
 }
 
 fn parse(url: &str) -> Result<MySqlConnectOptions, Error> {

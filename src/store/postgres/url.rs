@@ -1,18 +1,10 @@
 //! From a URL to a pool. Any part of a mistyped URL may be its password, so none is ever shown.
 
-use std::time::Duration;
-
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection as _};
+use sqlx::postgres::PgConnectOptions;
 
 use super::session::unavailable;
+use crate::store::sql::pool;
 use crate::store::{Connection, Error, ErrorKind};
-
-const CONNECTIONS: u32 = 10;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A connection that was in use this recently is not worth a round trip to test.
-const FRESH: Duration = Duration::from_millis(250);
 
 /// The parameters that sqlx knows. It would log any other with its value.
 const PARAMETERS: &str = "application_name dbname host hostaddr options password port ssl-ca \
@@ -20,21 +12,9 @@ const PARAMETERS: &str = "application_name dbname host hostaddr options password
     statement-cache-capacity user";
 
 pub async fn connect(url: &str) -> Result<Connection, Error> {
-    // PgBouncer refuses `extra_float_digits`, and the statements' text holds the user's keys.
-    let options = parse(url)?.extra_float_digits(None).disable_statement_logging();
-    // A pool would retry, and then report only that it timed out.
-    let first = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
-    let silent = |_| Error::new(ErrorKind::Unavailable, "PostgreSQL did not answer in time");
-    let _ = first.map_err(silent)?.map_err(|error| refused(&error))?.close().await;
-    let pool = PgPoolOptions::new()
-        .max_connections(CONNECTIONS)
-        .acquire_timeout(CONNECT_TIMEOUT)
-        .test_before_acquire(false)
-        .before_acquire(|connection, about| {
-            Box::pin(async move { Ok(about.idle_for < FRESH || connection.ping().await.is_ok()) })
-        })
-        .connect_lazy_with(options);
-    Ok(super::from_sqlx_0_9_pool(pool))
+    // PgBouncer refuses `extra_float_digits`.
+    let options = parse(url)?.extra_float_digits(None);
+    pool::open("PostgreSQL", options, refused).await.map(super::from_sqlx_0_9_pool)
 }
 
 fn parse(url: &str) -> Result<PgConnectOptions, Error> {

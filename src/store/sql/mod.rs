@@ -3,6 +3,8 @@
 mod apply;
 mod dialect;
 pub mod format;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub mod pool;
 mod step;
 mod table;
 
