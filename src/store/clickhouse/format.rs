@@ -1,6 +1,7 @@
 //! Format 1: the table's shape, and hotcount's own rows in it, whose `name` is empty.
 
 use crate::store::contract::{KeyType, Name, Receipt, Writer};
+use crate::store::recorded::newer_format;
 use crate::store::{Error, ErrorKind};
 
 const VERSION: u64 = 1;
@@ -23,13 +24,7 @@ impl Layout {
     pub fn check(&self) -> Result<(), Error> {
         let version = self.comment.strip_prefix("hotcount format ");
         let fault = match version.and_then(|version| version.parse::<u64>().ok()) {
-            Some(version) if version > VERSION => {
-                let message = format!(
-                    "the database is in hotcount's format version {version}, and this release \
-                     reads version {VERSION}; upgrade hotcount"
-                );
-                return Err(Error::new(ErrorKind::NewerFormat, message));
-            }
+            Some(version) if version > VERSION => return Err(newer_format(version, VERSION)),
             None | Some(0) => "lacks the comment that gives its format version",
             _ if !self.engine.ends_with("SummingMergeTree") => "is not a SummingMergeTree",
             _ if !["", "tuple()"].contains(&&*self.partition_key) => {

@@ -10,6 +10,7 @@ use super::format::{Entry, Layout, Merged, damaged, name_key, name_note, writer_
 use super::server::Server;
 use super::{DDL, apply, statements};
 use crate::store::contract::{Applied, Batch, Kind, Name, Snapshot, Store, Writer};
+use crate::store::recorded::check_name;
 use crate::store::{Error, ErrorKind, Key};
 
 /// A delete is a mutation, which is slow, so expired entries wait until they are this many.
@@ -117,13 +118,7 @@ impl Store for Table {
             Some(note) => note,
             None => self.record(name).await?,
         };
-        let wanted = name_note(name);
-        if recorded == wanted {
-            return Ok(());
-        }
-        let message =
-            format!("cannot open {:?} as {wanted}: it is recorded as {recorded}", name.name);
-        Err(Error::new(ErrorKind::Mismatch, message))
+        check_name(&name.name, &name_note(name), &recorded)
     }
 
     fn check_calls(&self) -> Result<(), Error> {

@@ -6,6 +6,7 @@ use mongodb::{Database, IndexModel};
 use super::failure::{DUPLICATE_KEY, Fault, code};
 use super::format::{self, COLLECTIONS, FORMAT, NAMES, REQUESTS, VERSION};
 use crate::store::contract::{MAX_ID_BYTES, Name};
+use crate::store::recorded::{check_name, newer_format};
 use crate::store::{Error, ErrorKind};
 
 const NAMESPACE_EXISTS: i32 = 48;
@@ -50,11 +51,7 @@ async fn find_missing(database: &Database) -> Result<Vec<&'static str>, Fault> {
     let marker = database.collection::<Document>(FORMAT).find_one(doc! { "_id": "format" }).await?;
     let version = marker.and_then(|marker| format::integer(marker.get("version")));
     if let Some(version) = version.filter(|version| *version > VERSION) {
-        let message = format!(
-            "the database is in hotcount's format version {version}, and this release reads \
-             version {VERSION}; upgrade hotcount"
-        );
-        return Err(Error::new(ErrorKind::NewerFormat, message).into());
+        return Err(newer_format(version, VERSION).into());
     }
     let mut missing = COLLECTIONS.to_vec();
     let list = doc! { "listCollections": 1, "filter": { "name": { "$in": &missing } } };
@@ -126,12 +123,6 @@ pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
     }
     let field = |field| recorded.as_ref().and_then(|recorded| recorded.get_str(field).ok());
     let found = field("kind").zip(field("key_type")).ok_or_else(|| format::damaged("name"))?;
-    if found == (kind, key_type) {
-        return Ok(());
-    }
-    let message = format!(
-        "cannot open {name:?} as {kind} with {key_type} keys: it is recorded as {} with {} keys",
-        found.0, found.1
-    );
-    Err(Error::new(ErrorKind::Mismatch, message).into())
+    let describe = |(kind, key_type): (&str, &str)| format!("{kind} with {key_type} keys");
+    Ok(check_name(name, &describe((kind, key_type)), &describe(found))?)
 }
