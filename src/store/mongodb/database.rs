@@ -101,7 +101,8 @@ impl Mongo {
             "find": COUNTERS,
             "filter": {
                 "_id": { "$gt": bound(after), "$lt": bound(Bson::MaxKey) },
-                "value": { "$type": ["int", "long"] },
+                // `$type` alone also matches an array that holds an integer.
+                "value": { "$type": ["int", "long"], "$not": { "$type": "array" } },
             },
             "sort": order,
             "limit": i64::try_from(limit).unwrap_or(i64::MAX),

@@ -186,10 +186,14 @@ impl Decided {
         let whole = |(id, record): (Document, Record)| {
             doc! { "_id": id, "record": format::spell_record(record), "expires_at": expiry }
         };
-        let replace = |request: (Document, Record)| {
-            doc! { "q": { "_id": request.0.clone() }, "u": whole(request) }
+        // The replica that wrote the first record may have promised to keep it longer.
+        let change = |(id, record): (Document, Record)| {
+            doc! { "q": { "_id": id }, "u": {
+                "$set": { "record": format::spell_record(record) },
+                "$max": { "expires_at": expiry },
+            } }
         };
         transaction.insert(REQUESTS, self.new_requests.into_iter().map(whole).collect()).await?;
-        transaction.update(REQUESTS, self.changed_requests.into_iter().map(replace).collect()).await
+        transaction.update(REQUESTS, self.changed_requests.into_iter().map(change).collect()).await
     }
 }
