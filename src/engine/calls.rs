@@ -182,7 +182,8 @@ impl<K: StoreKey> Series<K> {
         for _ in 0..MAX_YIELDS {
             let before = self.queue.lock().len();
             tokio::task::yield_now().await;
-            if self.queue.lock().len() <= before {
+            let waiting = self.queue.lock().len();
+            if waiting <= before || waiting >= CALLS_PER_BATCH {
                 break;
             }
         }

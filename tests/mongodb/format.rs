@@ -1,9 +1,8 @@
 //! The stored format, and its set-up.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use hotcount::store::contract::{Answer, Applied, Batch, Call, Outcome, Receipt, Work};
+use hotcount::store::contract::{Answer, Applied, Batch, Outcome, Receipt};
 use hotcount::store::{ErrorKind, Key};
 use mongodb::bson::{Bson, DateTime, Document, doc};
 use tokio::task::JoinSet;
@@ -132,21 +131,4 @@ async fn a_value_that_is_no_integer_is_left_alone() {
     assert_eq!(outcomes, ["a", "d", "e"].map(|key| (Key::Text(key.into()), rejected.clone())));
     let top = writer.store.top(&writer.next.name, 9).await.unwrap();
     assert_eq!(top, [(Key::Text("b".into()), 1 << 31), (Key::Text("c".into()), 1)]);
-}
-
-#[tokio::test]
-#[ignore = "needs MongoDB"]
-async fn a_release_never_shortens_the_life_of_its_takes_record() {
-    let db = Db::shared().await;
-    let mut writer = db.writer().await;
-    let on_key = |calls| Work::Calls(vec![(Key::Text("k".into()), calls)]);
-    let take = Call::Take { id: "order".into(), units: 1 };
-    writer.apply(on_key(vec![Call::Set(5), take.clone()])).await;
-    // As from a replica with a shorter retention.
-    writer.next.keep_ids = Duration::ZERO;
-    writer.apply(on_key(vec![Call::Release { id: "order".into() }])).await;
-    tokio::time::sleep(Duration::from_millis(10)).await;
-    while writer.store.prune().await.unwrap() {}
-    writer.apply(on_key(vec![take])).await;
-    assert_eq!(db.value("k").await, Some(5), "a released take was taken again");
 }

@@ -136,6 +136,7 @@ macro_rules! store_conformance {
                 a_refused_id_may_succeed_later
                 a_winner_succeeds_again_after_sell_out
                 ids_are_compared_exactly
+                a_release_never_shortens_the_life_of_an_id
                 an_id_is_forgotten_after_its_time;
         }
     };

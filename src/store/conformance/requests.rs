@@ -185,3 +185,18 @@ pub async fn an_id_is_forgotten_after_its_time(subject: &Subject) -> Result<(), 
     assert_eq!(bare.state().await?, (Some(4), Some(3)));
     Ok(())
 }
+
+pub async fn a_release_never_shortens_the_life_of_an_id(subject: &Subject) -> Result<(), Error> {
+    let bare = subject.bare(Kind::Stock).await?;
+    let on_key = |calls| Work::Calls(vec![(text("k"), calls)]);
+    let take = Call::Take { id: "order".into(), units: 1 };
+    bare.apply(1, on_key(vec![Call::Set(5), take.clone()])).await?;
+    // As from a replica with a shorter retention.
+    let release = bare.batch(2, on_key(vec![Call::Release { id: "order".into() }]));
+    bare.store.apply(&Batch { keep_ids: Duration::from_millis(1), ..release }).await?;
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    while bare.store.prune().await? {}
+    bare.apply(3, on_key(vec![take])).await?;
+    assert_eq!(bare.state().await?, (Some(3), Some(5)), "a released take was taken again");
+    Ok(())
+}

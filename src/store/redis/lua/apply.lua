@@ -74,11 +74,14 @@ local function plan_adds()
   end
 end
 
-local function plan_records(fields, records)
+local function plan_records(fields, records, expiries)
   local time = redis.call('TIME')
   local expiry = string.format('%.0f', time[1] * 1000 + math.ceil(time[2] / 1000) + keep_ids)
   for at, field in ipairs(fields) do
-    recorded[2 * at - 1], recorded[2 * at] = field, expiry .. ' ' .. records[field]
+    -- A release must not shorten its take's life. The take's group is still there to prune it.
+    local earlier = expiries[field]
+    local latest = earlier and tonumber(earlier) > tonumber(expiry) and earlier or expiry
+    recorded[2 * at - 1], recorded[2 * at] = field, latest .. ' ' .. records[field]
   end
   for first = 1, #fields, REQUESTS_PER_EXPIRY do
     local last = math.min(first + REQUESTS_PER_EXPIRY - 1, #fields)
@@ -99,9 +102,11 @@ local function plan_calls()
     end
     start = following
   end
-  local stored, records, written = fetch(values, keys), fetch(requests, fields), {}
+  local stored, records, expiries, written = fetch(values, keys), fetch(requests, fields), {}, {}
   for field, record in pairs(records) do
-    records[field] = record and string.match(record, '^%d+ (.*)$')
+    if record then
+      expiries[field], records[field] = string.match(record, '^(%d+) (.*)$')
+    end
   end
   for position, key in ipairs(keys) do
     local value, first, answers = stored[key], starts[position], {}
@@ -121,7 +126,7 @@ local function plan_calls()
     end
   end
   if #written > 0 then
-    plan_records(written, records)
+    plan_records(written, records, expiries)
   end
 end
 
