@@ -126,8 +126,9 @@ impl Table {
                 let decision = decide(self.values.remove(key), Limits::WIDEST, calls, stored);
                 self.values.extend(decision.value.map(|value| (key.clone(), value)));
                 for (id, record) in decision.records {
-                    self.records
-                        .insert((key.clone(), id), (record, Instant::now() + batch.keep_ids));
+                    let (request, expiry) = ((key.clone(), id), Instant::now() + batch.keep_ids);
+                    let earlier = self.records.get(&request).map_or(expiry, |earlier| earlier.1);
+                    self.records.insert(request, (record, expiry.max(earlier)));
                 }
                 Some(Outcome::Answered(decision.answers))
             }
