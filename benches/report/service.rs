@@ -38,7 +38,15 @@ struct Service {
 
 fn build(options: &Options) -> Fallible<PathBuf> {
     let features = options.scale("--features=sqlite", "--all-features");
-    let built = Command::new(env!("CARGO"))
+    let mut cargo = Command::new(env!("CARGO"));
+    // Build scripts watch these, and would run again.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    let built = cargo
         .args(["build", "--example=view_counter", "--message-format=json", features])
         .args(["--profile", options.scale("release", "dev")])
         .current_dir(env!("CARGO_MANIFEST_DIR"))
