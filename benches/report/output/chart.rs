@@ -21,6 +21,11 @@ fn text(x: usize, y: usize, style: &str, content: &str) -> String {
     format!("<text x=\"{x}\" y=\"{y}\" {style}>{content}</text>\n")
 }
 
+/// Short enough to end before the next panel.
+fn label(value: f64) -> String {
+    if value < 1e7 { figure(value) } else { format!("{:.0} M", value / 1e6) }
+}
+
 fn colour(role: Role) -> &'static str {
     match role {
         Role::Subject => "#d9480f",
@@ -60,7 +65,7 @@ pub fn draw(table: &Table) -> String {
                 svg += &format!(
                     "<rect x=\"{left}\" y=\"{y}\" width=\"{bar:.1}\" height=\"15\" fill=\"{fill}\"/>\n"
                 );
-                svg += &text(left + bar as usize + 5, y + 12, "", &figure(cell.median()));
+                svg += &text(left + bar as usize + 5, y + 12, "", &label(cell.median()));
             }
         }
     }

@@ -52,7 +52,13 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         );
         match tried.unwrap_or(Err(Miss::NoShard)) {
             Ok(result) => result,
-            Err(miss) => self.write_locked(key, miss == Miss::TermsSpent, locked, terms),
+            // A window's keys are mostly cold, which is worth the larger code.
+            Err(miss) if V::ALWAYS_EXPIRES => {
+                self.write_locked(key, miss == Miss::TermsSpent, locked, terms)
+            }
+            Err(miss) => {
+                out_of_line(move || self.write_locked(key, miss == Miss::TermsSpent, locked, terms))
+            }
         }
     }
 
@@ -95,7 +101,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             return Ok(());
         }
         drop(rows);
-        self.write_locked(key, false, create, |_, _| Some(()))
+        out_of_line(move || self.write_locked(key, false, create, |_, _| Some(())))
     }
 
     #[cold]
@@ -174,7 +180,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.upkeep(now);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn write_locked<Q, R>(
         &self,
         key: Hashed<'_, Q>,
@@ -189,7 +195,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.partitions.prefetch(key.hash);
         let result = locked(key);
         if renew || random::sample() {
-            self.after_sample(key, renew, |entry| terms(entry, &result));
+            // Moved first, so that the usual path keeps the result in registers.
+            let sampled = result;
+            self.after_sample(key, renew, |entry| terms(entry, &sampled));
+            return sampled;
         }
         result
     }
@@ -287,4 +296,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         cache.clear(index);
         Some(count)
     }
+}
+
+/// Keeps a slow path's code, and the registers that it needs, out of its caller.
+#[inline(never)]
+fn out_of_line<R>(path: impl FnOnce() -> R) -> R {
+    path()
 }

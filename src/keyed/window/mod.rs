@@ -86,9 +86,21 @@ impl Entry<Tally> {
     }
 }
 
-fn over_limit(wait: u64) -> WindowError {
-    let retry_after = Duration::from_nanos(wait);
-    WindowError::OverLimit { retry_after }
+/// A `WindowError` that fits two registers. Copied through memory, a result stalls each call until
+/// the one before has finished.
+enum Refusal {
+    Wait(u64),
+    Full(MapFull),
+}
+
+impl From<Refusal> for WindowError {
+    #[inline]
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Wait(nanos) => Self::OverLimit { retry_after: Duration::from_nanos(nanos) },
+            Refusal::Full(full) => full.into(),
+        }
+    }
 }
 
 impl Rule {
@@ -100,7 +112,7 @@ impl Rule {
         now: &mut Now<'_>,
         amount: u64,
         limit: u64,
-    ) -> Step<Result<(), WindowError>> {
+    ) -> Step<Result<(), Refusal>> {
         let covered = limit >= terms.limit && amount <= terms.allowance - count.cast_unsigned();
         if covered && now.is_before(after(terms.seen.start, self.period)) {
             return Step::Write(count + amount.cast_signed(), Ok(()));
@@ -109,14 +121,14 @@ impl Rule {
             && let Some(rough) = now.rough()
             && let Some(Some(wait)) = self.wait_roughly(&terms.seen, rough, amount, limit)
         {
-            return Step::Answer(Err(over_limit(wait)));
+            return Step::Answer(Err(Refusal::Wait(wait)));
         }
         let now = now.get();
         if !self.is_current(&terms.seen, now) {
             return Step::Lock;
         }
         match self.wait(&terms.seen, now, amount, limit) {
-            Some(wait) if terms.allowance == 0 => Step::Answer(Err(over_limit(wait))),
+            Some(wait) if terms.allowance == 0 => Step::Answer(Err(Refusal::Wait(wait))),
             _ => Step::Lock,
         }
     }
@@ -216,17 +228,17 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         }
         let decide = move |entry: &mut Locked<'_, Tally>| {
             if let Some(wait) = rule.wait_for(entry, amount, limit) {
-                return Err(over_limit(wait));
+                return Err(Refusal::Wait(wait));
             }
             rule.count(entry, amount);
             Ok(())
         };
-        self.table.write(
+        Ok(self.table.write(
             key,
             move |terms, count, now| rule.step(terms, count, now, amount, limit),
-            move |key| self.table.upsert(key, decide)?,
+            move |key| self.table.upsert(key, decide).map_err(Refusal::Full)?,
             move |entry, result| rule.terms(entry, amount, limit, result.is_ok()),
-        )
+        )?)
     }
 
     /// Counts `amount`, whatever the key's count is.
