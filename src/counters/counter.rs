@@ -11,7 +11,7 @@ use std::fmt;
 use super::heat::Heat;
 use crate::error::{InvalidShardCount, Overflow};
 use crate::shards::sync::{Acquire, AtomicI64, Mutex, Relaxed, Release, const_fn};
-use crate::shards::{PerThread, random, slot};
+use crate::shards::{PerThread, Sharded, Shortcut, random, slot};
 
 /// How a counter with a fixed number of shards chooses one for an add.
 ///
@@ -70,7 +70,7 @@ pub struct Counter {
 }
 
 #[derive(Default)]
-struct Shard {
+pub(crate) struct Shard {
     owned: AtomicI64,
     /// For threads that do not own this shard; their locked adds cannot mix with plain stores.
     shared: AtomicI64,
@@ -223,6 +223,23 @@ impl Counter {
         // Release: pairs with `get`. An add, not a store, since plain adds also land on the base.
         self.base.fetch_add(new.wrapping_sub(old), Release);
         Ok(old)
+    }
+}
+
+impl Sharded for Counter {
+    type Shard = Shard;
+
+    #[inline(always)]
+    fn shards(&self) -> &PerThread<Shard> {
+        &self.shards
+    }
+}
+
+impl Shortcut<Counter> {
+    /// Adds only if this thread may take the shortcut, and says whether it did.
+    #[inline(always)]
+    pub(crate) fn try_add(&self, delta: i64) -> bool {
+        self.own().map(|shard| shard.add_as_owner(delta)).is_some()
     }
 }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::counter_map::{MINUTE, Map, builder};
-use super::harness::{explore, race};
+use super::harness::{explore, race, spawn};
 use super::keys::{A, B, Fixed};
+use crate::shards::slot;
 use crate::{CounterMapBuilder, Handle, ManualClock};
 
 /// `A` at 3, of which 2 lie in this thread's shard of the handle's counter.
@@ -71,5 +72,35 @@ fn a_removed_key_keeps_its_place_until_its_handle_drops() {
         let (admitted, ()) = race(&map, |map| map.set(B, 1).is_ok(), |_| drop(handle));
         assert_eq!(map.len(), usize::from(admitted));
         admitted
+    });
+}
+
+#[test]
+fn a_handles_shard_passes_to_the_next_holder_of_its_slot() {
+    explore([false, true], || {
+        let map = builder(&ManualClock::new()).build();
+        let handle = Arc::new(map.handle(A).unwrap());
+        let add_twice = |handle: &Handle| {
+            handle.inc();
+            handle.inc();
+            slot::lease()
+        };
+        let [first, second] = [(); 2].map(|()| spawn(&handle, add_twice));
+        let handed_over = first.join().unwrap() == second.join().unwrap();
+        assert_eq!(map.get(A), 4);
+        handed_over
+    });
+}
+
+#[test]
+fn a_handle_heeds_a_lifetime_given_while_it_found_its_shard() {
+    explore([4], || {
+        let clock = ManualClock::new();
+        let map = Arc::new(builder(&clock).build());
+        let handle = map.handle(A).unwrap();
+        race(&map, |_| handle.inc(), |map| map.expire(A, MINUTE));
+        clock.advance(2 * MINUTE);
+        handle.add(4);
+        map.get(A)
     });
 }

@@ -1,7 +1,7 @@
 //! loom models of the shipped code, one file to a subject.
 //!
 //! ```sh
-//! RUSTFLAGS="--cfg hotcount_loom" CARGO_TARGET_DIR=target/loom cargo test --release --lib
+//! RUSTFLAGS="--cfg hotcount_loom" CARGO_TARGET_DIR=target/loom cargo test --lib
 //! ```
 //!
 //! Under that flag a thread's first write to a counter or key gives it a shard, so a model sets up

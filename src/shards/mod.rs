@@ -10,6 +10,7 @@ mod per_thread;
 mod private;
 pub(crate) mod random;
 mod rows;
+mod shortcut;
 pub(crate) mod slot;
 pub(crate) mod sync;
 
@@ -19,3 +20,4 @@ pub(crate) use packed::{FIRST_BOX, Packed};
 pub(crate) use partitions::{Partitions, RowsMut};
 pub(crate) use per_thread::PerThread;
 pub(crate) use private::Private;
+pub(crate) use shortcut::{Sharded, Shortcut};

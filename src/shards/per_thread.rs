@@ -2,8 +2,7 @@
 //!
 //! A directory maps slots to values and also lists the values densely, so a sum visits only the
 //! threads that have one. Values never move or die before the whole does. A directory that is too
-//! small is replaced by one at least twice its size and kept, since a reader may still be in it;
-//! all the old ones together are smaller than the newest.
+//! small is replaced by one for at least twice the slots and kept, since a reader may still be in it.
 
 use std::marker::PhantomData;
 use std::ptr::null_mut;
@@ -16,7 +15,16 @@ use super::sync::{Acquire, AtomicPtr, AtomicUsize, MODEL, Mutex, Relaxed, Releas
 /// Sixteen pointers fill a padded line.
 const MIN_SLOTS: usize = if MODEL { 1 } else { 16 };
 
-type Entries<T> = Box<[AtomicPtr<CachePadded<T>>]>;
+/// These slots' entries lie in the directory itself. That spares an add two of its six loads, which
+/// nearly doubles its speed on Zen 3. One in a model, so that two threads take both ways.
+pub(super) const NEAR_SLOTS: usize = if MODEL { 1 } else { 32 };
+
+type Entry<T> = AtomicPtr<CachePadded<T>>;
+
+/// Moves the calling branch out of the way, so that the other one runs with no jump.
+#[cold]
+#[inline]
+fn lay_out_last() {}
 
 pub(crate) struct PerThread<T> {
     newest: AtomicPtr<Directory<T>>,
@@ -28,16 +36,43 @@ pub(crate) struct PerThread<T> {
 /// Aligned so that no neighbouring allocation's writes evict it.
 #[repr(align(64))]
 struct Directory<T> {
-    by_slot: Entries<T>,
-    dense: Entries<T>,
+    near: [Entry<T>; NEAR_SLOTS],
+    far: Box<[Entry<T>]>,
+    dense: Box<[Entry<T>]>,
     len: AtomicUsize,
     older: *mut Directory<T>,
 }
 
 impl<T> Directory<T> {
     fn new(slots: usize, older: *mut Self) -> Self {
-        let entries = || (0..slots).map(|_| AtomicPtr::new(null_mut())).collect();
-        Self { by_slot: entries(), dense: entries(), len: AtomicUsize::new(0), older }
+        let empty = |_| AtomicPtr::new(null_mut());
+        Self {
+            near: std::array::from_fn(empty),
+            far: (NEAR_SLOTS..slots).map(empty).collect(),
+            dense: (0..slots).map(empty).collect(),
+            len: AtomicUsize::new(0),
+            older,
+        }
+    }
+
+    fn slots(&self) -> usize {
+        self.dense.len()
+    }
+
+    fn by_slot(&self) -> impl Iterator<Item = &Entry<T>> {
+        self.near.iter().chain(&self.far).take(self.slots())
+    }
+
+    /// The slot's value, or null.
+    #[inline(always)]
+    fn value_of(&self, slot: usize) -> *mut CachePadded<T> {
+        // Relaxed: a holder of this slot stored it, and the slot's hand-over orders that before
+        // us; or `grown` copied it, and `directory` does.
+        if let Some(entry) = self.near.get(slot) {
+            return entry.load(Relaxed);
+        }
+        lay_out_last();
+        self.far.get(slot - NEAR_SLOTS).map_or(null_mut(), |entry| entry.load(Relaxed))
     }
 
     /// Only one thread at a time may call this.
@@ -49,7 +84,7 @@ impl<T> Directory<T> {
     }
 
     #[inline]
-    fn listed(&self) -> &[AtomicPtr<CachePadded<T>>] {
+    fn listed(&self) -> &[Entry<T>] {
         &self.dense[..self.len.load(Acquire)]
     }
 }
@@ -71,7 +106,7 @@ impl<T> PerThread<T> {
         T: Default,
     {
         let directory = Directory::new(count, null_mut());
-        for slot in &directory.by_slot {
+        for slot in directory.by_slot() {
             let value = Box::into_raw(Box::default());
             directory.push(value);
             if owned {
@@ -96,9 +131,7 @@ impl<T> PerThread<T> {
     /// The value of this thread's slot. No other live thread gets the same one from here.
     #[inline(always)]
     pub(crate) fn own(&self) -> Option<&T> {
-        // Relaxed: a holder of this slot stored it, and the slot's hand-over orders that before
-        // us; or `grown` copied it, and `directory` does.
-        let value = self.directory()?.by_slot.get(slot::current())?.load(Relaxed);
+        let value = self.directory()?.value_of(slot::current());
         // SAFETY: a listed value is a live box that only `drop` frees.
         unsafe { value.as_ref() }.map(|padded| &**padded)
     }
@@ -116,12 +149,13 @@ impl<T> PerThread<T> {
         let value = Box::new(CachePadded::new(make()));
         let _inserting = self.inserting.lock();
         let directory = match self.directory() {
-            Some(directory) if slot < directory.by_slot.len() => directory,
+            Some(directory) if slot < directory.slots() => directory,
             _ => self.grown((slot + 1).next_power_of_two().max(MIN_SLOTS)),
         };
+        let entry = directory.by_slot().nth(slot)?;
         let value = Box::into_raw(value);
         directory.push(value);
-        directory.by_slot[slot].store(value, Relaxed);
+        entry.store(value, Relaxed);
         self.own()
     }
 
@@ -129,7 +163,7 @@ impl<T> PerThread<T> {
     fn grown(&self, slots: usize) -> &Directory<T> {
         let grown = Directory::new(slots, self.newest.load(Relaxed));
         if let Some(old) = self.directory() {
-            for (new, old) in grown.by_slot.iter().zip(&old.by_slot) {
+            for (new, old) in grown.by_slot().zip(old.by_slot()) {
                 new.store(old.load(Relaxed), Relaxed);
             }
             for value in old.listed() {
@@ -149,7 +183,7 @@ impl<T> PerThread<T> {
     }
 }
 
-pub(crate) struct Values<'a, T>(std::slice::Iter<'a, AtomicPtr<CachePadded<T>>>);
+pub(crate) struct Values<'a, T>(std::slice::Iter<'a, Entry<T>>);
 
 impl<'a, T> Iterator for Values<'a, T> {
     type Item = &'a T;

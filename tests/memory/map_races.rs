@@ -1,7 +1,7 @@
 //! Whatever ends or resets a key, racing with writers that hold its shards or a handle.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
 
 use hotcount::{CounterMap, ManualClock};
 
@@ -155,6 +155,29 @@ fn racers_that_exactly_fill_a_map_are_never_refused() {
         assert!((0..50).all(|key| map.get(&(wave * 50 + key)) == 3));
         clock.advance(SECOND);
     }
+}
+
+#[test]
+fn a_handle_counts_for_many_live_threads_in_each_life_of_its_key() {
+    const THREADS: u64 = 48;
+    let clock = ManualClock::new();
+    let map = CounterMap::<u64>::builder().clock(clock.clone()).build();
+    let (handle, in_step) = (map.handle(&7).unwrap(), Barrier::new(THREADS as usize));
+    let remove = || _ = map.remove(&7);
+    let expire = || {
+        map.expire(&7, SECOND);
+        clock.advance(SECOND);
+    };
+    let counts = together(THREADS, |_| {
+        let counts = [&expire as &dyn Fn(), &remove, &expire, &remove].map(|end| {
+            (0..2 * BURST).for_each(|_| handle.inc());
+            let count = in_step.wait().is_leader().then(|| (map.get(&7), end()).0);
+            in_step.wait();
+            count
+        });
+        Vec::from_iter(counts.into_iter().flatten())
+    });
+    assert_eq!(counts.concat(), [(THREADS * 2 * BURST) as i64; 4]);
 }
 
 #[test]

@@ -16,6 +16,8 @@ use crate::keyed::table::{Pinned, Table, Unfinished};
 /// lifetime. Meanwhile the key keeps its place under `max_keys`, so adds cannot fail. A handle does
 /// not keep its map alive: once the map is dropped, adds go nowhere and `get` is 0.
 ///
+/// A key takes about 400 bytes more while it has handles, so keep them for the busy keys.
+///
 /// ```
 /// let views = hotcount::CounterMap::<String>::new();
 /// let home = views.handle("/home")?;
@@ -28,12 +30,12 @@ use crate::keyed::table::{Pinned, Table, Unfinished};
 #[derive(Clone)]
 pub struct Handle {
     pinned: Pinned,
+    time: Time,
     claim: Arc<dyn KeyInMap>,
 }
 
 /// The rare paths, which need the key's and the hasher's types.
 trait KeyInMap: Send + Sync {
-    fn time(&self) -> &Time;
     fn finish(&self, unfinished: Unfinished, delta: i64, pinned: &Pinned);
     fn get(&self) -> i64;
 }
@@ -42,7 +44,6 @@ struct Claim<K: Hash + Eq, S: BuildHasher> {
     table: Weak<Table<K, Count, S>>,
     key: K,
     ttl: Option<u64>,
-    time: Time,
 }
 
 impl<K, S> KeyInMap for Claim<K, S>
@@ -50,10 +51,6 @@ where
     K: Hash + Eq + Clone + Send + Sync,
     S: BuildHasher + Send + Sync,
 {
-    fn time(&self) -> &Time {
-        &self.time
-    }
-
     fn finish(&self, unfinished: Unfinished, delta: i64, pinned: &Pinned) {
         let Some(table) = self.table.upgrade() else { return };
         match unfinished {
@@ -100,9 +97,8 @@ where
             table: Arc::downgrade(&self.table),
             key: key.to_owned(),
             ttl: self.ttl,
-            time: self.table.time().clone(),
         });
-        Ok(Handle { pinned, claim })
+        Ok(Handle { pinned, time: self.table.time().clone(), claim })
     }
 }
 
@@ -125,7 +121,7 @@ impl Handle {
     #[cold]
     #[inline(never)]
     fn add_slowly(&self, delta: i64, tried: Option<Result<(), Unfinished>>) {
-        let add = || self.pinned.add_checking(delta, self.claim.time());
+        let add = || self.pinned.add_checking(delta, &self.time);
         if let Err(unfinished) = tried.unwrap_or_else(add) {
             self.claim.finish(unfinished, delta, &self.pinned);
         }

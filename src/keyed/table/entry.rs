@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::gate::Gate;
-use crate::counters::Counter;
+use super::pin::Pin;
 use crate::keyed::clock::{Now, Tick};
 use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
 use crate::shards::{Masked, Packed, fence};
@@ -57,13 +57,6 @@ impl<T> Loan<T> {
     pub(super) fn shard(&self) -> &Shard {
         &self.slab[self.index]
     }
-}
-
-/// The counter that a key's handles write. Its gate is closed while the key is vacant.
-#[derive(Default)]
-pub(super) struct Pin {
-    pub(super) counter: Counter,
-    pub(super) gate: Gate,
 }
 
 #[repr(align(8))]
@@ -185,7 +178,7 @@ impl<V: Value> Entry<V> {
 
     /// Like `close_loans`, for every shard and the pin.
     pub(super) fn close_all(&self) -> bool {
-        let pinned = self.pin().map(|pin| pin.gate.close()).is_some();
+        let pinned = self.pin().map(Pin::close).is_some();
         self.close_loans(|_| true) || pinned
     }
 

@@ -25,6 +25,11 @@ pub(super) struct Entered {
     needs_full_fence: bool,
 }
 
+impl Entered {
+    /// For a writer that knows by other means that the gate was free.
+    pub(super) const FREELY: Self = Self { needs_full_fence: false };
+}
+
 impl Gate {
     /// The caller holds the key's lock.
     pub(super) fn open_until(&self, deadline: Tick) {
@@ -44,9 +49,13 @@ impl Gate {
 
     /// The common case: open, with no deadline and no need of a full fence.
     #[inline(always)]
+    pub(super) fn is_free(&self) -> bool {
+        self.0.load(Relaxed) == NEVER
+    }
+
+    #[inline(always)]
     pub(super) fn enter_freely(&self) -> Option<Entered> {
-        let needs_full_fence = false;
-        (self.0.load(Relaxed) == NEVER).then_some(Entered { needs_full_fence })
+        self.is_free().then_some(Entered::FREELY)
     }
 
     /// `None` if the gate is closed or its deadline has come.

@@ -41,9 +41,11 @@ impl<V: Value> Locked<'_, V> {
             self.agenda.note_expiry(deadline, self.hash);
         }
         self.entry.note_deadline(deadline);
-        let shard_gates = self.loans().iter().map(|loan| &loan.shard().gate);
-        for gate in shard_gates.chain(self.pin().map(|pin| &pin.gate)) {
-            gate.open_until(deadline);
+        for loan in self.loans() {
+            loan.shard().gate.open_until(deadline);
+        }
+        if let Some(pin) = self.pin() {
+            pin.open_until(deadline);
         }
     }
 }
@@ -61,7 +63,7 @@ pub(super) fn run<V: Value, R>(
     let result = change(&mut locked);
     // A revived pin opens only now, lest a handle see it without its new lifetime.
     if created && let Some(pin) = locked.pin() {
-        pin.gate.open_until(locked.deadline());
+        pin.open_until(locked.deadline());
     }
     agenda.track(locked.entry);
     result

@@ -4,10 +4,41 @@ use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use super::entry::Pin;
+use super::gate::{Entered, Gate};
 use super::{Locked, Table, Value};
-use crate::keyed::clock::{Now, Time};
+use crate::counters::Counter;
+use crate::keyed::clock::{Now, Tick, Time};
+use crate::shards::Shortcut;
 use crate::shards::sync::Relaxed;
+
+/// The counter that a key's handles write.
+#[derive(Default)]
+pub(super) struct Pin {
+    /// Its shortcut is shut unless the gate is free, so a writer that takes it need not enter.
+    pub(super) counter: Shortcut<Counter>,
+    /// Closed while the key is vacant.
+    gate: Gate,
+}
+
+impl Pin {
+    pub(super) fn open_until(&self, deadline: Tick) {
+        let was_free = self.gate.is_free();
+        self.gate.open_until(deadline);
+        if was_free && !self.gate.is_free() {
+            self.counter.forget();
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.gate.close();
+        self.counter.forget();
+    }
+
+    #[inline(always)]
+    fn leave(&self, entered: Entered) -> Result<(), Unfinished> {
+        self.gate.stayed_open(entered).then_some(()).ok_or(Unfinished::Revival)
+    }
+}
 
 /// One claim on an entry, to be ended with `Table::unpin`. Clones share the claim.
 #[derive(Clone)]
@@ -22,18 +53,19 @@ pub(crate) enum Unfinished {
 }
 
 impl Pinned {
-    /// `None` if the key has a lifetime or is gone: then `add_checking` is needed.
+    /// `None` if this thread has no shortcut: then `add_checking` is needed.
     #[inline(always)]
     pub(crate) fn add_freely(&self, delta: i64) -> Option<Result<(), Unfinished>> {
-        let entered = self.0.gate.enter_freely()?;
-        self.0.counter.add(delta);
-        Some(self.0.gate.stayed_open(entered).then_some(()).ok_or(Unfinished::Revival))
+        let pin = &*self.0;
+        pin.counter.try_add(delta).then(|| pin.leave(Entered::FREELY))
     }
 
     pub(crate) fn add_checking(&self, delta: i64, time: &Time) -> Result<(), Unfinished> {
-        let entered = self.0.gate.enter(&mut Now::new(time)).ok_or(Unfinished::Everything)?;
-        self.0.counter.add(delta);
-        self.0.gate.stayed_open(entered).then_some(()).ok_or(Unfinished::Revival)
+        let pin = &*self.0;
+        let entered = pin.gate.enter(&mut Now::new(time)).ok_or(Unfinished::Everything)?;
+        pin.counter.add(delta);
+        pin.counter.learn_if(|| pin.gate.is_free());
+        pin.leave(entered)
     }
 
     /// Whether an add is waiting in the counter. Meaningful while the key is vacant and locked.
@@ -48,7 +80,7 @@ impl<V: Value> Locked<'_, V> {
         let hot = self.make_hot(hash);
         hot.handles += 1;
         let pin = hot.pin.get_or_insert_default();
-        pin.gate.open_until(deadline);
+        pin.open_until(deadline);
         Pinned(Arc::clone(pin))
     }
 }

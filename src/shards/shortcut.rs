@@ -1,0 +1,73 @@
+//! A shorter way to the per-thread values of the lowest slots, which can be shut.
+//!
+//! It keeps copies of the directory's near entries beside the owner. A thread that finds its own
+//! there has, in one load, both its value and the permission that `learn_if` asked for.
+
+use std::ops::Deref;
+use std::ptr::{from_ref, null_mut};
+
+use super::per_thread::NEAR_SLOTS;
+use super::sync::{AtomicPtr, Relaxed};
+use super::{PerThread, fence, slot};
+
+/// Holds the same `PerThread` all its life.
+pub(crate) trait Sharded {
+    type Shard;
+
+    fn shards(&self) -> &PerThread<Self::Shard>;
+}
+
+/// Never lends its owner mutably, so nothing can drop the values that `near` points to.
+pub(crate) struct Shortcut<O: Sharded> {
+    near: [AtomicPtr<O::Shard>; NEAR_SLOTS],
+    owner: O,
+}
+
+impl<O: Sharded> Shortcut<O> {
+    /// As `PerThread::own`, but only from `learn_if` until `forget`.
+    #[inline(always)]
+    pub(crate) fn own(&self) -> Option<&O::Shard> {
+        // Relaxed: a holder of this slot stored it, and the slot's hand-over orders that before us.
+        let value = self.near.get(slot::current())?.load(Relaxed);
+        // SAFETY: it is null or one of the owner's values, which are boxed, so a move of `self`
+        // leaves them in place, and which only dropping the owner frees.
+        unsafe { value.as_ref() }
+    }
+
+    /// Notes this thread's value, if it has one and `is_allowed`.
+    #[inline]
+    pub(crate) fn learn_if(&self, is_allowed: impl Fn() -> bool) {
+        if let Some(near) = self.near.get(slot::current())
+            && is_allowed()
+            && let Some(value) = self.owner.shards().own()
+        {
+            near.store(from_ref(value).cast_mut(), Relaxed);
+            // Pairs with `forget`: either it overwrites our store, or we see why it was called.
+            fence::full();
+            if !is_allowed() {
+                near.store(null_mut(), Relaxed);
+            }
+        }
+    }
+
+    /// To be called after whatever makes `is_allowed` false.
+    pub(crate) fn forget(&self) {
+        fence::full();
+        // Relaxed: coherence shows the store to any add that happens after this call.
+        self.near.iter().for_each(|near| near.store(null_mut(), Relaxed));
+    }
+}
+
+impl<O: Sharded + Default> Default for Shortcut<O> {
+    fn default() -> Self {
+        Self { near: std::array::from_fn(|_| AtomicPtr::new(null_mut())), owner: O::default() }
+    }
+}
+
+impl<O: Sharded> Deref for Shortcut<O> {
+    type Target = O;
+
+    fn deref(&self) -> &O {
+        &self.owner
+    }
+}
