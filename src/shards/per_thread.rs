@@ -12,7 +12,7 @@ use crossbeam_utils::CachePadded;
 use super::slot;
 use super::sync::{Acquire, AtomicPtr, AtomicUsize, MODEL, Mutex, Relaxed, Release, const_fn};
 
-/// Sixteen pointers fill a padded line.
+/// Sixteen pointers fill a padded line of the dense list.
 const MIN_SLOTS: usize = if MODEL { 1 } else { 16 };
 
 /// These slots' entries lie in the directory itself. That spares an add two of its six loads, which

@@ -50,6 +50,19 @@ fn a_handle_creates_its_key_again_with_the_maps_lifetime() {
 }
 
 #[test]
+fn a_busy_handle_heeds_the_lifetime_of_its_keys_next_life() {
+    let clock = ManualClock::new();
+    let map = CounterMap::<u64>::builder().clock(clock.clone()).build();
+    let handle = map.handle(&7).unwrap();
+    (0..10 * BURST).for_each(|_| handle.inc());
+    map.remove(&7);
+    map.set_with_ttl(&7, 1, SECOND).unwrap();
+    clock.advance(SECOND);
+    handle.add(4);
+    assert_eq!((map.get(&7), map.ttl(&7)), (4, None));
+}
+
+#[test]
 fn only_set_and_swap_with_a_lifetime_replace_an_existing_one() {
     let (map, _clock) = lasting_a_minute();
     map.inc(&7).unwrap();

@@ -21,7 +21,13 @@ fn cpu() -> Option<String> {
     let Some(listing) = output_of("lscpu", &[]) else {
         return output_of("sysctl", &["-n", "machdep.cpu.brand_string"]);
     };
-    Some(listing.lines().find_map(|line| line.strip_prefix("Model name:"))?.trim().to_owned())
+    let field = |label| listing.lines().find_map(|line| line.strip_prefix(label)).map(str::trim);
+    let name = field("Model name:")?;
+    // A virtual machine may give every generation the same name.
+    Some(match field("CPU family:").zip(field("Model:")) {
+        Some((family, model)) => format!("{name} (family {family}, model {model})"),
+        None => name.to_owned(),
+    })
 }
 
 impl Machine {

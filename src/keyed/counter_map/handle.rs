@@ -16,7 +16,8 @@ use crate::keyed::table::{Pinned, Table, Unfinished};
 /// lifetime. Meanwhile the key keeps its place under `max_keys`, so adds cannot fail. A handle does
 /// not keep its map alive: once the map is dropped, adds go nowhere and `get` is 0.
 ///
-/// A key takes about 400 bytes more while it has handles, so keep them for the busy keys.
+/// A key takes about 400 bytes more while it has handles, and once it is busy, a hot `Counter`'s
+/// memory too.
 ///
 /// ```
 /// let views = hotcount::CounterMap::<String>::new();

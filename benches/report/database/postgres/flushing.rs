@@ -31,44 +31,48 @@ pub async fn flush(counting: &Counting<String>, keys: &[&str]) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// Times flushes of `count` keys; the first round creates the rows. Then runs `and_then` with the
-/// engine and its keys, which returns how many adds it made.
+/// Times rounds of flushes of `count` new keys, then of the first of those sets again. Then runs
+/// `and_then` with the engine and that set, which returns how many adds it made.
 pub fn against_bare(
     table: &mut Table,
     server: &Server,
     count: u64,
-    rounds: usize,
+    [new_rounds, existing_rounds]: [usize; 2],
     and_then: impl FnOnce(&Counting<String>, &[&str]) -> u64,
 ) {
-    let (runtime, text) = (&server.runtime, as_text(0..count));
-    let keys: Vec<&str> = text.lines().collect();
+    let (runtime, text) = (&server.runtime, as_text(0..count * new_rounds as u64));
+    let all_keys: Vec<&str> = text.lines().collect();
+    let sets: Vec<&[&str]> = all_keys.chunks(count as usize).collect();
     let counting = runtime.block_on(Counting::start(on_request(server)));
     runtime.block_on(server.execute(
         r#"DROP TABLE IF EXISTS bare; CREATE TABLE bare (key text COLLATE "C" PRIMARY KEY, n bigint NOT NULL)"#,
     ));
     let (mut connection, ones, per_key) =
-        (runtime.block_on(server.connect()), vec![1_i64; keys.len()], 1e6 / count as f64);
-    for (rows, rounds) in [("new", 1), ("existing", rounds)] {
+        (runtime.block_on(server.connect()), vec![1_i64; sets[0].len()], 1e6 / count as f64);
+    for (rows, sets) in [("new", sets.clone()), ("existing", vec![sets[0]; existing_rounds])] {
+        let (mut our_sets, mut bare_sets) = (sets.iter(), sets.iter());
         let ours = Turn::new("`flush`", Role::Subject, || {
-            runtime.block_on(flush(&counting, &keys)) * per_key
+            let keys = our_sets.next().expect("a set for each round");
+            runtime.block_on(flush(&counting, keys)) * per_key
         });
         let bare = Turn::new(BARE, Role::Plain, || {
             let sql = "INSERT INTO bare SELECT * FROM unnest($1::text[], $2::bigint[]) \
                        ON CONFLICT (key) DO UPDATE SET n = bare.n + excluded.n";
+            let keys = bare_sets.next().expect("a set for each round");
             let start = Instant::now();
             runtime
-                .block_on(sqlx::query(sql).bind(&keys).bind(&ones).execute(&mut connection))
+                .block_on(sqlx::query(sql).bind(keys).bind(&ones).execute(&mut connection))
                 .expect(sql);
             start.elapsed().as_secs_f64() * per_key
         });
-        table.take_turns(&format!("{count} {rows} keys"), rounds, vec![ours, bare]);
+        table.take_turns(&format!("{count} {rows} keys"), sets.len(), vec![ours, bare]);
     }
-    let adds = count * (1 + rounds as u64);
+    let adds = count * (new_rounds + existing_rounds) as u64;
     assert_eq!(
         runtime.block_on(server.number("SELECT SUM(n)::bigint FROM bare")).cast_unsigned(),
         adds
     );
-    let more = and_then(&counting, &keys);
+    let more = and_then(&counting, sets[0]);
     runtime.block_on(counting.finish(adds + more));
 }
 

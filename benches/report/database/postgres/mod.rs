@@ -161,8 +161,15 @@ impl Bench<'_> {
             unit,
             "13-byte keys. The flush also sorts them, and keeps the ledger.",
             |table| {
-                flushing::against_bare(table, server, some, options.scale(5, 1), |_, _| 0);
-                flushing::against_bare(table, server, many, 1, |counting, keys| {
+                flushing::against_bare(
+                    table,
+                    server,
+                    some,
+                    options.scale([5, 5], [2, 1]),
+                    |_, _| 0,
+                );
+                let rounds = options.scale([1, 3], [1, 1]);
+                flushing::against_bare(table, server, many, rounds, |counting, keys| {
                     times = flushing::few_among_many(server, counting, keys, options.scale(31, 1));
                     100 * times.len() as u64
                 });
