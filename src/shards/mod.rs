@@ -1,6 +1,7 @@
 //! Thread slots, per-thread storage, fences and the atomics facade. All `unsafe` lives here.
 #![allow(unsafe_code)]
 
+mod directory;
 mod ends;
 pub(crate) mod fence;
 mod masked;

@@ -1,14 +1,16 @@
 //! A shorter way to the per-thread values of the lowest slots, which can be shut.
 //!
-//! It keeps copies of the directory's near entries beside the owner. A thread that finds its own
+//! It keeps copies of the directory's first entries beside the owner. A thread that finds its own
 //! there has, in one load, both its value and the permission that `learn_if` asked for.
 
 use std::ops::Deref;
 use std::ptr::{from_ref, null_mut};
 
-use super::per_thread::NEAR_SLOTS;
-use super::sync::{AtomicPtr, Relaxed};
+use super::sync::{AtomicPtr, MODEL, Relaxed};
 use super::{PerThread, fence, slot};
+
+/// One in a model, so that two threads take both ways.
+const NEAR_SLOTS: usize = if MODEL { 1 } else { 32 };
 
 /// Holds the same `PerThread` all its life.
 pub(crate) trait Sharded {

@@ -13,7 +13,7 @@ use super::sync::{Mutex, global, local};
 /// Bounds each counter's shard table to 64 KiB. Further threads share one word.
 const MAX_SLOTS: usize = 4096;
 
-/// Larger than any table, so the bounds checks also cover a thread that has no slot.
+/// Larger than any table, so one bounds check also covers a thread that has no slot.
 const NONE: usize = usize::MAX;
 
 local! {

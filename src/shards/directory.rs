@@ -1,0 +1,123 @@
+//! Maps slots to a `PerThread`'s values and lists them densely, in one allocation.
+//!
+//! An add's time goes by its loads. So the entries follow the header directly, and their number is
+//! kept in the low bits of the pointer: an entry is one load away, bounds check included.
+
+use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
+use std::marker::PhantomData;
+use std::ptr::{NonNull, null_mut};
+use std::slice;
+
+use super::sync::{Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
+
+/// The bits that `Header`'s alignment leaves free. They hold the logarithm of the slots.
+const SIZE_BITS: usize = 63;
+
+/// Followed by an entry for each slot, and then as many for the dense list.
+#[repr(align(64))]
+pub(super) struct Header<T> {
+    listed: AtomicUsize,
+    older: Tagged<T>,
+}
+
+/// A directory's address and size, or null.
+pub(super) type Tagged<T> = *mut Header<T>;
+
+pub(super) struct Directory<'a, T> {
+    tagged: NonNull<Header<T>>,
+    life: PhantomData<&'a AtomicPtr<T>>,
+}
+
+impl<'a, T> Directory<'a, T> {
+    /// An empty directory for at least `slots`, which lives until it is passed to `free_chain`.
+    pub(super) fn allocate(slots: usize, older: Tagged<T>) -> Self {
+        let slots = slots.next_power_of_two();
+        let layout = Self::layout(slots);
+        // SAFETY: the header gives the layout a size.
+        let header = NonNull::new(unsafe { alloc(layout) }.cast::<Header<T>>())
+            .unwrap_or_else(|| handle_alloc_error(layout));
+        // SAFETY: the layout has room for the header and these entries, which it aligns.
+        unsafe {
+            header.write(Header { listed: AtomicUsize::new(0), older });
+            let entries = header.add(1).cast::<AtomicPtr<T>>();
+            (0..2 * slots).for_each(|index| entries.add(index).write(AtomicPtr::new(null_mut())));
+        }
+        let tagged = header.map_addr(|address| address | slots.ilog2() as usize);
+        Self { tagged, life: PhantomData }
+    }
+
+    /// Whole lines, so that no neighbouring allocation's writes evict it.
+    fn layout(slots: usize) -> Layout {
+        let whole = Layout::array::<AtomicPtr<T>>(2 * slots)
+            .and_then(|entries| Layout::new::<Header<T>>().extend(entries));
+        whole.expect("a few thousand slots at most").0.pad_to_align()
+    }
+
+    /// # Safety
+    /// `tagged` is null, or comes from `Directory::tagged` and is not freed during `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn from_tagged(tagged: Tagged<T>) -> Option<Self> {
+        Some(Self { tagged: NonNull::new(tagged)?, life: PhantomData })
+    }
+
+    /// Frees a directory and all older ones, but not their values.
+    ///
+    /// # Safety
+    /// `newest` is null or comes from `Directory::tagged`, and none of them is used again.
+    pub(super) unsafe fn free_chain(mut newest: Tagged<T>) {
+        // SAFETY: each link is such a pointer, and stands once in the chain.
+        while let Some(directory) = unsafe { Self::from_tagged(newest) } {
+            newest = directory.header().older;
+            // SAFETY: `allocate` used this layout, and atomics need no dropping.
+            unsafe { dealloc(directory.start().cast(), Self::layout(directory.slots())) };
+        }
+    }
+
+    pub(super) fn tagged(&self) -> Tagged<T> {
+        self.tagged.as_ptr()
+    }
+
+    #[inline(always)]
+    fn start(&self) -> *mut Header<T> {
+        self.tagged.as_ptr().map_addr(|address| address & !SIZE_BITS)
+    }
+
+    #[inline(always)]
+    fn slots(&self) -> usize {
+        1 << (self.tagged.addr().get() & SIZE_BITS)
+    }
+
+    #[inline(always)]
+    fn header(&self) -> &'a Header<T> {
+        // SAFETY: `allocate` wrote it, and it lives for `'a`.
+        unsafe { &*self.start() }
+    }
+
+    #[inline(always)]
+    pub(super) fn by_slot(&self) -> &'a [AtomicPtr<T>] {
+        // SAFETY: `allocate` wrote these right after the header, and they live for `'a`.
+        unsafe { slice::from_raw_parts(self.start().add(1).cast(), self.slots()) }
+    }
+
+    #[inline]
+    fn dense(&self) -> &'a [AtomicPtr<T>] {
+        // SAFETY: as in `by_slot`, for the second half of the entries.
+        unsafe {
+            let first = self.start().add(1).cast::<AtomicPtr<T>>().add(self.slots());
+            slice::from_raw_parts(first, self.slots())
+        }
+    }
+
+    /// Lists a value. Only one thread at a time may call this.
+    pub(super) fn push(&self, value: *mut T) {
+        let listed = self.header().listed.load(Relaxed);
+        self.dense()[listed].store(value, Relaxed);
+        // Release: pairs with `listed`, and publishes both the entry and the value behind it.
+        self.header().listed.store(listed + 1, Release);
+    }
+
+    #[inline]
+    pub(super) fn listed(&self) -> &'a [AtomicPtr<T>] {
+        &self.dense()[..self.header().listed.load(Acquire)]
+    }
+}
