@@ -2,6 +2,7 @@
 //!
 //! An add's time goes by its loads. So the entries follow the header directly, and their number is
 //! kept in the low bits of the pointer: an entry is one load away, bounds check included.
+//! Valgrind may take such an inner pointer, in a static counter, for a possible leak.
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::marker::PhantomData;
@@ -46,15 +47,16 @@ impl<'a, T> Directory<'a, T> {
         Self { tagged, life: PhantomData }
     }
 
-    /// Whole lines, so that no neighbouring allocation's writes evict it.
+    /// Whole 64-byte lines, to keep a neighbouring allocation's writes off them.
     fn layout(slots: usize) -> Layout {
-        let whole = Layout::array::<AtomicPtr<T>>(2 * slots)
+        let whole = Layout::array::<[AtomicPtr<T>; 2]>(slots)
             .and_then(|entries| Layout::new::<Header<T>>().extend(entries));
         whole.expect("a few thousand slots at most").0.pad_to_align()
     }
 
     /// # Safety
-    /// `tagged` is null, or comes from `Directory::tagged` and is not freed during `'a`.
+    /// `tagged` is null, or comes from `Directory::tagged` and is not freed while the result or
+    /// anything borrowed from it is in use.
     #[inline(always)]
     pub(super) unsafe fn from_tagged(tagged: Tagged<T>) -> Option<Self> {
         Some(Self { tagged: NonNull::new(tagged)?, life: PhantomData })

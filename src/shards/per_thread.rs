@@ -3,7 +3,7 @@
 //! A directory maps slots to values and also lists the values densely, so a sum visits only the
 //! threads that have one. Values never move or die before the whole does. A directory that is too
 //! small is replaced by one at least twice its size and kept, since a reader may still be in it;
-//! all the old ones together are smaller than the newest.
+//! all the old ones together have fewer slots than the newest.
 
 use std::marker::PhantomData;
 use std::ptr::null_mut;
@@ -14,7 +14,7 @@ use super::directory::{Directory, Header};
 use super::slot;
 use super::sync::{Acquire, AtomicPtr, MODEL, Mutex, Relaxed, Release, const_fn};
 
-/// Sixteen pointers fill a padded line.
+/// Enough that most processes never replace a directory.
 const MIN_SLOTS: usize = if MODEL { 1 } else { 16 };
 
 pub(crate) struct PerThread<T> {
@@ -113,11 +113,14 @@ impl<T> PerThread<T> {
     /// Every value, in the order of insertion. `nth` takes constant time.
     #[inline]
     pub(crate) fn iter(&self) -> Values<'_, T> {
-        Values(self.directory().map_or(&[][..], |directory| directory.listed()).iter())
+        Values(self.directory().map_or(&[][..], |directory| directory.listed()).iter(), PhantomData)
     }
 }
 
-pub(crate) struct Values<'a, T>(std::slice::Iter<'a, AtomicPtr<CachePadded<T>>>);
+pub(crate) struct Values<'a, T>(
+    std::slice::Iter<'a, AtomicPtr<CachePadded<T>>>,
+    PhantomData<&'a T>,
+);
 
 impl<'a, T> Iterator for Values<'a, T> {
     type Item = &'a T;
