@@ -42,10 +42,13 @@ impl<K: StoreKey> Counting<K> {
     /// Flushes, checks what the store holds, and shuts down.
     pub async fn finish(self, expected: u64) {
         self.engine.flush().await.expect("a flush");
-        let (mut stored, mut last) = (0, None::<K>);
+        let (mut stored, mut last, start) = (0, None::<K>, Instant::now());
         loop {
-            let mut page =
-                self.counters.scan(last.as_ref().map(K::borrow), 10_000).await.expect("a page");
+            let mut page = match self.counters.scan(last.as_ref().map(K::borrow), 10_000).await {
+                // An outage can leave dead connections in the pool.
+                Err(error) if error.is_retryable() && start.elapsed() < PATIENCE => continue,
+                page => page.expect("a page"),
+            };
             stored += page.iter().map(|(_, value)| value).sum::<i64>();
             let Some((key, _)) = page.pop() else { break };
             last = Some(key);
