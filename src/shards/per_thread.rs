@@ -63,6 +63,11 @@ impl<T> PerThread<T> {
         unsafe { Directory::from_tagged(newest) }
     }
 
+    #[inline]
+    fn listed(&self) -> &[AtomicPtr<CachePadded<T>>] {
+        self.directory().map_or(&[], |directory| directory.listed())
+    }
+
     /// The value of this thread's slot. No other live thread gets the same one from here.
     #[inline(always)]
     pub(crate) fn own(&self) -> Option<&T> {
@@ -113,7 +118,7 @@ impl<T> PerThread<T> {
     /// Every value, in the order of insertion. `nth` takes constant time.
     #[inline]
     pub(crate) fn iter(&self) -> Values<'_, T> {
-        Values(self.directory().map_or(&[][..], |directory| directory.listed()).iter(), PhantomData)
+        Values(self.listed().iter(), PhantomData)
     }
 }
 
@@ -147,7 +152,7 @@ impl<T> ExactSizeIterator for Values<'_, T> {}
 
 impl<T> Drop for PerThread<T> {
     fn drop(&mut self) {
-        for value in self.directory().map_or(&[][..], |directory| directory.listed()) {
+        for value in self.listed() {
             // SAFETY: the newest directory lists each boxed value once, and nothing borrows them.
             drop(unsafe { Box::from_raw(value.load(Relaxed)) });
         }
