@@ -7,11 +7,12 @@
 //! The weakness is that a sum is no snapshot, and that shards are kept until the counter drops.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::heat::Heat;
 use crate::error::{InvalidShardCount, Overflow};
 use crate::shards::sync::{Acquire, AtomicI64, Mutex, Relaxed, Release, const_fn};
-use crate::shards::{PerThread, Sharded, Shortcut, random, slot};
+use crate::shards::{CachedSum, PerThread, Sharded, Shortcut, clock, random, slot};
 
 /// How a counter with a fixed number of shards chooses one for an add.
 ///
@@ -182,6 +183,56 @@ impl Counter {
         })
     }
 
+    /// A sum with every add that happened more than `max_age` before this call, for code that
+    /// reads about as often as it adds. It may lack later adds, even this thread's own.
+    ///
+    /// Callers share one cached sum, so most calls visit no shard and write nothing. The sum is
+    /// never from before a [`set`], [`swap`], [`take`], [`compare_and_set`] or [`add_and_get`]
+    /// that happened before this call. Unlike [`get`], it may be lower than an earlier read.
+    ///
+    /// With `Duration::ZERO` it is [`get`]. On Linux that holds up to two scheduler ticks, which
+    /// is 2 to 20 ms, since the age is read from the kernel's coarse clock.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let bytes = hotcount::Counter::new();
+    /// bytes.add(1500);
+    /// let over_quota = bytes.get_recent(Duration::from_millis(50)) > 1_000_000;
+    /// assert!(!over_quota);
+    /// ```
+    ///
+    /// [`add_and_get`]: Self::add_and_get
+    /// [`compare_and_set`]: Self::compare_and_set
+    /// [`get`]: Self::get
+    /// [`set`]: Self::set
+    /// [`swap`]: Self::swap
+    /// [`take`]: Self::take
+    #[inline]
+    #[must_use]
+    pub fn get_recent(&self, max_age: Duration) -> i64 {
+        match self.shards.cached_sum() {
+            Some(cached) if !max_age.is_zero() => {
+                let (now, max_age) = (clock::coarse(), clock::nanos(max_age));
+                cached.get(now, max_age).unwrap_or_else(|| self.refresh(cached, now, max_age))
+            }
+            _ => self.get(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refresh(&self, cached: &CachedSum, now: u64, max_age: u64) -> i64 {
+        let lag = clock::coarse_lag();
+        // A reader does not wait for the lock, whose holder may have lost its core.
+        if max_age > lag
+            && let Some(_deciding) = self.deciding.try_lock()
+        {
+            return cached.store(now, lag, self.get());
+        }
+        self.get()
+    }
+
     /// Adds `delta` and returns the new value, like `INCRBY`. Takes the counter's lock.
     ///
     /// # Errors
@@ -220,6 +271,9 @@ impl Counter {
         let _deciding = self.deciding.lock();
         let old = self.get();
         let new = decide(old).ok_or(old)?;
+        if let Some(cached) = self.shards.cached_sum() {
+            cached.clear();
+        }
         // Release: pairs with `get`. An add, not a store, since plain adds also land on the base.
         self.base.fetch_add(new.wrapping_sub(old), Release);
         Ok(old)

@@ -5,6 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use crate::shards::FIRST_BOX;
+use crate::shards::clock as system;
+pub(crate) use crate::shards::clock::{SECOND, nanos};
 use crate::shards::sync::Relaxed;
 
 /// A monotonic clock. The default is the system's, as in `Instant`, which steps of the wall clock do not move.
@@ -75,15 +77,9 @@ pub(crate) const NEVER: Tick = u64::MAX;
 /// has no room for a later one.
 pub(crate) const FAR: Tick = FIRST_BOX - 1;
 
-pub(crate) const SECOND: Tick = 1_000_000_000;
-
 /// How far the rough time may be behind. It moves at each scheduler tick, every 10 ms at the
 /// slowest; this allows for 25 of those.
 pub(crate) const ROUGH_LAG: Tick = SECOND / 4;
-
-pub(crate) fn nanos(span: Duration) -> u64 {
-    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
-}
 
 pub(crate) fn after(now: Tick, span: u64) -> Tick {
     now.saturating_add(span).min(FAR)
@@ -104,45 +100,12 @@ impl Time {
             Self::Custom(clock) => nanos(clock.now()).min(NEVER / 2) + 1,
         }
     }
-}
 
-#[cfg(target_os = "linux")]
-mod system {
-    use rustix::time::{ClockId, clock_gettime};
-
-    use super::{SECOND, Tick};
-
-    #[inline]
-    fn read(clock: ClockId) -> Tick {
-        let time = clock_gettime(clock);
-        time.tv_sec as Tick * SECOND + time.tv_nsec as Tick
-    }
-
-    #[inline]
-    pub(super) fn now() -> Tick {
-        read(ClockId::Monotonic)
-    }
-
-    #[inline]
-    pub(super) fn rough() -> Option<Tick> {
-        Some(read(ClockId::MonotonicCoarse))
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod system {
-    use std::sync::LazyLock;
-    use std::time::Instant;
-
-    use super::{Tick, nanos};
-
-    pub(super) fn now() -> Tick {
-        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-        nanos(ORIGIN.elapsed())
-    }
-
-    pub(super) fn rough() -> Option<Tick> {
-        None
+    pub(crate) fn coarse_lag(&self) -> u64 {
+        match self {
+            Self::System => system::coarse_lag(),
+            Self::Custom(_) => 0,
+        }
     }
 }
 
@@ -167,11 +130,16 @@ impl<'a> Now<'a> {
     /// A time that is at most `ROUGH_LAG` behind, if that is cheaper than `get`.
     #[inline(always)]
     pub(crate) fn rough(&mut self) -> Option<Tick> {
-        if self.exact.is_some() || !matches!(self.time, Time::System) {
+        if !system::HAS_COARSE || self.exact.is_some() || !matches!(self.time, Time::System) {
             return None;
         }
-        self.rough = self.rough.or_else(system::rough);
-        self.rough
+        Some(*self.rough.get_or_insert_with(system::coarse))
+    }
+
+    /// The cheapest reading, which is at most `Time::coarse_lag` behind while the kernel ticks.
+    #[inline(always)]
+    pub(crate) fn coarse(&mut self) -> Tick {
+        self.rough().unwrap_or_else(|| self.get())
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ fn add_twice(counter: &Counter) {
 }
 
 /// A counter at 1, in which this thread owns a shard.
-fn sharded() -> Arc<Counter> {
+pub(super) fn sharded() -> Arc<Counter> {
     let counter = Arc::new(Counter::new());
     counter.inc();
     assert_eq!(format!("{counter:?}"), "Counter { value: 1, shards: 1 }");

@@ -9,7 +9,7 @@ use crate::shards::slot;
 use crate::{CounterMapBuilder, Handle, ManualClock};
 
 /// `A` at 3, of which 2 lie in this thread's shard of the handle's counter.
-fn pinned(builder: CounterMapBuilder<u64, Fixed>) -> (Arc<Map>, Handle) {
+pub(super) fn pinned(builder: CounterMapBuilder<u64, Fixed>) -> (Arc<Map>, Handle) {
     let map = Arc::new(builder.build());
     let handle = map.handle(A).unwrap();
     handle.add(1);

@@ -14,6 +14,7 @@ mod handle;
 mod harness;
 mod keys;
 mod pending;
+mod recent;
 mod sequence;
 mod slot;
 mod stock;

@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 use std::slice;
 
+use super::CachedSum;
 use super::sync::{Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
 
 /// The bits that `Header`'s alignment leaves free. They hold the logarithm of the slots.
@@ -19,6 +20,7 @@ const SIZE_BITS: usize = 63;
 pub(super) struct Header<T> {
     listed: AtomicUsize,
     older: Tagged<T>,
+    cached_sum: CachedSum,
 }
 
 /// A directory's address and size, or null.
@@ -39,7 +41,11 @@ impl<'a, T> Directory<'a, T> {
             .unwrap_or_else(|| handle_alloc_error(layout));
         // SAFETY: the layout has room for the header and these entries, which it aligns.
         unsafe {
-            header.write(Header { listed: AtomicUsize::new(0), older });
+            header.write(Header {
+                listed: AtomicUsize::new(0),
+                older,
+                cached_sum: CachedSum::default(),
+            });
             let entries = header.add(1).cast::<AtomicPtr<T>>();
             (0..2 * slots).for_each(|index| entries.add(index).write(AtomicPtr::new(null_mut())));
         }
@@ -108,6 +114,11 @@ impl<'a, T> Directory<'a, T> {
             let first = self.start().add(1).cast::<AtomicPtr<T>>().add(self.slots());
             slice::from_raw_parts(first, self.slots())
         }
+    }
+
+    #[inline]
+    pub(super) fn cached_sum(&self) -> &'a CachedSum {
+        &self.header().cached_sum
     }
 
     /// Lists a value. Only one thread at a time may call this.

@@ -1,6 +1,8 @@
-//! Thread slots, per-thread storage, fences and the atomics facade. All `unsafe` lives here.
+//! Thread slots, per-thread storage, fences, clocks and the atomics facade. All `unsafe` lives here.
 #![allow(unsafe_code)]
 
+mod cached_sum;
+pub(crate) mod clock;
 mod directory;
 mod ends;
 pub(crate) mod fence;
@@ -15,6 +17,7 @@ mod shortcut;
 pub(crate) mod slot;
 pub(crate) mod sync;
 
+pub(crate) use cached_sum::CachedSum;
 pub(crate) use ends::{Ends, Mark};
 pub(crate) use masked::Masked;
 pub(crate) use packed::{FIRST_BOX, Packed};

@@ -11,8 +11,8 @@ use std::ptr::null_mut;
 use crossbeam_utils::CachePadded;
 
 use super::directory::{Directory, Header};
-use super::slot;
 use super::sync::{Acquire, AtomicPtr, MODEL, Mutex, Relaxed, Release, const_fn};
+use super::{CachedSum, slot};
 
 /// Enough that most processes never replace a directory.
 const MIN_SLOTS: usize = if MODEL { 1 } else { 16 };
@@ -113,6 +113,12 @@ impl<T> PerThread<T> {
         }
         self.newest.store(grown.tagged(), Release);
         grown
+    }
+
+    /// Room for a sum of the values, once there is one. It is empty again when the directory grows.
+    #[inline]
+    pub(crate) fn cached_sum(&self) -> Option<&CachedSum> {
+        self.directory().map(|directory| directory.cached_sum())
     }
 
     /// Every value, in the order of insertion. `nth` takes constant time.

@@ -14,6 +14,7 @@ mod map_heat;
 mod map_lifetimes;
 mod map_model;
 mod map_races;
+mod recent;
 mod sequence;
 mod shelf;
 mod stock;

@@ -4,10 +4,11 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::{Count, CounterMap, add_locked, start_life};
 use crate::error::MapFull;
-use crate::keyed::clock::Time;
+use crate::keyed::clock::{Now, Tick, Time, nanos};
 use crate::keyed::table::{Pinned, Table, Unfinished};
 
 /// Adds to one key of a [`CounterMap`] with no lookup, at nearly a `Counter`'s speed.
@@ -35,10 +36,13 @@ pub struct Handle {
     claim: Arc<dyn KeyInMap>,
 }
 
-/// The rare paths, which need the key's and the hasher's types.
+/// The calls that need the key's and the hasher's types.
 trait KeyInMap: Send + Sync {
     fn finish(&self, unfinished: Unfinished, delta: i64, pinned: &Pinned);
     fn get(&self) -> i64;
+    fn map_exists(&self) -> bool;
+    /// Like `get`, and keeps the result as the key's cached sum.
+    fn refresh(&self, now: Tick, lag: u64) -> i64;
 }
 
 struct Claim<K: Hash + Eq, S: BuildHasher> {
@@ -68,6 +72,18 @@ where
     fn get(&self) -> i64 {
         let read = |table: Arc<Table<K, Count, S>>| table.read(&self.key, |entry, _| entry.sum());
         self.table.upgrade().and_then(read).unwrap_or(0)
+    }
+
+    fn map_exists(&self) -> bool {
+        self.table.strong_count() > 0
+    }
+
+    fn refresh(&self, now: Tick, lag: u64) -> i64 {
+        let Some(table) = self.table.upgrade() else { return 0 };
+        let sum = table.modify(table.hashed(&self.key), |entry| {
+            entry.cached_sum().map(|cached| cached.store(now, lag, entry.sum()))
+        });
+        sum.flatten().unwrap_or(0)
     }
 }
 
@@ -132,6 +148,32 @@ impl Handle {
     #[must_use]
     pub fn get(&self) -> i64 {
         self.claim.get()
+    }
+
+    /// The key's value with every add that happened more than `max_age` before this call, as
+    /// [`Counter::get_recent`](crate::Counter::get_recent) gives it. Most calls take no lock.
+    ///
+    /// It is never from before the key was last set, swapped, removed, drained or expired. The
+    /// age goes by the map's [`Clock`](crate::Clock), and the key's handles share one cached sum.
+    #[inline]
+    #[must_use]
+    pub fn get_recent(&self, max_age: Duration) -> i64 {
+        if max_age.is_zero() || !self.claim.map_exists() {
+            return self.get();
+        }
+        let (mut time, max_age) = (Now::new(&self.time), nanos(max_age));
+        let now = time.coarse();
+        match self.pinned.cached_sum(&mut time) {
+            Some(cached) => cached.get(now, max_age).unwrap_or_else(|| self.refresh(now, max_age)),
+            None => self.get(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refresh(&self, now: Tick, max_age: u64) -> i64 {
+        let lag = self.time.coarse_lag();
+        if max_age > lag { self.claim.refresh(now, lag) } else { self.get() }
     }
 }
 

@@ -84,7 +84,11 @@ impl Entry<Count> {
     /// Moves the base by the sum that it saw, so that an add it did not see is kept.
     fn replace<E>(&mut self, decide: impl FnOnce(i64) -> Result<i64, E>) -> Result<i64, E> {
         let old = self.sum();
-        self.value.add(decide(old)?.wrapping_sub(old));
+        let new = decide(old)?;
+        if let Some(cached) = self.cached_sum() {
+            cached.clear();
+        }
+        self.value.add(new.wrapping_sub(old));
         Ok(old)
     }
 

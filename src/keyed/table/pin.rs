@@ -5,11 +5,11 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use super::gate::{Entered, Gate};
-use super::{Locked, Table, Value};
+use super::{Entry, Locked, Table, Value};
 use crate::counters::Counter;
 use crate::keyed::clock::{Now, Tick, Time};
-use crate::shards::Shortcut;
-use crate::shards::sync::Relaxed;
+use crate::shards::sync::{Acquire, Relaxed, fence};
+use crate::shards::{CachedSum, Shortcut};
 
 /// The counter that a key's handles write.
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub(super) struct Pin {
     pub(super) counter: Shortcut<Counter>,
     /// Closed while the key is vacant.
     gate: Gate,
+    /// The key's whole value, for `Handle::get_recent`. Written under the key's write lock.
+    cached_sum: CachedSum,
 }
 
 impl Pin {
@@ -30,6 +32,8 @@ impl Pin {
     }
 
     pub(super) fn close(&self) {
+        // Before the fence in `forget`, which pairs with the one in `Pinned::cached_sum`.
+        self.cached_sum.clear();
         self.gate.close();
         self.counter.forget();
     }
@@ -68,9 +72,25 @@ impl Pinned {
         pin.leave(entered)
     }
 
+    /// The key's cached sum, unless the key is gone or expired.
+    #[inline]
+    pub(crate) fn cached_sum(&self, now: &mut Now<'_>) -> Option<&CachedSum> {
+        self.0.gate.enter(now)?;
+        // Pairs with `Pin::close`: a gate that is open for a new life shows the old sum cleared.
+        fence(Acquire);
+        Some(&self.0.cached_sum)
+    }
+
     /// Whether an add is waiting in the counter. Meaningful while the key is vacant and locked.
     pub(crate) fn holds_a_count(&self) -> bool {
         self.0.counter.get() != 0
+    }
+}
+
+impl<V: Value> Entry<V> {
+    /// The sum that the key's handles share, if it has any.
+    pub(crate) fn cached_sum(&self) -> Option<&CachedSum> {
+        self.pin().map(|pin| &pin.cached_sum)
     }
 }
 
