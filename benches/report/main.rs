@@ -9,12 +9,15 @@ mod output;
 mod race;
 mod service;
 mod streams;
+mod telemetry;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::{Parser, ValueEnum, value_parser};
+
+use output::Report;
 
 pub type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -48,6 +51,10 @@ pub struct Options {
     /// Replace the committed report in results/<name>/.
     #[arg(long, conflicts_with_all = ["smoke", "only"])]
     publish: bool,
+    /// Measure this many times what the headlines and targets of the contention, keyed and bounded
+    /// reports come from, and give their range. The default is 3 with --publish, and otherwise 1.
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..))]
+    runs: Option<u8>,
     /// Run for seconds, only to check the counts. Writes under target/.
     #[arg(long)]
     smoke: bool,
@@ -57,6 +64,9 @@ pub struct Options {
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]
     bench: bool,
+    /// True after the first run.
+    #[arg(skip)]
+    repeating: bool,
 }
 
 impl Options {
@@ -73,8 +83,13 @@ impl Options {
         self.only.as_ref().is_none_or(|text| title.contains(text))
     }
 
+    /// Later runs leave out what no headline or target comes from, and what involves no timing.
+    pub fn is_first_run(&self) -> bool {
+        !self.repeating
+    }
+
     fn folder(&self, report: &str) -> PathBuf {
-        let results = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("results");
+        let results = PathBuf::from("results");
         match (self.smoke, self.publish) {
             (true, _) => PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(report),
             (false, true) => results.join(report),
@@ -83,21 +98,44 @@ impl Options {
     }
 }
 
-fn write_reports(options: &Options) -> Fallible<()> {
-    for name in &options.reports {
-        let report = match name {
-            Name::Contention => contention::report(options),
-            Name::Keyed => keyed::report(options)?,
-            Name::Bounded => bounded::report(options),
-            Name::Service => service::report(options)?,
-            #[cfg(feature = "engine")]
-            Name::Database => database::report(options)?,
-            #[cfg(not(feature = "engine"))]
-            Name::Database => return Err("the database report needs a store's feature".into()),
-        };
-        let folder = options.folder(report.name);
-        report.write(&folder)?;
-        println!("{}\nWrote {}", report.summary(), folder.join("README.md").display());
+fn measure(name: Name, options: &Options) -> Fallible<Report> {
+    Ok(match name {
+        Name::Contention => contention::report(options),
+        Name::Keyed => keyed::report(options)?,
+        Name::Bounded => bounded::report(options),
+        Name::Service => service::report(options)?,
+        #[cfg(feature = "engine")]
+        Name::Database => database::report(options)?,
+        #[cfg(not(feature = "engine"))]
+        Name::Database => return Err("the database report needs a store's feature".into()),
+    })
+}
+
+fn write(report: &Report, options: &Options) -> Fallible<()> {
+    let folder = options.folder(report.name);
+    report.write(&folder)?;
+    println!("{}\nWrote {}", report.summary(), folder.join("README.md").display());
+    Ok(())
+}
+
+/// Goes through all the reports before it repeats one, so that a report's runs lie apart in time.
+fn write_reports(mut options: Options) -> Fallible<()> {
+    // Cargo starts a benchmark in its own package, but paths are given from the repository's root.
+    std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    let mut repeated = Vec::new();
+    for name in options.reports.clone() {
+        let report = measure(name, &options)?;
+        write(&report, &options)?;
+        if matches!(name, Name::Contention | Name::Keyed | Name::Bounded) {
+            repeated.push((name, report));
+        }
+    }
+    options.repeating = true;
+    for _ in 1..options.runs.unwrap_or(if options.publish { 3 } else { 1 }) {
+        for (name, report) in &mut repeated {
+            report.add_run(measure(*name, &options)?);
+            write(report, &options)?;
+        }
     }
     Ok(())
 }
@@ -106,7 +144,7 @@ fn main() -> ExitCode {
     let mut options = Options::parse();
     // `cargo test --benches` runs this without the flag, in a build too slow to measure.
     options.smoke |= !options.bench;
-    match write_reports(&options) {
+    match write_reports(options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

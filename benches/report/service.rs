@@ -49,7 +49,6 @@ fn build(options: &Options) -> Fallible<PathBuf> {
     let built = cargo
         .args(["build", "--example=view_counter", "--message-format=json", features])
         .args(["--profile", options.scale("release", "dev")])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit())
         .output()?;
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter();

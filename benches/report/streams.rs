@@ -53,6 +53,19 @@ impl Shape {
                 .collect(),
         }
     }
+
+    /// Gives `work` every key, and a stream of them.
+    pub fn with_numbers(self, calls: usize, work: impl FnOnce(&[&u64], &[u64])) {
+        let keys: Vec<u64> = self.keys().collect();
+        work(&keys.iter().collect::<Vec<_>>(), &self.draw(calls));
+    }
+
+    /// Gives `work` every key, and a stream of them, as text.
+    pub fn with_text(self, calls: usize, work: impl FnOnce(&[&str], &[&str])) {
+        let texts = [as_text(self.keys()), as_text(self.draw(calls).into_iter())];
+        let [keys, stream] = [0, 1].map(|which| texts[which].lines().collect::<Vec<_>>());
+        work(&keys, &stream);
+    }
 }
 
 /// The keys as lines of text, each of 13 bytes.

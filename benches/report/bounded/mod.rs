@@ -58,15 +58,17 @@ fn sequence_turns(race: Race) -> Vec<Turn<'static>> {
 
 pub fn report(options: &Options) -> Report {
     let rounds = options.scale(7, 1);
-    let race = |threads| Race { threads, warm_up: options.millis(40), timed: options.millis(60) };
+    let race = |threads| Race { threads, warm_up: options.millis(20), timed: options.millis(40) };
     let method = format!(
-        "Contestants take turns through one loop for {rounds} rounds. A turn warms up for {:?}, is \
+        "Contestants take turns through one loop for {rounds} rounds a run. A turn warms up for {:?}, is \
          timed for {:?}, and checks what was sold, issued or admitted. `Window` is sliding and reads \
          the system's monotonic clock; governor's keyed limiter has its default quanta clock, dashmap and hotcount's hasher.",
         race(1).warm_up,
         race(1).timed,
     );
     let mut report = Report::new("bounded", "Stock, sequences and windows", "-- bounded", method);
+    report.headline_note =
+        "Each loop does nothing but these calls. Work between them narrows the gaps.";
     let (one, two) = (threads_label(1), threads_label(2));
     let table = |report: &mut Report,
                  title: &str,
@@ -84,6 +86,7 @@ pub fn report(options: &Options) -> Report {
     table(&mut report, title, "Every call takes one unit.", rounds, &|race| {
         stock::turns(race, None)
     });
+    report.headline("`Stock`, plenty left", title, Against::Named(&[stock::CAS]));
     report.target(title, &two, Against::Named(&[stock::CAS]), 4.0);
     report.target(title, &two, Against::Named(&[stock::MUTEX]), 4.0);
     report.target(title, &one, Against::Named(&[stock::CAS]), 0.7);
@@ -119,7 +122,11 @@ pub fn report(options: &Options) -> Report {
                 rounds,
                 &turns,
             );
-            report.target(&title, &two, Against::Peers, least);
+            let governor = Against::Named(&[window::GOVERNOR]);
+            report.target(&title, &two, governor, least);
+            if admitted {
+                report.headline(&format!("`Window`, {}", shape.label()), &title, governor);
+            }
         }
     }
     report

@@ -11,6 +11,8 @@ use crate::output::{Role, Turn};
 use crate::race::Race;
 use crate::streams::{Shape, batches};
 
+pub const GOVERNOR: &str = "governor";
+
 /// Every key is used once first, which is all that a limit of one allows.
 pub fn turns(race: Race, shape: Shape, calls: usize, admitted: bool) -> Vec<Turn<'static>> {
     fn turn(
@@ -46,5 +48,5 @@ pub fn turns(race: Race, shape: Shape, calls: usize, admitted: bool) -> Vec<Turn
     let ours =
         turn(race, stream.clone(), admitted, move |key| window.try_add(key, 1, limit).is_ok());
     let theirs = turn(race, stream, admitted, move |key| limiter.check_key(key).is_ok());
-    vec![Turn::new("`Window`", Role::Subject, ours), Turn::new("governor", Role::Peer, theirs)]
+    vec![Turn::new("`Window`", Role::Subject, ours), Turn::new(GOVERNOR, Role::Peer, theirs)]
 }

@@ -1,5 +1,6 @@
 //! The contestants of the contention report, behind one trait.
 
+use std::cell::RefCell;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,9 +9,12 @@ use contatori::counters::Observable;
 use contatori::counters::signed::Signed;
 use crossbeam_utils::CachePadded;
 use hotcount::{Counter, Pick};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 
 use crate::output::Role;
 use crate::race::cores;
+use crate::telemetry::{Library, METRICS, Metrics, OPENTELEMETRY, OpenTelemetry};
 
 pub trait Contestant: Sync + 'static {
     /// False for the one that is expected to lose updates.
@@ -27,22 +31,43 @@ pub trait Trial {
     fn with<C: Contestant>(&mut self, name: &'static str, role: Role);
 }
 
+pub const DEFAULT: &str = "`Counter::new()`";
+pub const PER_THREAD: [&str; 2] = ["16 shards, per thread", "32 shards, per thread"];
+pub const RANDOM: [&str; 2] = ["16 shards, random", "32 shards, random"];
+pub const TEXTBOOK: [&str; 2] = ["16 shards, textbook", "32 shards, textbook"];
 pub const SIXTEEN_SHARD_PEERS: [&str; 2] = ["fast-counter", "fast-telemetry"];
+pub const ATOMIC: &str = "one atomic";
+pub const MUTEX: &str = "one mutex";
+pub const LIMIT: &str = "the limit";
 
-pub fn each(trial: &mut impl Trial) {
-    trial.with::<Counter>("`Counter::new()`", Role::Subject);
-    trial.with::<Fixed<16, false>>("16 shards, per thread", Role::Variant);
-    trial.with::<Fixed<32, false>>("32 shards, per thread", Role::Variant);
-    trial.with::<Fixed<16, true>>("16 shards, random", Role::Variant);
-    trial.with::<Fixed<32, true>>("32 shards, random", Role::Variant);
+/// What a table needs of its contestants.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Needs {
+    Adds,
+    /// A counter that stands alone and can be read, which the exporting libraries lack.
+    Reads,
+}
+
+pub fn each(needs: Needs, trial: &mut impl Trial) {
+    trial.with::<Counter>(DEFAULT, Role::Subject);
+    trial.with::<Fixed<16, false>>(PER_THREAD[0], Role::Variant);
+    trial.with::<Fixed<32, false>>(PER_THREAD[1], Role::Variant);
+    trial.with::<Fixed<16, true>>(RANDOM[0], Role::Variant);
+    trial.with::<Fixed<32, true>>(RANDOM[1], Role::Variant);
     trial.with::<fast_counter::ConcurrentCounter>(SIXTEEN_SHARD_PEERS[0], Role::Peer);
     trial.with::<fast_telemetry::Counter>(SIXTEEN_SHARD_PEERS[1], Role::Peer);
     trial.with::<Signed>("contatori", Role::Peer);
     trial.with::<metriken::ShardedCounterGroup>("metriken", Role::Peer);
-    trial.with::<AtomicI64>("one atomic", Role::Plain);
-    trial.with::<Mutex<i64>>("one mutex", Role::Plain);
+    if needs == Needs::Adds {
+        trial.with::<Exported<Metrics>>(METRICS, Role::Peer);
+        trial.with::<Exported<OpenTelemetry>>(OPENTELEMETRY, Role::Peer);
+    }
+    trial.with::<AtomicI64>(ATOMIC, Role::Plain);
+    trial.with::<Mutex<i64>>(MUTEX, Role::Plain);
+    trial.with::<Textbook<16>>(TEXTBOOK[0], Role::Plain);
+    trial.with::<Textbook<32>>(TEXTBOOK[1], Role::Plain);
     trial.with::<Unpadded>("16 unpadded shards", Role::Plain);
-    trial.with::<OwnLines>("the limit", Role::Reference);
+    trial.with::<OwnLines>(LIMIT, Role::Reference);
     trial.with::<ReadThenWrite>("read, then write", Role::Reference);
 }
 
@@ -89,11 +114,11 @@ contestant!(
 contestant!(AtomicI64, Self::new(0), |c| c.fetch_add(1, Relaxed), c.load(Relaxed));
 contestant!(Mutex<i64>, Self::new(0), |c| *c.lock().unwrap() += 1, *c.lock().unwrap());
 
-struct Fixed<const SHARDS: usize, const RANDOM: bool>(Counter);
+struct Fixed<const SHARDS: usize, const IS_RANDOM: bool>(Counter);
 
-impl<const SHARDS: usize, const RANDOM: bool> Contestant for Fixed<SHARDS, RANDOM> {
+impl<const SHARDS: usize, const IS_RANDOM: bool> Contestant for Fixed<SHARDS, IS_RANDOM> {
     fn new() -> Self {
-        let pick = if RANDOM { Pick::Random } else { Pick::PerThread };
+        let pick = if IS_RANDOM { Pick::Random } else { Pick::PerThread };
         Self(Counter::with_shards(SHARDS, pick).expect("a valid shard count"))
     }
 
@@ -103,6 +128,42 @@ impl<const SHARDS: usize, const RANDOM: bool> Contestant for Fixed<SHARDS, RANDO
 
     fn get(&self) -> i64 {
         self.0.get()
+    }
+}
+
+struct Exported<L: Library>(L, L::Handle);
+
+impl<L: Library> Contestant for Exported<L> {
+    fn new() -> Self {
+        let library = L::new(1);
+        let handle = library.handle("/");
+        Self(library, handle)
+    }
+
+    fn adder(&self, _: usize) -> impl Fn() {
+        || L::inc(&self.1)
+    }
+
+    fn get(&self) -> i64 {
+        self.0.total().cast_signed()
+    }
+}
+
+/// Padded atomics, of which every add picks a new one at random.
+struct Textbook<const SHARDS: usize>([CachePadded<AtomicI64>; SHARDS]);
+
+impl<const SHARDS: usize> Contestant for Textbook<SHARDS> {
+    fn new() -> Self {
+        Self(std::array::from_fn(|_| CachePadded::default()))
+    }
+
+    fn adder(&self, thread: usize) -> impl Fn() {
+        let random = RefCell::new(SmallRng::seed_from_u64(thread as u64));
+        move || _ = self.0[random.borrow_mut().next_u32() as usize % SHARDS].fetch_add(1, Relaxed)
+    }
+
+    fn get(&self) -> i64 {
+        self.0.iter().map(|shard| shard.load(Relaxed)).sum()
     }
 }
 

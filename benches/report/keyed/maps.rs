@@ -1,6 +1,5 @@
-//! The contestants of the keyed report, behind one trait.
+//! The contestants of the keyed report, behind two traits.
 
-use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +12,16 @@ use hotcount::{CounterMap, RandomState};
 use prometheus::IntCounterVec;
 
 use crate::race::cores;
+use crate::telemetry::Library;
+
+pub const OURS: &str = "`CounterMap`";
+pub const WITH_LIFETIME: &str = "`CounterMap`, keys with a lifetime";
+pub const DASHMAP: &str = "dashmap, exclusive lock";
+pub const DASHMAP_SHARED: &str = "dashmap, one atomic";
+pub const PAPAYA: &str = "papaya, one atomic";
+pub const PAPAYA_SHARDED: &str = "papaya, fast-counter";
+pub const SCC_MAP: &str = "scc `HashMap`";
+pub const SCC_INDEX: &str = "scc `HashIndex`";
 
 /// A borrowed key: `u64` or `str`.
 pub trait Key:
@@ -29,6 +38,11 @@ pub trait Map<Q: Key + ?Sized>: Sync {
     fn total(&self, keys: &[&Q]) -> i64;
 }
 
+/// A map that is meant for reading single keys too, which a metrics library is not.
+pub trait ReadableMap<Q: Key + ?Sized>: Map<Q> {
+    fn read(&self, key: &Q) -> i64;
+}
+
 pub fn with_lifetime<K: Hash + Eq>() -> CounterMap<K> {
     CounterMap::builder().ttl(Duration::from_secs(86_400)).build()
 }
@@ -40,6 +54,26 @@ impl<Q: Key + ?Sized> Map<Q> for CounterMap<Q::Owned> {
     }
 
     fn total(&self, keys: &[&Q]) -> i64 {
+        keys.iter().map(|key| self.get(*key)).sum()
+    }
+}
+
+impl<Q: Key + ?Sized> ReadableMap<Q> for CounterMap<Q::Owned> {
+    #[inline]
+    fn read(&self, key: &Q) -> i64 {
+        self.get(key)
+    }
+}
+
+pub type Released = hotcount_release::CounterMap<String>;
+
+impl Map<str> for Released {
+    #[inline]
+    fn inc(&self, key: &str) {
+        self.add(key, 1).expect("no limit on keys");
+    }
+
+    fn total(&self, keys: &[&str]) -> i64 {
         keys.iter().map(|key| self.get(*key)).sum()
     }
 }
@@ -68,6 +102,13 @@ impl<Q: Key + ?Sized> Map<Q> for Dash<Q::Owned> {
     }
 }
 
+impl<Q: Key + ?Sized> ReadableMap<Q> for Dash<Q::Owned> {
+    #[inline]
+    fn read(&self, key: &Q) -> i64 {
+        self.get(key).map_or(0, |count| count.load(Relaxed))
+    }
+}
+
 /// dashmap as it is usually written.
 pub struct DashShared<K>(pub Dash<K>);
 
@@ -82,6 +123,13 @@ impl<Q: Key + ?Sized> Map<Q> for DashShared<Q::Owned> {
 
     fn total(&self, keys: &[&Q]) -> i64 {
         self.0.total(keys)
+    }
+}
+
+impl<Q: Key + ?Sized> ReadableMap<Q> for DashShared<Q::Owned> {
+    #[inline]
+    fn read(&self, key: &Q) -> i64 {
+        self.0.read(key)
     }
 }
 
@@ -134,10 +182,7 @@ pub fn papaya<K, C>() -> Papaya<K, C> {
     builder.resize_mode(papaya::ResizeMode::Blocking).build()
 }
 
-impl<Q: Key + ?Sized, C: Count> Map<Q> for Papaya<Q::Owned, C>
-where
-    Q::Owned: Borrow<Q>,
-{
+impl<Q: Key + ?Sized, C: Count> Map<Q> for Papaya<Q::Owned, C> {
     #[inline]
     fn inc(&self, key: &Q) {
         let map = self.pin();
@@ -146,6 +191,82 @@ where
 
     fn total(&self, _: &[&Q]) -> i64 {
         self.pin().values().map(C::get).sum()
+    }
+}
+
+impl<Q: Key + ?Sized, C: Count> ReadableMap<Q> for Papaya<Q::Owned, C> {
+    #[inline]
+    fn read(&self, key: &Q) -> i64 {
+        self.pin().get(key).map_or(0, C::get)
+    }
+}
+
+/// A plain number, changed under its bucket's lock.
+pub type SccMap<K> = scc::HashMap<K, i64, RandomState>;
+
+impl<Q: Key + ?Sized> Map<Q> for SccMap<Q::Owned> {
+    #[inline]
+    fn inc(&self, key: &Q) {
+        if self.update_sync(key, |_, count| *count += 1).is_none() {
+            *self.entry_sync(key.to_owned()).or_default().get_mut() += 1;
+        }
+    }
+
+    fn total(&self, keys: &[&Q]) -> i64 {
+        keys.iter().map(|key| self.read(*key)).sum()
+    }
+}
+
+impl<Q: Key + ?Sized> ReadableMap<Q> for SccMap<Q::Owned> {
+    #[inline]
+    fn read(&self, key: &Q) -> i64 {
+        self.read_sync(key, |_, count| *count).unwrap_or(0)
+    }
+}
+
+/// Found without a lock. The atomic is boxed since a resize copies entries, and scc warns that a
+/// change made through `peek_with` to the old copy is then lost.
+pub type SccIndex<K> = scc::HashIndex<K, Box<AtomicI64>, RandomState>;
+
+impl<Q: Key + ?Sized> Map<Q> for SccIndex<Q::Owned> {
+    #[inline]
+    fn inc(&self, key: &Q) {
+        if self.peek_with(key, |_, count| count.inc()).is_none() {
+            self.entry_sync(key.to_owned()).or_default().get().inc();
+        }
+    }
+
+    fn total(&self, keys: &[&Q]) -> i64 {
+        keys.iter().map(|key| self.read(*key)).sum()
+    }
+}
+
+impl<Q: Key + ?Sized> ReadableMap<Q> for SccIndex<Q::Owned> {
+    #[inline]
+    fn read(&self, key: &Q) -> i64 {
+        self.peek_with(key, |_, count| count.load(Relaxed)).unwrap_or(0)
+    }
+}
+
+/// A metrics library, with each key's handle kept in papaya.
+pub struct KeptHandles<L: Library>(L, Papaya<String, L::Handle>);
+
+impl<L: Library> KeptHandles<L> {
+    pub fn with_room_for(keys: usize) -> Self {
+        Self(L::new(keys), papaya())
+    }
+}
+
+impl<L: Library> Map<str> for KeptHandles<L> {
+    #[inline]
+    fn inc(&self, key: &str) {
+        let handles = self.1.pin();
+        let register = || handles.get_or_insert_with(key.to_owned(), || self.0.handle(key));
+        L::inc(handles.get(key).unwrap_or_else(register));
+    }
+
+    fn total(&self, _: &[&str]) -> i64 {
+        self.0.total().cast_signed()
     }
 }
 

@@ -1,7 +1,8 @@
 //! A table as an SVG: one panel of bars for each case, each panel to its own scale.
 
 use super::markdown::figure;
-use super::{Role, Table};
+use super::svg::{self, text};
+use super::table::{Role, Table};
 
 const PANELS_ACROSS: usize = 4;
 const NAMES_WIDTH: usize = 250;
@@ -14,11 +15,6 @@ pub fn file_name(table: &Table) -> String {
     let title = table.title.to_lowercase();
     let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-") + ".svg"
-}
-
-fn text(x: usize, y: usize, style: &str, content: &str) -> String {
-    let content = content.replace('`', "").replace('&', "&amp;").replace('<', "&lt;");
-    format!("<text x=\"{x}\" y=\"{y}\" {style}>{content}</text>\n")
 }
 
 /// Short enough to end before the next panel.
@@ -37,15 +33,11 @@ fn colour(role: Role) -> &'static str {
 }
 
 pub fn draw(table: &Table) -> String {
-    let (cases, names) = (table.cases(), table.distinct(|cell| &cell.contestant));
+    let (cases, names) = (table.cases(), table.contestants());
     let band_height = (names.len() + 2) * ROW_HEIGHT;
     let width = NAMES_WIDTH + PANEL_WIDTH * cases.len().clamp(2, PANELS_ACROSS);
     let height = HEADING_HEIGHT + band_height * cases.len().div_ceil(PANELS_ACROSS);
-    let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
-         viewBox=\"0 0 {width} {height}\" font-family=\"sans-serif\" font-size=\"12\" fill=\"#212529\">\n\
-         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n"
-    );
+    let mut svg = "<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n".to_owned();
     let heading = format!("{}, in {}", table.title, table.unit.name);
     svg += &text(12, 22, "font-size=\"14\" font-weight=\"bold\"", &heading);
     for (panel, case) in cases.iter().enumerate() {
@@ -59,7 +51,7 @@ pub fn draw(table: &Table) -> String {
             if panel % PANELS_ACROSS == 0 {
                 svg += &text(left - 8, y + 12, "text-anchor=\"end\"", name);
             }
-            if let Some(cell) = table.column(case).find(|cell| cell.contestant == *name) {
+            if let Some(cell) = table.cell(case, name) {
                 let (bar, fill) =
                     ((cell.median() / largest * LONGEST_BAR).max(1.0), colour(cell.role));
                 svg += &format!(
@@ -69,5 +61,5 @@ pub fn draw(table: &Table) -> String {
             }
         }
     }
-    svg + "</svg>\n"
+    svg::document(width, height, "#212529", &svg)
 }
