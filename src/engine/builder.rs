@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::shared::{OnReject, Rejected, Shared};
-use super::{Core, Engine, Owner, keep_ledger};
+use super::{Core, Engine, Owner, upkeep};
 use crate::store::{Connection, Error, ErrorKind};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -179,7 +179,7 @@ impl EngineBuilder {
         shared.ask(shared.store.start(shared.options.create_tables)).await?;
         let (opened, opening, ending) = Default::default();
         let core = Arc::new(Core { shared, opened, opening, ending });
-        let upkeep = core.shared.runtime.spawn(keep_ledger(Arc::downgrade(&core)));
+        let upkeep = core.shared.runtime.spawn(upkeep::run(Arc::downgrade(&core)));
         core.opened.lock().tasks.push(upkeep.abort_handle());
         Ok(Engine(Arc::new(Owner(core))))
     }

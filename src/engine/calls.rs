@@ -7,9 +7,10 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
+use super::health::Health;
 use super::lane::Load;
 use super::series::Series;
-use super::shared::{Backoff, is_passing, shut_down};
+use super::shared::{Backoff, shut_down};
 use super::{StoreKey, key};
 use crate::keyed::pending::Lane;
 use crate::store::contract::{Answer, Call, Limits, Outcome, Refusal, decide};
@@ -57,6 +58,20 @@ impl<K> Queue<K> {
     pub(super) fn close(&mut self) {
         self.closed = true;
         self.fail_all(&shut_down());
+    }
+
+    /// Keeps the calls that another attempt may yet serve, and gives the others the error.
+    fn after_failure(&mut self, error: &Error) {
+        match error.kind() {
+            kind if error.is_transient() || kind == ErrorKind::WentBackInTime => {
+                self.waiting.retain(|_, waiter| !waiter.reply.is_closed());
+            }
+            // The batch in flight is in doubt, but these calls were never sent.
+            ErrorKind::OutcomeUnknown => {
+                self.fail_all(&error.clone().with_kind(ErrorKind::Invalid))
+            }
+            _ => self.fail_all(error),
+        }
     }
 
     fn fail_all(&mut self, error: &Error) {
@@ -118,12 +133,21 @@ impl<K: StoreKey> Series<K> {
             )),
             Err(_) => {
                 let unsent = self.queue.lock().waiting.remove(&ticket).is_some();
-                Err(self.shared.timed_out(if unsent {
-                    ErrorKind::Unavailable
-                } else {
-                    ErrorKind::OutcomeUnknown
-                }))
+                Err(self.call_timed_out(unsent))
             }
+        }
+    }
+
+    /// Names the fault that has been holding up this name's writes, if there is one.
+    fn call_timed_out(&self, unsent: bool) -> Error {
+        let kind = if unsent { ErrorKind::Unavailable } else { ErrorKind::OutcomeUnknown };
+        let lanes = [Lane::Calls, Lane::Flush].map(|lane| &self.track(lane).health);
+        match lanes.into_iter().chain([&self.shared.reachability]).find_map(Health::error) {
+            Some(cause) => {
+                let limit = self.shared.options.timeout;
+                cause.context(format_args!("the call timed out after {limit:?}")).with_kind(kind)
+            }
+            None => self.shared.timed_out(kind),
         }
     }
 
@@ -168,8 +192,8 @@ impl<K: StoreKey> Series<K> {
                 Ok(false) if self.queue.lock().len() == 0 => self.wake_calls.notified().await,
                 // Every waiting key is resting, or has earlier adds in a flush's batch.
                 Ok(false) => _ = timeout(REST, self.wake_calls.notified()).await,
-                Err(_) => {
-                    self.queue.lock().waiting.retain(|_, waiter| !waiter.reply.is_closed());
+                Err(error) => {
+                    self.queue.lock().after_failure(&error);
                     backoff.pause().await;
                 }
             }
@@ -198,11 +222,7 @@ impl<K: StoreKey> Series<K> {
             if self.queue.lock().len() == 0 {
                 return Ok(false);
             }
-            self.ensure_writer(Lane::Calls).await.inspect_err(|error| {
-                if !is_passing(error) {
-                    self.queue.lock().fail_all(error);
-                }
-            })?;
+            self.ensure_writer(Lane::Calls).await?;
             resting.retain(|_, until| Instant::now() < *until);
             let mut groups = self.next_groups(resting);
             answered = self.refuse_from_a_read(&mut groups).await?;
@@ -260,7 +280,7 @@ impl<K: StoreKey> Series<K> {
     }
 
     /// Answers takes of sold-out keys from one read, begun after all of their calls, unless it
-    /// shows that one of a key's takes could now succeed. True if it answered any.
+    /// shows that one of a key's takes has succeeded or could now. True if it answered any.
     async fn refuse_from_a_read(
         &self,
         groups: &mut BTreeMap<K, Vec<Waiter<K>>>,
@@ -300,7 +320,9 @@ impl<K: StoreKey> Series<K> {
         for ((load, key), value) in hopeless.into_iter().zip(keys).zip(snapshot.values) {
             let stored = |id: &str| snapshot.records.get(&(key.clone(), id.to_owned())).copied();
             let decision = decide(value, Limits::WIDEST, &load.calls(), stored);
-            if decision.records.is_empty() {
+            // A read can see a take that is not yet as durable as a commit, so a winner who retries
+            // is confirmed by a write.
+            if decision.answers.iter().all(|answer| matches!(answer, Answer::Refused(_))) {
                 self.cache.write().outdate(&load.key);
                 self.reply(load, Some(&Outcome::Answered(decision.answers)), None);
             } else {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use super::StoreKey;
 use super::lane::Load;
 use super::series::Series;
-use super::shared::{Backoff, is_passing, shut_down};
+use super::shared::{Backoff, shut_down};
 use crate::keyed::pending::{Lane, Round};
 use crate::store::{Error, ErrorKind};
 
@@ -66,7 +66,8 @@ impl<K: StoreKey> Series<K> {
                 }
                 Err(error) => error,
             };
-            if !is_passing(&error) || patience.is_none_or(|patience| began.elapsed() >= patience) {
+            if !error.is_transient() || patience.is_none_or(|patience| began.elapsed() >= patience)
+            {
                 return Err(error);
             }
             backoff.pause().await;

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::StoreKey;
 use super::calls::Waiter;
+use super::health::Health;
 use super::series::Series;
-use super::shared::{Rejected, is_passing, shut_down};
+use super::shared::{Rejected, shut_down};
 use crate::keyed::pending::Lane;
 use crate::shards::random;
 use crate::store::contract::{Answer, Applied, Batch, Outcome, Receipt, Refusal, Work, Writer};
@@ -48,6 +50,8 @@ pub(super) struct State<K> {
     pub(super) flight: Option<Flight<K>>,
     /// Set when a shutdown has handed this lane's batch numbers to the user.
     pub(super) saved: bool,
+    /// When the writer's entry was last registered or renewed, at the earliest.
+    renewed: Instant,
 }
 
 pub(super) struct Track<K> {
@@ -55,12 +59,21 @@ pub(super) struct Track<K> {
     pub(super) driver: tokio::sync::Mutex<()>,
     pub(super) state: Mutex<State<K>>,
     pub(super) position: watch::Sender<Position>,
+    pub(super) health: Health,
 }
 
 impl<K> Track<K> {
     pub(super) fn new() -> Self {
-        let state = Mutex::new(State { flight: None, saved: false });
-        Self { driver: tokio::sync::Mutex::default(), state, position: watch::Sender::default() }
+        let state = Mutex::new(State { flight: None, saved: false, renewed: Instant::now() });
+        let (driver, position, health) = Default::default();
+        Self { driver, state, position, health }
+    }
+
+    pub(super) fn note_renewal(&self, writer: Writer, asked: Instant) {
+        let mut state = self.state.lock();
+        if self.position.borrow().writer == Some(writer) {
+            state.renewed = asked;
+        }
     }
 }
 
@@ -70,6 +83,21 @@ enum Fate {
     Stored,
     Again,
     Lost(Error),
+}
+
+impl Fate {
+    /// What a ledger's reply means for the keys that it speaks of.
+    fn after(reply: &Applied, was_in_doubt: bool) -> Self {
+        match reply {
+            Applied::Receipt(_) => Self::Stored,
+            Applied::Gap => Self::Again,
+            Applied::UnknownWriter if !was_in_doubt => Self::Again,
+            // With no entry to show that the batch was not applied, sending it again could double it.
+            Applied::UnknownWriter | Applied::Superseded | Applied::Split(_) => {
+                Self::Lost(untold())
+            }
+        }
+    }
 }
 
 fn untold() -> Error {
@@ -105,9 +133,14 @@ impl<K: StoreKey> Series<K> {
     /// The caller drives the lane, or has not shared the series yet.
     pub(super) async fn ensure_writer(&self, lane: Lane) -> Result<(), Error> {
         if self.positions()[lane as usize].writer.is_none() {
-            let (shared, writer) = (&self.shared, new_writer());
-            shared.ask(shared.store.register(writer, shared.options.keep_ledger)).await?;
-            self.track(lane).position.send_replace(Position { writer: Some(writer), number: 0 });
+            let (shared, track) = (&self.shared, self.track(lane));
+            let (writer, asked) = (new_writer(), Instant::now());
+            let registered =
+                shared.ask(shared.store.register(writer, shared.options.keep_ledger)).await;
+            shared.note_write(&track.health, &registered);
+            registered?;
+            track.position.send_replace(Position { writer: Some(writer), number: 0 });
+            track.note_renewal(writer, asked);
         }
         Ok(())
     }
@@ -119,13 +152,20 @@ impl<K: StoreKey> Series<K> {
         lane: Lane,
         load: impl FnOnce() -> Vec<Load<K>>,
     ) -> Result<(), Error> {
+        self.board_if(lane, || Some(load()).filter(|loads| !loads.is_empty()))
+    }
+
+    fn board_if(
+        &self,
+        lane: Lane,
+        load: impl FnOnce() -> Option<Vec<Load<K>>>,
+    ) -> Result<(), Error> {
         let mut state = self.track(lane).state.lock();
         let Position { writer, number } = self.positions()[lane as usize];
         let writer = writer.filter(|_| !state.saved).ok_or_else(shut_down)?;
-        let loads = load();
+        let Some(loads) = load() else { return Ok(()) };
         let key = |load: &Load<K>| load.key.clone().into_key();
         let work = match lane {
-            _ if loads.is_empty() => return Ok(()),
             Lane::Flush => Work::Adds(loads.iter().map(|load| (key(load), load.delta)).collect()),
             Lane::Calls => {
                 Work::Calls(loads.iter().map(|load| (key(load), load.calls())).collect())
@@ -138,6 +178,15 @@ impl<K: StoreKey> Series<K> {
         Ok(())
     }
 
+    /// Sends the batch that is in flight, if there is one, and then a batch with no keys.
+    pub(super) async fn send_empty_batch(&self, lane: Lane) -> Result<(), Error> {
+        let _driver = self.track(lane).driver.lock().await;
+        self.deliver(lane).await?;
+        self.ensure_writer(lane).await?;
+        self.board_if(lane, || Some(Vec::new()))?;
+        self.deliver(lane).await.map(drop)
+    }
+
     /// Sends the lane's batch once, if it has one, and returns the keys that the store deferred.
     pub(super) async fn deliver(&self, lane: Lane) -> Result<Vec<K>, Error> {
         let track = self.track(lane);
@@ -145,7 +194,9 @@ impl<K: StoreKey> Series<K> {
             (Arc::clone(&flight.batch), std::mem::replace(&mut flight.in_doubt, true))
         });
         let Some((batch, was_in_doubt)) = attempt else { return Ok(Vec::new()) };
-        let applied = match self.shared.apply(&batch).await {
+        let reply = self.shared.apply(&batch).await;
+        self.shared.note_write(&track.health, &reply);
+        let applied = match reply {
             Ok(Applied::Receipt(receipt)) => {
                 self.shared.stats.lock().batches += 1;
                 let position = Position { writer: Some(batch.writer), number: batch.number };
@@ -156,58 +207,58 @@ impl<K: StoreKey> Series<K> {
             }
             // It was never applied, so its number is free again and its keys may be regrouped.
             Err(error) => {
-                let lasting = Some(&error).filter(|error| !is_passing(error));
+                let lasting = Some(&error).filter(|error| !error.is_transient());
                 self.settle(lane, Receipt::default(), |_| &Fate::Again, None, lasting)?;
                 return Err(error);
             }
             Ok(applied) => applied,
         };
         // The writer ends here. Keys go again only from the parts that did not apply them.
-        let (mut fates, mut errors) = (HashMap::new(), Vec::new());
-        let mut judge = |reply: &Applied| {
-            let (fate, error) = self.judge(reply, was_in_doubt);
-            errors.extend(error);
-            fate
-        };
+        let mut fates = HashMap::new();
         let usual = if let Applied::Split(parts) = &applied {
             for (keys, reply) in parts {
-                let (keys, fate) = (keys.iter().cloned().filter_map(K::from_key), judge(reply));
-                fates.extend(keys.map(|key| (key, fate.clone())));
+                let keys = keys.iter().cloned().filter_map(K::from_key);
+                fates.extend(keys.map(|key| (key, Fate::after(reply, was_in_doubt))));
             }
             Fate::Lost(untold())
         } else {
-            judge(&applied)
+            Fate::after(&applied, was_in_doubt)
         };
+        let error = self.report_ended_writer(lane, &batch, &applied, was_in_doubt);
         let fate = |key: &K| fates.get::<K>(key).unwrap_or(&usual);
         self.settle(lane, Receipt(applied.into_outcomes()), fate, Some(Position::default()), None)?;
         self.cache.write().clear();
-        let error = errors.into_iter().min_by_key(is_passing).unwrap_or_else(untold);
-        if error.kind() == ErrorKind::WentBackInTime {
-            tracing::error!("{error}");
-        }
-        self.shared.note_error(&error);
         Err(error)
     }
 
-    /// What a ledger's reply means for the keys that it speaks of, and what to report.
-    fn judge(&self, reply: &Applied, was_in_doubt: bool) -> (Fate, Option<Error>) {
-        let again = |kind, message: &str| (Fate::Again, Some(Error::new(kind, message)));
-        match reply {
-            Applied::Receipt(_) => (Fate::Stored, None),
-            Applied::UnknownWriter if !was_in_doubt => {
-                again(ErrorKind::Unavailable, "the ledger entry has expired; a new one follows")
+    /// Logs and counts why the ledger did not take the batch, and returns that as an error.
+    fn report_ended_writer(
+        &self,
+        lane: Lane,
+        batch: &Batch,
+        applied: &Applied,
+        was_in_doubt: bool,
+    ) -> Error {
+        let [gap, unknown] =
+            [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
+        // Half of the entry's life, since the store's clock is not ours.
+        let since_renewal = self.track(lane).state.lock().renewed.elapsed();
+        let may_have_expired = since_renewal > self.shared.options.keep_ledger / 2;
+        if gap || (unknown && !may_have_expired && batch.number > 1) {
+            let error = self.shared.note_lost_commits(&self.name.name);
+            if lane == Lane::Flush {
+                *self.unreported_loss.lock() = Some(error.clone());
             }
-            Applied::Gap => {
-                let message = format!(
-                    "the store went back in time: it has lost adds to {:?} that it had acknowledged",
-                    self.name.name
-                );
-                again(ErrorKind::WentBackInTime, &message)
-            }
-            Applied::UnknownWriter | Applied::Superseded | Applied::Split(_) => {
-                (Fate::Lost(untold()), Some(untold()))
-            }
+            return error;
         }
+        let error = match unknown && !was_in_doubt {
+            true => {
+                Error::new(ErrorKind::Unavailable, "the ledger entry is gone; a new one follows")
+            }
+            false => untold(),
+        };
+        self.shared.note_error(&error);
+        error
     }
 
     /// Ends the flight. Keys that the receipt does not list meet the `usual` fate. Callers whose

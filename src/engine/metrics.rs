@@ -57,7 +57,7 @@ impl Collector for EngineMetrics {
             ),
             (
                 "hotcount_store_unreachable_seconds",
-                "Time since requests to the store began to fail; 0 once one succeeds.",
+                "Time for which the store has been down or refusing writes, or 0.",
                 seconds(stats.unreachable_for),
             ),
             ("hotcount_cached_keys", "Stored values held for reads.", stats.cached_keys as f64),
@@ -73,6 +73,11 @@ impl Collector for EngineMetrics {
             ("hotcount_batches", "Batches that the store acknowledged.", stats.batches),
             ("hotcount_store_errors", "Requests to the store that failed.", stats.errors),
             ("hotcount_rejects", "Buffered deltas that the store turned away.", stats.rejects),
+            (
+                "hotcount_went_back_in_time",
+                "Times that the store was found to have lost commits.",
+                stats.went_back_in_time,
+            ),
         ] {
             encode(name, help, &ConstCounter::new(value))?;
         }

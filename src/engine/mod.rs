@@ -9,6 +9,7 @@ mod cache;
 mod calls;
 mod counters;
 mod flush;
+mod health;
 mod key;
 mod lane;
 #[cfg(feature = "prometheus")]
@@ -21,10 +22,11 @@ mod shutdown;
 mod stats;
 mod stock;
 mod unflushed;
+mod upkeep;
 
 use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
@@ -187,10 +189,15 @@ impl Engine {
     /// # Errors
     /// If the store is down or a row stays locked for the engine's timeout. Nothing is lost: the
     /// engine keeps trying. One name's failure does not keep the others from being flushed.
+    ///
+    /// `WentBackInTime`, once, if the store is found to have lost adds that were flushed earlier.
     pub async fn flush(&self) -> Result<(), Error> {
         let mut result = Ok(());
         for series in self.0.0.series() {
-            result = result.and(series.flush().await);
+            let flushed = series.flush().await;
+            // A loss is reported only once, so another name's outage must not hide it.
+            let lost = flushed.as_ref().is_err_and(|e| e.kind() == ErrorKind::WentBackInTime);
+            result = if lost { flushed } else { result.and(flushed) };
         }
         result.map_err(Error::of_repeatable_call)
     }
@@ -208,23 +215,6 @@ fn already_open(open: &Name) -> Error {
     let message =
         format!("{name:?} is already open as {kind} with {keys} keys in {place}; use another name");
     Error::new(ErrorKind::Mismatch, message)
-}
-
-/// Renews this engine's ledger entries and prunes everyone's expired ones.
-async fn keep_ledger(core: Weak<Core>) {
-    while let Some(core) = core.upgrade() {
-        let (shared, series) = (Arc::clone(&core.shared), core.series());
-        let writers: Vec<_> = series.iter().flat_map(|series| series.writers()).flatten().collect();
-        drop((core, series));
-        let upkeep = async {
-            shared.ask(shared.store.renew(&writers, shared.options.keep_ledger)).await?;
-            while shared.ask(shared.store.prune()).await? {}
-            Ok::<(), Error>(())
-        };
-        // `ask` has logged and counted any error, and the next pass tries again.
-        let _ = upkeep.await;
-        tokio::time::sleep(shared.options.upkeep_interval()).await;
-    }
 }
 
 impl fmt::Debug for Engine {

@@ -65,14 +65,12 @@ async fn apply(
         may_defer: false,
         keep_ids: shared.options.keep_ids,
     };
-    let failure = |kind, what| {
-        Err(Error::new(kind, format!("batch {number} of {:?}: {what}", saved.name.name)))
-    };
+    let which = format!("batch {number} of {:?}", saved.name.name);
     let applied = match shared.apply(&batch).await {
         Ok(applied) => applied,
         // Replaying again settles a lost reply, so to the caller this is an outage like any other.
         Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-            return Err(Error::new(ErrorKind::Unavailable, error));
+            return Err(error.with_kind(ErrorKind::Unavailable));
         }
         Err(error) => return Err(error),
     };
@@ -90,11 +88,11 @@ async fn apply(
         }
     }
     if gap {
-        return failure(ErrorKind::WentBackInTime, "the store has lost the batches before it");
+        return Err(shared.note_lost_commits(&saved.name.name).context(which));
     }
     if unknown {
         let what = "its ledger entry has expired, or is in another database";
-        return failure(ErrorKind::OutcomeUnknown, what);
+        return Err(Error::new(ErrorKind::OutcomeUnknown, what).context(which));
     }
     Ok(adds
         .iter()

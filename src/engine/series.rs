@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::cache::Cache;
 use super::calls::Queue;
-use super::lane::Track;
+use super::lane::{Position, Track};
 use super::shared::Shared;
 use super::unflushed::Saved;
 use super::{Stats, StoreKey};
@@ -33,6 +33,8 @@ pub(super) struct Series<K> {
     pub(super) wake_flush: Notify,
     /// No unflushed add is older than this.
     pub(super) flushed_up_to: Mutex<Instant>,
+    /// A loss of flushed adds that no call of `Engine::flush` has returned yet.
+    pub(super) unreported_loss: Mutex<Option<Error>>,
 }
 
 impl<K: StoreKey> Series<K> {
@@ -47,6 +49,7 @@ impl<K: StoreKey> Series<K> {
             wake_calls: Notify::new(),
             wake_flush: Notify::new(),
             flushed_up_to: Mutex::new(Instant::now()),
+            unreported_loss: Mutex::default(),
             shared,
         });
         // Registered now, so that a shutdown during an outage can still number its batches.
@@ -70,7 +73,14 @@ impl<K: StoreKey> Series<K> {
 #[async_trait]
 pub(super) trait AnySeries: Any + Send + Sync {
     fn name(&self) -> &Name;
-    fn writers(&self) -> [Option<Writer>; 2];
+    fn position(&self, lane: Lane) -> Position;
+    /// Notes that the writer's ledger entry was there after a renewal that began at `asked`.
+    fn note_renewal(&self, lane: Lane, writer: Writer, asked: Instant);
+    /// Sends an empty batch, whose reply shows whether the store takes writes and has the lane's
+    /// earlier batches. Either fault is reported as for any batch.
+    async fn probe(&self, lane: Lane);
+    /// Probes a lane whose last write failed, if it has nothing of its own to try again with.
+    async fn retry_if_idle(&self, lane: Lane);
     fn add_to_stats(&self, stats: &mut Stats);
     /// For when the store has changed behind the series' back.
     fn forget_values(&self);
@@ -89,8 +99,37 @@ impl<K: StoreKey> AnySeries for Series<K> {
         &self.name
     }
 
-    fn writers(&self) -> [Option<Writer>; 2] {
-        self.positions().map(|position| position.writer)
+    fn position(&self, lane: Lane) -> Position {
+        self.positions()[lane as usize]
+    }
+
+    fn note_renewal(&self, lane: Lane, writer: Writer, asked: Instant) {
+        self.track(lane).note_renewal(writer, asked);
+    }
+
+    async fn probe(&self, lane: Lane) {
+        // `deliver` has logged and counted any error.
+        _ = self.send_empty_batch(lane).await;
+    }
+
+    async fn retry_if_idle(&self, lane: Lane) {
+        let (shared, track) = (&self.shared, self.track(lane));
+        let Some(error) = track.health.error() else { return };
+        let has_work = match lane {
+            Lane::Flush => self.buffer.dirty_keys() > 0,
+            Lane::Calls => self.queue.lock().len() > 0,
+        };
+        if has_work || track.driver.try_lock().is_err() {
+            return;
+        }
+        // An empty batch touches no column of the user's, but opening checks that column.
+        if !error.is_transient() {
+            let opened = shared.ask(shared.store.open(&self.name)).await;
+            if opened.is_err() {
+                return shared.note_write(&track.health, &opened);
+            }
+        }
+        self.probe(lane).await;
     }
 
     fn add_to_stats(&self, stats: &mut Stats) {
@@ -100,6 +139,9 @@ impl<K: StoreKey> AnySeries for Series<K> {
         stats.oldest_unflushed = stats.oldest_unflushed.max(age);
         stats.cached_keys += self.cache.read().len();
         stats.queued_calls += self.queue.lock().len();
+        for track in &self.tracks {
+            stats.unreachable_for = stats.unreachable_for.max(track.health.failing_for());
+        }
     }
 
     fn forget_values(&self) {
@@ -107,7 +149,8 @@ impl<K: StoreKey> AnySeries for Series<K> {
     }
 
     async fn flush(self: Arc<Self>) -> Result<(), Error> {
-        self.flush_within(Some(self.shared.options.timeout)).await
+        let flushed = self.flush_within(Some(self.shared.options.timeout)).await;
+        self.unreported_loss.lock().take().map_or(flushed, Err)
     }
 
     fn close(&self) {

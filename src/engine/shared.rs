@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::time::{Instant, timeout};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::Stats;
 use super::builder::Options;
+use super::health::Health;
 use crate::shards::random;
 use crate::store::contract::{Applied, Batch, Store};
 use crate::store::{Error, ErrorKind, Key};
@@ -58,8 +60,12 @@ pub(super) struct Shared {
     pub(super) runtime: Handle,
     /// The figures that accumulate; the rest are filled in on request.
     pub(super) stats: Mutex<Stats>,
-    /// When a request first got no answer, if none has succeeded since.
-    pub(super) unreachable_since: Mutex<Option<Instant>>,
+    /// Fails with any request that finds the store down, and recovers with any that succeeds.
+    pub(super) reachability: Health,
+    /// Fails with the upkeep's writes, and recovers with any write. Each lane has a `Health` of its
+    /// own, so that neither reads nor other names' writes hide its failure.
+    pub(super) upkeep_health: Health,
+    pub(super) wake_upkeep: Notify,
     on_reject: Option<OnReject>,
 }
 
@@ -74,8 +80,8 @@ impl Shared {
         on_reject: Option<OnReject>,
         runtime: Handle,
     ) -> Self {
-        let (stats, unreachable_since) = Default::default();
-        Self { store, options, runtime, stats, unreachable_since, on_reject }
+        let (stats, reachability, upkeep_health, wake_upkeep) = Default::default();
+        Self { store, options, runtime, stats, reachability, upkeep_health, wake_upkeep, on_reject }
     }
 
     pub(super) fn timed_out(&self, kind: ErrorKind) -> Error {
@@ -102,18 +108,49 @@ impl Shared {
         let result = timeout(self.options.timeout, request).await;
         result
             .unwrap_or_else(|_| Err(self.timed_out(on_timeout)))
-            .inspect(|_| *self.unreachable_since.lock() = None)
+            .inspect(|_| self.reachability.recover())
             .inspect_err(|error| self.note_error(error))
     }
 
     pub(super) fn note_error(&self, error: &Error) {
         tracing::warn!(%error, kind = ?error.kind(), "a request to the store failed");
-        if is_passing(error) {
-            self.unreachable_since.lock().get_or_insert_with(Instant::now);
+        if error.is_transient() {
+            self.reachability.fail(error);
+            self.wake_upkeep.notify_one();
         }
         let mut stats = self.stats.lock();
         stats.errors += 1;
         stats.last_error = Some(error.clone());
+    }
+
+    /// Records how a write ended, in the health of the lane or task that made it.
+    pub(super) fn note_write<T>(&self, health: &Health, result: &Result<T, Error>) {
+        match result {
+            Ok(_) => {
+                health.recover();
+                self.upkeep_health.recover();
+            }
+            Err(error) => {
+                health.fail(error);
+                self.wake_upkeep.notify_one();
+            }
+        }
+    }
+
+    /// Reports that the store has lost commits of this name, and returns the error for callers.
+    pub(super) fn note_lost_commits(&self, name: &str) -> Error {
+        let message = format!(
+            "the store went back in time: it has lost writes to {name:?} that it had acknowledged"
+        );
+        let error = Error::new(ErrorKind::WentBackInTime, message);
+        tracing::error!("{error}");
+        let mut stats = self.stats.lock();
+        stats.went_back_in_time += 1;
+        stats.errors += 1;
+        stats.last_error = Some(error.clone());
+        // The other names have probably lost commits too.
+        self.wake_upkeep.notify_one();
+        error
     }
 
     /// Call with no lock held.
@@ -126,11 +163,6 @@ impl Shared {
             tracing::error!("{rejected}");
         }
     }
-}
-
-/// Whether trying again can help.
-pub(super) fn is_passing(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown)
 }
 
 /// Pauses that double, each cut by up to half at random so that replicas do not retry in step.

@@ -33,17 +33,23 @@ pub struct Stats {
     pub errors: u64,
     /// The latest of those errors, however long ago.
     pub last_error: Option<Error>,
-    /// How long ago requests began to fail as `Unavailable` or `OutcomeUnknown`, if none has
-    /// succeeded since. An idle engine asks the store about once a minute.
+    /// For how long the store has been down or refusing writes, for a health check. Reads that
+    /// succeed do not hide writes that fail, nor does one name hide another. An idle engine asks
+    /// the store about once a minute, and every two seconds while this is set.
     pub unreachable_for: Option<Duration>,
     /// Reports of [`Rejected`](super::Rejected) adds.
     pub rejects: u64,
+    /// How often the store was found to have lost commits that it had acknowledged, as after a
+    /// failover or a restore. One such event can count twice for each name: for its buffered adds,
+    /// and for its acknowledged calls.
+    pub went_back_in_time: u64,
 }
 
 impl Core {
     pub(super) fn stats(&self) -> Stats {
         let mut stats = self.shared.stats.lock().clone();
-        stats.unreachable_for = self.shared.unreachable_since.lock().map(|since| since.elapsed());
+        stats.unreachable_for =
+            self.shared.reachability.failing_for().max(self.shared.upkeep_health.failing_for());
         self.series().iter().for_each(|series| series.add_to_stats(&mut stats));
         stats
     }

@@ -1,9 +1,15 @@
 //! The one error of the engine and its stores.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-/// Why a call on the engine or a store failed. Its text never holds a password.
+type Source = dyn std::error::Error + Send + Sync;
+
+/// Why a call on the engine or a store failed.
+///
+/// If the database or its driver reported the fault, that report is the
+/// [`source`](std::error::Error::source). Neither holds a password.
 ///
 /// ```
 /// use hotcount::store::{Error, ErrorKind};
@@ -16,12 +22,26 @@ use std::sync::Arc;
 ///     }
 /// }
 /// ```
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
-    retryable: bool,
-    message: Arc<str>,
+    retry: Retry,
+    detail: Arc<Detail>,
+}
+
+/// Whether repeating the failed call is safe and may help.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Retry {
+    Yes,
+    /// The fault may pass, but the call may have been applied.
+    IfRepeatable,
+    No,
+}
+
+struct Detail {
+    message: String,
+    /// The source is only ever read, so a panic cannot leave it half changed.
+    source: Option<AssertUnwindSafe<Arc<Source>>>,
 }
 
 /// What went wrong. After any kind but [`OutcomeUnknown`](Self::OutcomeUnknown), the call changed
@@ -39,7 +59,7 @@ pub enum ErrorKind {
     /// The call was sent and no answer came: it may have been applied, or may yet be. Repeat it
     /// with the same request id to find out.
     OutcomeUnknown,
-    /// The store could not be reached, or did not answer in time.
+    /// The store could not be reached, did not answer in time, or cannot take writes for now.
     Unavailable,
     /// A queue, a buffer or a cache is at its limit.
     Full,
@@ -57,13 +77,15 @@ pub enum ErrorKind {
     Released,
     /// The store refuses this key or value, as with a NUL in text or a constraint of the user's.
     Unstorable,
-    /// A key, id, name, URL, column, option or saved file is not valid.
+    /// A key, id, name, URL, column, option or saved file is not valid; or the database refuses
+    /// until someone mends it, as with an untrusted certificate or a revoked privilege.
     Invalid,
     /// The name is already recorded with another kind, key type or column.
     Mismatch,
     /// The data was written by a newer release, in a format that this one cannot read.
     NewerFormat,
-    /// The store lacks batches that it had acknowledged, as after a restore from a backup.
+    /// The store lacks batches that it had acknowledged, as after a failover to a replica that was
+    /// behind, or a restore from a backup.
     WentBackInTime,
     /// This store, or this build, cannot serve the call.
     Unsupported,
@@ -77,19 +99,44 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        let retryable = matches!(kind, ErrorKind::Unavailable | ErrorKind::Full);
-        Self { kind, retryable, message: message.to_string().into() }
+        let detail = Arc::new(Detail { message: message.to_string(), source: None });
+        Self { kind, retry: Retry::after(kind), detail }
+    }
+
+    /// Gives it a source, which must hold no password.
+    #[allow(dead_code, reason = "only the stores have sources")]
+    pub(crate) fn caused_by(self, source: impl Into<Box<Source>>) -> Self {
+        let source = Some(AssertUnwindSafe(source.into().into()));
+        Self { detail: Arc::new(Detail { message: self.to_string(), source }), ..self }
+    }
+
+    /// Puts what was being done in front of the message.
+    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
+        let source = self.detail.source.as_ref().map(|source| AssertUnwindSafe(Arc::clone(source)));
+        Self { detail: Arc::new(Detail { message: format!("{context}: {self}"), source }), ..self }
+    }
+
+    /// The same fault with another outcome for the call. A lasting fault stays lasting.
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        let retry = if self.retry == Retry::No { Retry::No } else { Retry::after(kind) };
+        Self { kind, retry, ..self }
     }
 
     /// For a call that does no harm if it is applied twice.
-    pub(crate) fn of_repeatable_call(mut self) -> Self {
-        self.retryable |= self.kind == ErrorKind::OutcomeUnknown;
-        self
+    pub(crate) fn of_repeatable_call(self) -> Self {
+        let retry = if self.retry == Retry::No { Retry::No } else { Retry::Yes };
+        Self { retry, ..self }
     }
 
     /// For a cause that waiting does not remove.
     pub(crate) fn lasting(self) -> Self {
-        Self { retryable: false, ..self }
+        Self { retry: Retry::No, ..self }
+    }
+
+    /// Whether the store failed in a way that may pass by itself.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::OutcomeUnknown)
+            && self.retry != Retry::No
     }
 
     /// What went wrong.
@@ -103,8 +150,42 @@ impl Error {
     /// That holds for `Unavailable`, and for a buffer or queue that is `Full`. For `OutcomeUnknown`
     /// it goes by the call: true for `add_once`, `set_if_absent`, `flush` and all of stock; false
     /// for `add_and_get`, `set` and `remove`, which would apply twice. Pause between attempts.
+    ///
+    /// Whatever the kind, it is false if the cause is a fault that waiting does not mend.
     #[must_use]
     pub fn is_retryable(&self) -> bool {
-        self.retryable
+        self.retry == Retry::Yes
+    }
+}
+
+impl Retry {
+    fn after(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::Unavailable | ErrorKind::Full => Self::Yes,
+            ErrorKind::OutcomeUnknown => Self::IfRepeatable,
+            _ => Self::No,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind)
+            .field("retryable", &self.is_retryable())
+            .field("message", &self.detail.message)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.detail.source.as_ref().map(|source| &*source.0 as _)
     }
 }

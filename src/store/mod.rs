@@ -10,6 +10,8 @@ pub mod contract;
 #[allow(dead_code, reason = "a build with no store leaves the stores' half unused")]
 pub(crate) mod contract;
 mod error;
+#[allow(dead_code, reason = "each store uses a part of it")]
+mod faults;
 #[cfg(feature = "mongodb")]
 pub mod mongodb;
 #[cfg(feature = "mysql")]
@@ -17,14 +19,16 @@ pub mod mysql;
 mod name;
 #[cfg(feature = "postgres")]
 pub mod postgres;
-#[cfg(any(feature = "mongodb", feature = "clickhouse"))]
-mod recorded;
 #[cfg(feature = "redis")]
 pub mod redis;
+#[cfg(any(feature = "redis", feature = "mongodb"))]
+mod silence;
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 mod sql;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+#[allow(dead_code, unused_imports, reason = "each store uses a part of it")]
+mod url;
 
 use std::fmt;
 use std::sync::Arc;
@@ -32,6 +36,7 @@ use std::sync::Arc;
 use contract::Store;
 pub use error::{Error, ErrorKind};
 pub use name::{Column, Key};
+use url::{Database, Url};
 
 /// A database that is ready for [`Engine::builder`](crate::Engine::builder). Clones share it.
 ///
@@ -76,8 +81,13 @@ impl fmt::Debug for Connection {
 /// | `postgres://user:password@host/db?sslmode=verify-full` | `postgres` | also `postgresql://` |
 /// | `mysql://user:password@host/db` | `mysql` | also `mariadb://` |
 /// | `redis://:password@host`, `rediss://…` | `redis` | also `valkey://`; a Cluster is detected |
+/// | `redis+sentinel://:password@a,b,c/mymaster` | `redis` | the primary that these Sentinels name |
 /// | `mongodb://user:password@host/db` | `mongodb` | a replica set; also `mongodb+srv://` |
 /// | `clickhouse://user:password@host:8123/db` | `clickhouse` | HTTP; `clickhouses://` is HTTPS |
+///
+/// White space, quotes and `NAME=` around the URL are ignored. A parameter that bears on security or
+/// on which data is reached is honoured or refused by name, in the spellings of other drivers too.
+/// Any other that hotcount does not know is ignored with a warning.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), hotcount::store::Error> {
@@ -87,13 +97,14 @@ impl fmt::Debug for Connection {
 /// ```
 ///
 /// # Errors
-/// `Invalid` for a bad URL or login, `Unsupported` if its feature is off, and `Unavailable` if the
+/// `Invalid` for a bad URL, login or certificate, `Unsupported` if its feature is off, and `Unavailable` if the
 /// database cannot be reached.
 pub async fn connect(url: &str) -> Result<Connection, Error> {
+    let url = Url::parse(url)?;
     macro_rules! with_feature {
         ($feature:literal, $connect:path) => {{
             #[cfg(feature = $feature)]
-            return $connect(url).await;
+            return $connect(&url).await;
             #[cfg(not(feature = $feature))]
             Err(Error::new(
                 ErrorKind::Unsupported,
@@ -101,19 +112,12 @@ pub async fn connect(url: &str) -> Result<Connection, Error> {
             ))
         }};
     }
-    match url.split_once(':').unwrap_or_default() {
-        ("sqlite", _) => with_feature!("sqlite", sqlite::connect),
-        ("postgres" | "postgresql", _) => with_feature!("postgres", postgres::connect),
-        ("mysql" | "mariadb", _) => with_feature!("mysql", mysql::connect),
-        ("redis" | "rediss" | "valkey" | "valkeys", _) => with_feature!("redis", redis::connect),
-        ("mongodb" | "mongodb+srv", _) => with_feature!("mongodb", mongodb::connect),
-        ("clickhouse" | "clickhouses", _) => with_feature!("clickhouse", clickhouse::connect),
-        (scheme, rest) => {
-            // Anything but a plain word before `://` may be part of a password.
-            let plain = rest.starts_with("//") && scheme.bytes().all(|b| b.is_ascii_alphanumeric());
-            let shown = if plain { format!(" `{scheme}`") } else { String::new() };
-            let known = "sqlite://, postgres://, mysql://, redis://, mongodb:// or clickhouse://";
-            Err(Error::new(ErrorKind::Invalid, format!("unknown URL scheme{shown}; use {known}")))
-        }
+    match url.database {
+        Database::Sqlite => with_feature!("sqlite", sqlite::connect),
+        Database::Postgres => with_feature!("postgres", postgres::connect),
+        Database::MySql => with_feature!("mysql", mysql::connect),
+        Database::Redis => with_feature!("redis", redis::connect),
+        Database::MongoDb => with_feature!("mongodb", mongodb::connect),
+        Database::ClickHouse => with_feature!("clickhouse", clickhouse::connect),
     }
 }

@@ -39,7 +39,7 @@ async fn a_bad_login_database_or_certificate_is_named() {
         fails(connect(&url.replace(from, to)).await, ErrorKind::Invalid, words);
     }
     let (with_system_roots, _) = url.split_once('?').unwrap();
-    fails(connect(with_system_roots).await, ErrorKind::Unavailable, "certificate");
+    fails(connect(with_system_roots).await, ErrorKind::Invalid, "certificate");
 }
 
 #[tokio::test]
@@ -62,11 +62,23 @@ async fn a_malformed_url_does_not_show_its_password() {
         "clickhouse://me:1#hunter2@127.0.0.1/db",
         "clickhouse://me:hunter2%ff@127.0.0.1/db",
         "clickhouse://127.0.0.1/db/hunter2",
-        "clickhouse://127.0.0.1/db?password=hunter2",
+        "clickhouse://me:other@127.0.0.1/db?password=hunter2",
         // Taking it would suggest that the connection is encrypted.
         "clickhouse://me:hunter2@127.0.0.1/db?sslrootcert=ca.crt",
         "clickhouses://127.0.0.1/db?sslrootcert=ca.crt&password=hunter2",
     ] {
         fails(connect(url).await, ErrorKind::Invalid, "URL is not valid");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn another_drivers_url_logs_in_over_tls() {
+    let url = variable(TLS);
+    let (place, root) = url.split_once('@').unwrap().1.split_once("/hotcount?").unwrap();
+    let login = format!("username=hotcount_tls&password={}", password(&url));
+    let pasted = format!("clickhouse://{place}?{login}&secure=true&{root}&dial_timeout=1s");
+    connect(&format!("{pasted}&database=hotcount\n")).await.unwrap();
+    let missing = format!("{pasted}&database=hunter2");
+    fails(connect(&missing).await, ErrorKind::Invalid, "database does not exist");
 }

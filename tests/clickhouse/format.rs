@@ -41,6 +41,8 @@ async fn a_table_that_cannot_serve_is_refused() {
         ("format 1", "format 2", ErrorKind::NewerFormat, "version 2"),
         ("hotcount format 1", "", ErrorKind::Invalid, "format version"),
         ("Summing", "Replacing", ErrorKind::Invalid, "SummingMergeTree"),
+        ("SummingMergeTree", "SummingMergeTree(value)", ErrorKind::Invalid, "only some columns"),
+        ("SimpleAggregateFunction(max, String)", "String", ErrorKind::Invalid, "another type"),
         ("ORDER BY", "PARTITION BY name ORDER BY", ErrorKind::Invalid, "partitioned"),
         ("(name, key)", "name", ErrorKind::Invalid, "ordered"),
     ] {
@@ -95,4 +97,19 @@ async fn a_users_column_is_unsupported() {
     let engine = Database::new().await.engine().await;
     let opened = engine.counters_in::<i64>("views", Column::new("posts", "views")).await;
     fails(opened, ErrorKind::Unsupported, "column");
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn a_renamed_table_is_named_and_adds_wait_for_it() {
+    let database = Database::new().await;
+    let engine = database.engine().await;
+    engine.counters::<String>("views").await.unwrap().add("k", 3).unwrap();
+    database.run("RENAME TABLE hotcount_counters TO elsewhere").await;
+    let error = engine.flush().await.unwrap_err();
+    assert!(!error.is_retryable() && std::error::Error::source(&error).is_some(), "{error}");
+    fails(Err::<(), _>(error), ErrorKind::Invalid, "Unknown table");
+    database.run("RENAME TABLE elsewhere TO hotcount_counters").await;
+    engine.flush().await.unwrap();
+    assert_eq!(database.value("k").await, 3);
 }

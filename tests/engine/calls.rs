@@ -179,7 +179,8 @@ async fn sold_out_buyers_share_one_read_begun_after_their_calls() -> Outcome {
     let crowd: JoinSet<_> = (0..200).map(|buyer| take(buyer.to_string())).collect();
     assert_eq!(take("winner".into()).await, Ok(()));
     assert_eq!(crowd.join_all().await, [Err(ErrorKind::Insufficient); 200]);
-    assert_eq!((early.await.unwrap(), requests()), (Err(ErrorKind::Insufficient), (1, 2)));
+    // The second batch confirms the winner, which a read cannot do.
+    assert_eq!((early.await.unwrap(), requests()), (Err(ErrorKind::Insufficient), (2, 2)));
 
     // The restock comes after a read has seen none, and before the late buyer calls.
     rig.link.plan().on_read.push_back(Fault::Slow(0, 100));

@@ -45,6 +45,19 @@ async fn an_expired_entry_with_nothing_in_doubt_loses_nothing() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_late_renewal_does_not_make_an_expiry_pass_for_lost_commits() -> Outcome {
+    let rig = with_an_hour_of_ledger().await;
+    rig.views.set("k", 1).await?;
+    be_away_until_pruned(&rig).await;
+    sleep(60 * SECOND).await;
+    assert_eq!(
+        (rig.views.add_and_get("k", 1).await?, rig.engine.stats().went_back_in_time),
+        (2, 0)
+    );
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_batch_in_doubt_past_the_ledger_is_reported_and_unsent_adds_go_on() -> Outcome {
     for (fault, total) in [(Fault::LostRequest, 2), (Fault::LostReply, 7)] {
         let rig = with_an_hour_of_ledger().await;

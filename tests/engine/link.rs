@@ -28,6 +28,14 @@ pub enum Fault {
     Late(u64),
 }
 
+/// Why a store that answers reads takes no writes.
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    ReadOnly,
+    /// Waiting does not mend it.
+    Lasting,
+}
+
 /// Longer than any test.
 pub const NEVER: u64 = 1 << 32;
 
@@ -39,6 +47,9 @@ pub struct Plan {
     pub on_read: VecDeque<Fault>,
     /// Refuses every request that has no fault of its own.
     pub down: bool,
+    /// Leaves every request that has no fault of its own unanswered for good.
+    pub black_hole: bool,
+    pub refusing_writes: Option<Refusal>,
     /// Picks faults for the rest.
     pub dice: Option<StdRng>,
     /// Every attempt, whatever became of it.
@@ -92,6 +103,7 @@ impl Link {
     fn fault(&self, scripted: impl FnOnce(&mut Plan) -> Option<Fault>) -> Fault {
         let mut plan = self.plan();
         let fault = scripted(&mut plan).or(plan.down.then_some(Fault::Refused));
+        let fault = fault.or(plan.black_hole.then_some(Fault::Slow(NEVER, 0)));
         fault.or_else(|| plan.dice.as_mut().map(roll)).unwrap_or(Fault::Slow(0, 0))
     }
 
@@ -115,6 +127,14 @@ impl Link {
         Err(Error::custom(when_lost, "the connection was cut"))
     }
 
+    fn check_writable(&self) -> Result<(), Error> {
+        match self.plan().refusing_writes {
+            None => Ok(()),
+            Some(Refusal::ReadOnly) => Err(Error::custom(ErrorKind::Unavailable, "read-only")),
+            Some(Refusal::Lasting) => Err(Error::custom(ErrorKind::Invalid, "permission denied")),
+        }
+    }
+
     async fn ask<T>(&self, request: impl FnOnce(&mut Database) -> T) -> Result<T, Error> {
         self.send(self.fault(|_| None), ErrorKind::Unavailable, |database| Ok(request(database)))
             .await
@@ -132,10 +152,12 @@ impl Store for Link {
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.check_writable()?;
         self.ask(|database| database.register(writer, keep)).await
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        self.check_writable()?;
         self.ask(|database| database.renew(writers, keep)).await
     }
 
@@ -145,6 +167,7 @@ impl Store for Link {
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
         self.plan().batches.push(batch.clone());
+        self.check_writable()?;
         let fault = self.fault(|plan| plan.on_apply.pop_front());
         if let Fault::Late(millis) = fault {
             let (link, batch) = (self.clone(), batch.clone());

@@ -3,7 +3,9 @@
 
 mod calls;
 mod conformance;
+mod failover;
 mod flush;
+mod health;
 mod inputs;
 mod ledger;
 mod link;

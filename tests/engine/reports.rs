@@ -50,7 +50,8 @@ async fn stats_follow_an_outage() -> Outcome {
     let stats = rig.engine.stats();
     assert_eq!((stats.pending_keys, stats.batches, stats.last_flush), (2, 0, None));
     assert!((30 * SECOND..=31 * SECOND).contains(&stats.oldest_unflushed.unwrap()));
-    assert_eq!(stats.errors, rig.link.plan().batches.len() as u64);
+    // The upkeep has also tried, every two seconds since the first batch failed.
+    assert_eq!(stats.errors, rig.link.plan().batches.len() as u64 + 15);
     assert_eq!(stats.last_error.unwrap().kind(), ErrorKind::Unavailable);
 
     rig.next_batch(Fault::Slow(20, 20));
@@ -126,6 +127,7 @@ async fn the_collector_shows_the_stats_and_does_not_keep_the_engine() -> Outcome
         "hotcount_batches_total 1",
         "hotcount_store_errors_total 0",
         "hotcount_rejects_total 0",
+        "hotcount_went_back_in_time_total 0",
     ];
     assert_eq!(scrape(), expected);
     drop(rig);

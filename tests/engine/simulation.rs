@@ -12,7 +12,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::timeout;
 
-use crate::link::Link;
+use crate::link::{Link, Refusal};
 use crate::support::{Rig, SECOND, kind, text, wait};
 
 const REPLICAS: usize = 3;
@@ -73,6 +73,7 @@ impl World {
         loop {
             match self.impatiently(call(self.below(REPLICAS))).await.map(kind) {
                 None | Some(Err(ErrorKind::Unavailable | ErrorKind::OutcomeUnknown)) => {}
+                Some(Err(ErrorKind::Invalid)) => wait(10).await,
                 Some(known) => return known,
             }
         }
@@ -81,13 +82,18 @@ impl World {
     async fn make_trouble(&self) {
         for _ in 0..20 {
             let rig = &self.rigs[self.below(REPLICAS)];
-            match self.below(4) {
+            match self.below(7) {
                 0 => rig.set_down(true),
                 1 => drop(self.impatiently(rig.engine.flush()).await),
+                2 => rig.link.plan().black_hole = true,
+                3 => rig.refuse_writes(Some(Refusal::ReadOnly)),
+                4 => rig.refuse_writes(Some(Refusal::Lasting)),
                 _ => rig.lock_row(KEYS[self.below(KEYS.len())]),
             }
             self.dawdle(700).await;
             rig.set_down(false);
+            rig.link.plan().black_hole = false;
+            rig.refuse_writes(None);
             rig.unlock_rows();
         }
     }
@@ -220,6 +226,7 @@ async fn simulate(seed: u64) {
     assert!((bare.len()..=bare.len() + unknown).contains(&(rig.stored("bare") as usize)));
     assert_eq!(sold.0 + sold.1 + world.units_left().cast_unsigned(), STOCK);
     assert!(world.rigs.iter().all(|rig| rig.rejects().is_empty() && rig.engine.stats().errors > 0));
+    assert!(world.rigs.iter().all(|rig| rig.engine.stats().went_back_in_time == 0));
     assert!(reads.0 + reads.1 + reads.2 > 50, "too few reads were answered to prove anything");
 }
 

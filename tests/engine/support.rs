@@ -8,7 +8,7 @@ use hotcount::{Engine, EngineBuilder, StoredCounters};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use crate::link::{Fault, Link};
+use crate::link::{Fault, Link, Refusal};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -62,6 +62,10 @@ impl Rig {
 
     pub fn set_down(&self, down: bool) {
         self.link.plan().down = down;
+    }
+
+    pub fn refuse_writes(&self, refusal: Option<Refusal>) {
+        self.link.plan().refusing_writes = refusal;
     }
 
     pub fn lock_row(&self, key: &str) {

@@ -59,11 +59,7 @@ async fn a_bad_login_or_certificate_is_named() {
     for (url, kind, words) in [
         (url.replace(password, "hunter2"), ErrorKind::Invalid, "authentication failed"),
         (format!("{url}.missing"), ErrorKind::Invalid, "cannot be read"),
-        (
-            format!("{without_ca}&serverSelectionTimeoutMS=3000"),
-            ErrorKind::Unavailable,
-            "not trusted",
-        ),
+        (format!("{without_ca}&serverSelectionTimeoutMS=3000"), ErrorKind::Invalid, "not trusted"),
     ] {
         let shown = fails(connect(&url).await, kind, words);
         assert!(!shown.contains("hunter2") && !shown.contains(password), "{shown}");
@@ -133,5 +129,38 @@ async fn the_weak_defaults_of_a_users_client_are_overridden() {
         }
     }
     assert!(commits >= 2 && reads >= 3, "{commits} commits, {reads} reads");
+    db.plain.drop().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn a_url_from_a_file_logs_in() {
+    let url = variable(TLS);
+    for pasted in [
+        format!("{url}&authSource=hotcount\n"),
+        format!("MONGODB_URI=\"{url}&useUnifiedTopology=true&retryWrites=true\"\r\n"),
+    ] {
+        builder(connect(&pasted).await.unwrap()).start().await.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn a_validator_added_later_is_named_and_adds_wait_for_its_removal() {
+    let db = Db::empty().await;
+    let engine = db.engine().await;
+    let counters = engine.counters::<String>(&db.name).await.unwrap();
+    let validate = async |validator| {
+        let command = doc! { "collMod": "hotcount_counters", "validator": validator };
+        db.plain.run_command(command).await.unwrap();
+    };
+    validate(doc! { "owner": { "$exists": true } }).await;
+    counters.add("k", 3).unwrap();
+    let error = engine.flush().await.unwrap_err();
+    assert!(!error.is_retryable() && std::error::Error::source(&error).is_some(), "{error}");
+    fails(Err::<(), _>(error), ErrorKind::Invalid, "failed validation");
+    validate(doc! {}).await;
+    engine.flush().await.unwrap();
+    assert_eq!(db.value("k").await, Some(3));
     db.plain.drop().await.unwrap();
 }

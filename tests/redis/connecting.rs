@@ -23,7 +23,8 @@ async fn exercise(store: Connection, place: &Place) {
 
 async fn refusal(url: &str) -> Error {
     let error = connect(url).await.expect_err(url);
-    assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
+    let source = std::error::Error::source(&error);
+    assert!(!format!("{error} {error:?} {source:?}").contains("hunter2"), "{error}");
     error
 }
 
@@ -36,6 +37,7 @@ async fn tls_with_a_private_ca_and_a_user_with_the_fewest_rights() {
 
         let untrusted = refusal(url.split_once('?').unwrap().0).await;
         assert!(untrusted.to_string().contains("certificate"), "{untrusted}");
+        assert!(!untrusted.is_retryable(), "{untrusted}");
         let wrong = refusal(&url.replace('@', "hunter2@")).await;
         assert_eq!(wrong.kind(), ErrorKind::Invalid, "{wrong}");
     }
@@ -114,7 +116,8 @@ async fn a_malformed_url_is_refused_without_its_password() {
         format!("redis://:hunter2@{at}x"),
         format!("redis://:hunter2@{at},"),
         format!("redis://{at}/hunter2"),
-        format!("redis://{at}?password=hunter2"),
+        format!("redis://:other@{at}?password=hunter2"),
+        format!("redis+sentinel://:hunter2@{at}"),
         format!("redis://{at}?protocol=hunter2"),
         format!("redis://{at}?prefix={{hunter2}}"),
         format!("redis://{at}?sslrootcert=Cargo.toml"),
@@ -123,4 +126,29 @@ async fn a_malformed_url_is_refused_without_its_password() {
     ] {
         assert_eq!(refusal(&url).await.kind(), ErrorKind::Invalid, "{url}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and Valkey"]
+async fn a_database_that_does_not_exist_is_not_retryable() {
+    for server in [REDIS, VALKEY].map(variable) {
+        for url in [format!("{server}/99"), format!("{server}?db=99")] {
+            let error = refusal(&url).await;
+            assert!(!error.is_retryable() && error.to_string().contains("DB index"), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn another_drivers_url_logs_in_over_tls() {
+    let (place, url) = (Place::shared(REDIS), variable("HOTCOUNT_TEST_REDIS_TLS"));
+    let (login, rest) = url.trim_start_matches("rediss://").split_once('@').unwrap();
+    let (user, password) = login.split_once(':').unwrap();
+    let rest = rest.replace("sslrootcert", "ssl=true&ssl_cert_reqs=required&ssl_ca_certs");
+    let pasted = format!(
+        "REDIS_URL='redis://{rest}&username={user}&password={password}&family=0&prefix={}'\n",
+        place.prefix
+    );
+    exercise(connect(&pasted).await.unwrap(), &place).await;
 }

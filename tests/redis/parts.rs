@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hotcount::Unflushed;
 use hotcount::store::ErrorKind;
 use hotcount::store::contract::{Applied, Call, Work};
+use hotcount::{Engine, Unflushed};
 
 use crate::support::{A, B, C, CLEAN, CLUSTER, Place, REDIS, kind, opened, text, until};
 
@@ -29,6 +29,13 @@ fn checkpoint(place: &Place) -> impl Fn() {
             place.ask::<()>(&["DEL", key]);
             place.ask::<()>(&["COPY", &format!("{key}-copy"), key]);
         }
+    }
+}
+
+/// A blocked part is a lasting fault, at which one `flush` gives up.
+async fn flush_until_it_succeeds(engine: Engine) {
+    while engine.flush().await.is_err() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
 
@@ -91,7 +98,7 @@ async fn a_read_counts_each_add_once_while_a_batch_is_half_applied() {
         let (engine, counters) = place.counters().await;
         block(&place);
         [A, B].iter().for_each(|(key, _)| counters.add(key, 5).unwrap());
-        let flush = tokio::spawn(async move { engine.flush().await });
+        let flush = tokio::spawn(flush_until_it_succeeds(engine));
         until("A's share", async || place.stored(A) == Some(5)).await;
         // C's part is at batch 0, and B's too, whatever A's says.
         assert_eq!(counters.get_many(&[B.0, C.0]).await.unwrap(), [5, 0]);
@@ -101,7 +108,7 @@ async fn a_read_counts_each_add_once_while_a_batch_is_half_applied() {
         assert_eq!(counters.get_fresh(B.0).await.unwrap(), 7);
         unblock(&place);
         assert_eq!(all.await.unwrap().unwrap(), [5, 7, 0]);
-        flush.await.unwrap().unwrap();
+        flush.await.unwrap();
         assert_eq!(counters.get_fresh(B.0).await.unwrap(), 7);
     }
 }
@@ -211,11 +218,28 @@ async fn only_the_keys_of_a_part_that_forgot_a_batch_in_doubt_are_rejected() {
     .await;
     block(&place);
     [A, B].iter().for_each(|(key, _)| counters.add(key, 5).unwrap());
-    let flusher = engine.clone();
-    let flush = tokio::spawn(async move { flusher.flush().await });
+    let flush = tokio::spawn(flush_until_it_succeeds(engine.clone()));
     until("a failure", async || engine.stats().errors > 0).await;
     place.ask::<()>(&["DEL", &place.key(B.1, "ledger")]);
-    flush.await.unwrap().unwrap();
+    flush.await.unwrap();
     assert_eq!(*rejects.lock().unwrap(), [(text(B.0), 5, ErrorKind::OutcomeUnknown)]);
     assert_eq!(stored(&place), [5, 0, 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn an_idle_name_finds_a_gap_in_one_part() {
+    for (server, batches) in [(REDIS, [B, A]), (CLUSTER, [A, B])] {
+        let place = Place::shared(server);
+        let builder = place.builder().await.keep_ledger_for(Duration::from_secs(16));
+        let (engine, counters) = opened(builder).await;
+        let go_back = checkpoint(&place);
+        for (key, _) in batches {
+            [key, C.0].iter().for_each(|key| counters.inc(key).unwrap());
+            engine.flush().await.unwrap();
+        }
+        go_back();
+        until("the loss", async || engine.stats().went_back_in_time == 1).await;
+        assert_eq!(kind(engine.flush().await), Err(ErrorKind::WentBackInTime));
+    }
 }

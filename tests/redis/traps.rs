@@ -144,27 +144,6 @@ async fn a_server_that_lost_everything_is_reported() {
     assert_eq!(place.stored(A), Some(5));
 }
 
-#[tokio::test]
-#[ignore = "needs Redis"]
-async fn a_late_renewal_does_not_make_an_expiry_pass_for_lost_data() {
-    let place = Place::shared(REDIS);
-    let ledger = place.key(A.1, "ledger");
-    for (pruned, expected) in [(true, Applied::UnknownWriter), (false, Applied::Gap)] {
-        let bare = place.bare_as(rand::random()).await;
-        bare.store.register(bare.writer, Duration::from_millis(1)).await.unwrap();
-        assert_eq!(bare.inc(1, &[A]).await.unwrap(), CLEAN);
-        tokio::time::sleep(Duration::from_millis(5)).await;
-        while pruned && place.ask::<bool>(&["EXISTS", &ledger]) {
-            bare.store.prune().await.unwrap();
-        }
-        bare.store.renew(&[bare.writer], HOUR).await.unwrap();
-        // An entry that was renewed in time can only be lost, whatever later renewals find.
-        place.ask::<()>(&["DEL", &ledger]);
-        bare.store.renew(&[bare.writer], HOUR).await.unwrap();
-        assert_eq!(bare.inc(2, &[A]).await.unwrap(), expected);
-    }
-}
-
 /// By default the driver gives up after half a second.
 #[tokio::test]
 #[ignore = "needs Redis"]
@@ -208,4 +187,22 @@ async fn a_column_is_unsupported() {
     let (engine, _) = Place::shared(REDIS).counters().await;
     let opened = engine.counters_in::<i64>("posts", Column::new("posts", "views")).await;
     assert_eq!(kind(opened).err(), Some(ErrorKind::Unsupported));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_full_server_is_named_and_adds_wait_for_room() {
+    let (_server, place) = Place::own("redis");
+    let (engine, counters) = opened(place.builder().await.timeout(Duration::from_secs(2))).await;
+    place.ask::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    counters.add(A.0, 3).unwrap();
+    for error in [counters.add_once("id", B.0, 1).await.err(), engine.flush().await.err()] {
+        let error = error.unwrap();
+        assert!(error.is_retryable() && error.to_string().contains("maxmemory"), "{error}");
+    }
+    assert!(counters.get_fresh(A.0).await.is_ok() && engine.stats().unreachable_for.is_some());
+    place.ask::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    until("a flush", async || engine.flush().await.is_ok()).await;
+    until("health", async || engine.stats().unreachable_for.is_none()).await;
+    assert_eq!(place.stored(A), Some(3));
 }

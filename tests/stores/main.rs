@@ -9,6 +9,7 @@ mod batches;
 mod columns;
 mod format;
 mod keys;
+mod lasting;
 #[cfg(all(feature = "postgres", feature = "unstable-store"))]
 mod locks;
 #[cfg(feature = "mysql")]

@@ -6,7 +6,8 @@ use hotcount::store::{self, Column};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use tokio::task::JoinSet;
 
-use crate::support::{Db, fails, variable};
+use crate::lasting::{break_and_mend, counting_into_a_column};
+use crate::support::{Db, everything_in, fails, variable, wrong_authority};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -64,10 +65,10 @@ async fn tls_checks_the_server_and_errors_hide_the_password() {
     assert_eq!(views.add_and_get("/", 1).await.unwrap(), 1);
 
     let (untrusted, _) = url.split_once("&sslrootcert").unwrap();
-    fails(store::connect(untrusted).await, Unavailable, "certificate");
+    fails(store::connect(untrusted).await, Invalid, "certificate");
     fails(store::connect(&url.replace("verify-full", "disable")).await, Invalid, "pg_hba");
     let wrong = store::connect(&url.replacen('@', "hunter2@", 1)).await;
-    assert!(!format!("{wrong:?}").contains("hunter2"));
+    assert!(!everything_in(wrong.as_ref().unwrap_err()).contains("hunter2"));
     fails(wrong, Invalid, "password authentication failed");
 
     // The server would quote these back, as a database's name and a user's.
@@ -76,7 +77,7 @@ async fn tls_checks_the_server_and_errors_hide_the_password() {
         [plain.replacen('?', "&password=hunter2?", 1), plain.replacen('@', "%3Ahunter2@", 1)]
     {
         let error = store::connect(&slip).await.unwrap_err();
-        assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+        assert!(!everything_in(&error).contains("hunter2"), "{error:?}");
     }
 }
 
@@ -129,4 +130,111 @@ async fn the_users_pool_keeps_its_settings() {
     assert_eq!(views.top(1).await.unwrap(), [("\\'".into(), i64::MAX)]);
     assert_eq!(views.scan(None, 2000).await.unwrap().len(), 1001);
     assert_eq!(settings().await, before);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_certificate_is_checked_whenever_the_url_asks_for_it() {
+    let url = variable("HOTCOUNT_TEST_POSTGRES_TLS");
+    let (base, right) = (url.split_once('?').unwrap().0, url.split_once("sslrootcert=").unwrap().1);
+    let wrong = wrong_authority();
+    for query in [
+        format!("sslmode=require&sslrootcert={wrong}"),
+        format!("sslrootcert={wrong}"),
+        format!("sslmode=require&sslaccept=strict&sslcert={wrong}"),
+        "sslrootcert=system".into(),
+        "sslMode=VERIFY-FULL".into(),
+        "application_name=a&amp;sslmode=verify-ca".into(),
+        "ssl=verify-full".into(),
+    ] {
+        fails(store::connect(&format!("{base}?{query}")).await, Invalid, "certificate");
+    }
+    fails(store::connect(&format!("jdbc:{base}?ssl=true")).await, Invalid, "certificate");
+    fails(store::connect(&format!("{url}.missing")).await, Invalid, "`sslrootcert`");
+    for query in [
+        format!("sslmode=require&sslrootcert={right}"),
+        format!("sslaccept=strict&sslcert={right}"),
+        format!("sslmode=require&sslaccept=accept_invalid_certs&sslcert={wrong}"),
+        "sslmode=require&channel_binding=prefer&sslsni=1&gssencmode=disable".into(),
+        "sslmode=no-verify".into(),
+        "ssl=true".into(),
+    ] {
+        store::connect(&format!("{base}?{query}")).await.expect(&query);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_schema_is_accepted_only_if_the_connection_reaches_it() {
+    let db = Db::postgres().await;
+    db.run("CREATE SCHEMA staging").await;
+    let connect = async |query: &str| store::connect(&format!("{}&{query}", db.url)).await;
+    for name in ["schema", "currentSchema", "search_path"] {
+        fails(connect(&format!("{name}=staging")).await, Invalid, &format!("`{name}`"));
+        connect(&format!("{name}=public&pgbouncer=true&connection_limit=1")).await.unwrap();
+    }
+    let staged = connect("schema=staging&options=-csearch_path%3Dstaging").await.unwrap();
+    Engine::builder(staged).start().await.unwrap();
+    assert_eq!(db.number("SELECT version FROM staging.hotcount_format").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn target_session_attrs_refuses_a_read_only_server() {
+    let url = format!("{}&target_session_attrs=read-write", variable("HOTCOUNT_TEST_POSTGRES"));
+    Engine::builder(store::connect(&url).await.unwrap()).start().await.unwrap();
+    let read_only = format!("{url}&options=-cdefault_transaction_read_only%3Don");
+    fails(store::connect(&read_only).await, Unavailable, "target_session_attrs");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_revoked_privilege_is_named_and_adds_wait_for_it() {
+    let db = Db::postgres().await;
+    let role = db.name().to_lowercase();
+    db.engine().await;
+    db.run(&format!(
+        "CREATE TABLE t (id integer PRIMARY KEY, score integer); CREATE ROLE {role} LOGIN;
+         GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}"
+    ))
+    .await;
+    let counting = counting_into_a_column(&db, &format!("{}&user={role}", db.url)).await;
+    let scripts =
+        [format!("REVOKE UPDATE ON t FROM {role}"), format!("GRANT UPDATE ON t TO {role}")];
+    break_and_mend(&db, counting, scripts.each_ref().map(String::as_str), "permission denied")
+        .await;
+}
+
+#[cfg(feature = "unstable-store")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn partitioned_own_tables_lose_only_the_rows_that_are_meant() {
+    let db = Db::postgres().await;
+    let by_key = " PARTITION BY HASH (key);";
+    let mut ddl = store::postgres::DDL
+        .replace(" WITH (fillfactor = 70);", by_key)
+        .replace("(name, key, id)\n);", &format!("(name, key, id)){by_key}"));
+    for (table, part) in ["counters", "requests"].iter().flat_map(|t| (0..4).map(move |p| (t, p))) {
+        ddl += &format!(
+            "CREATE TABLE {table}_{part} PARTITION OF hotcount_{table} \
+             FOR VALUES WITH (MODULUS 4, REMAINDER {part});"
+        );
+    }
+    db.run(&ddl).await;
+    let counters = db.engine().await.counters::<i64>("n").await.unwrap();
+    for key in 0..40 {
+        counters.add_once("id", &key, 5).await.unwrap();
+    }
+    // Each partition numbers its rows from 1, so rewriting all makes their positions collide.
+    db.run(
+        "UPDATE hotcount_requests SET expires_at = \
+         CASE WHEN key IN ('1', '2') THEN '2000-01-01' ELSE expires_at END",
+    )
+    .await;
+    store::connect(&db.url).await.unwrap().store().prune().await.unwrap();
+    assert_eq!(db.number("SELECT count(*) FROM hotcount_requests").await, 38);
+    for key in 0..10 {
+        assert_eq!(counters.remove(&key).await.unwrap(), Some(5));
+    }
+    assert_eq!(db.number("SELECT sum(value) FROM hotcount_counters").await, 30 * 5);
 }

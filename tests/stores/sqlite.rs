@@ -11,7 +11,7 @@ async fn a_url_creates_a_file_in_wal_mode() {
     store::connect(db.url.trim_end_matches("?mode=rwc")).await.unwrap();
     assert_eq!(db.run("PRAGMA journal_mode").await, ["wal"]);
     let nowhere = db.url.replace("test.db", "no/such/directory.db");
-    fails(store::connect(&nowhere).await, ErrorKind::Unavailable, "unable to open");
+    fails(store::connect(&nowhere).await, ErrorKind::Invalid, "folder does not exist");
     fails(store::connect("sqlite://").await, ErrorKind::Invalid, "sqlite://path");
 }
 
@@ -51,4 +51,58 @@ async fn the_users_pool_works_and_text_in_a_column_is_left_alone() {
     assert_eq!(counters.top(9).await.unwrap(), [(3, 5)]);
     assert_eq!(db.run("SELECT CAST(n AS TEXT) FROM t").await, ["many", "1.5", "5"]);
     assert_eq!(db.run("PRAGMA journal_mode").await, ["delete"]);
+}
+
+async fn count_once(url: &str) -> i64 {
+    let engine = Engine::builder(store::connect(url).await.expect(url)).start().await.unwrap();
+    engine.counters::<i64>("n").await.unwrap().add_and_get(&1, 1).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_url_from_a_file_reaches_the_same_database() {
+    let db = Db::sqlite();
+    let url = db.url.trim_end_matches("?mode=rwc");
+    fails(store::connect(&format!("{url}?mode=rw")).await, ErrorKind::Invalid, "missing");
+    let pasted = [
+        url.to_owned(),
+        format!("{url}\n"),
+        format!("\u{feff} {url} \r\n"),
+        format!("\"{url}\""),
+        format!("export DATABASE_URL='{url}'\n"),
+        format!("jdbc:{}", url.replace("sqlite://", "SQLite:")),
+        format!("{url}?mode=rw&connection_limit=1&_busy_timeout=5000\n"),
+    ];
+    for (count, url) in (1..).zip(pasted) {
+        assert_eq!(count_once(&url).await, count, "{url:?}");
+    }
+}
+
+/// Release 0.1.0 created such a file from a URL that ended in a line feed.
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_whose_name_ends_in_a_line_feed_is_not_left_behind() {
+    let db = Db::sqlite();
+    let url = db.url.trim_end_matches("?mode=rwc");
+    assert_eq!(count_once(&format!("{url}%0a")).await, 1);
+    assert_eq!(count_once(&format!("{url}\n")).await, 2);
+    assert_eq!(count_once(url).await, 1);
+    fails(store::connect(&format!("{url}\n")).await, ErrorKind::Invalid, "ends in white space");
+}
+
+#[tokio::test]
+async fn a_connection_that_turns_read_only_is_replaced() {
+    let db = Db::sqlite();
+    let pool = sqlx::pool::PoolOptions::new().max_connections(1).connect_lazy(&db.url).unwrap();
+    let store = store::sqlite::from_sqlx_0_9_pool(pool.clone());
+    let engine = Engine::builder(store).start().await.unwrap();
+    let counters = engine.counters::<i64>("n").await.unwrap();
+    sqlx::query("PRAGMA query_only = ON").execute(&pool).await.unwrap();
+    counters.add(&1, 3).unwrap();
+    let mut attempts = 0;
+    while let Err(error) = engine.flush().await {
+        attempts += 1;
+        assert!(attempts < 100 && error.to_string().contains("readonly"), "{error}");
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+    assert_eq!(db.number("SELECT value FROM hotcount_counters").await, 3);
 }

@@ -180,6 +180,18 @@ impl Rejects {
     }
 }
 
+/// A certificate that the test servers' was not issued by: their own.
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub fn wrong_authority() -> String {
+    format!("{}/server.crt", variable("HOTCOUNT_TEST_SERVERS"))
+}
+
+/// All that a log could show of the error and its sources.
+pub fn everything_in(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(|error| format!("{error} {error:?}")).collect::<Vec<_>>().join(" ")
+}
+
 #[track_caller]
 pub fn fails<T>(result: Result<T, store::Error>, kind: ErrorKind, words: &str) {
     let Err(error) = result else { panic!("expected an error with {words:?}") };

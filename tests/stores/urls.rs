@@ -2,7 +2,7 @@
 
 use hotcount::store::{self, ErrorKind};
 
-use crate::support::fails;
+use crate::support::{everything_in, fails};
 
 #[tokio::test]
 async fn an_unknown_scheme_or_a_missing_feature_is_named() {
@@ -41,6 +41,49 @@ async fn a_malformed_url_does_not_show_its_password() {
     ] {
         let error = store::connect(url).await.unwrap_err();
         assert_ne!(error.kind(), ErrorKind::Unavailable, "{url}");
-        assert!(!format!("{error} {error:?}").contains("hunter2"), "{error:?}");
+        assert!(!everything_in(&error).contains("hunter2"), "{error:?}");
+    }
+}
+
+/// The address is a listener of the test's own, which none of these may reach.
+#[tokio::test]
+async fn a_parameter_that_matters_and_is_not_honoured_is_refused_by_name() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let at = listener.local_addr().unwrap();
+    for (scheme, query, words) in [
+        ("postgres", "channel_binding=require", "`channel_binding`"),
+        ("postgres", "gssencmode=require", "`gssencmode`"),
+        ("postgres", "require_auth=scram-sha-256", "`require_auth`"),
+        ("postgres", "password=hunter2&sslcrl=revoked.pem", "`sslcrl`"),
+        ("postgres", "ssl_min_protocol_version=TLSv1.3", "`ssl_min_protocol_version`"),
+        ("postgres", "target_session_attrs=standby", "`target_session_attrs`"),
+        ("postgres", "service=billing", "`service`"),
+        ("postgres", "database=other", "`database`"),
+        ("postgres", "sslmode=hunter2", "`sslmode`"),
+        ("postgres", "sslcert=Cargo.toml", "`sslcert`"),
+        ("postgres", "sslrootcert=Cargo.toml", "not PEM"),
+        ("postgres", "connect_timeout=5?sslmode=verify-full", "with &"),
+        ("postgres", "sslmode=require\nOTHER=1", "more than one line"),
+        ("postgres", &format!("host={at},{at}"), "several hosts"),
+        ("mysql", "tls=custom", "`tls`"),
+        ("mysql", "trustCertificateKeyStoreUrl=file:ca.jks", "`trustCertificateKeyStoreUrl`"),
+        ("mysql", "database=other", "`database`"),
+        ("mysql", "user=other", "`user`"),
+        ("redis", "ssl=true&ssl_cert_reqs=none", "`ssl_cert_reqs`"),
+        ("redis", "db=1", "`db`"),
+        ("redis", "keyPrefix=shop", "`keyPrefix`"),
+        ("mongodb", "sslCA=ca.pem", "`sslCA`"),
+        ("mongodb", "tlsAllowInvalidHostnames=true", "`tlsAllowInvalidHostnames`"),
+        ("clickhouse", "secure=true&skip_verify=true", "`skip_verify`"),
+        ("clickhouse", "role=reader", "`role`"),
+        ("sqlite", "_pragma_key=hunter2", "`_pragma_key`"),
+    ] {
+        let error = store::connect(&format!("{scheme}://me:hunter2@{at}/0?{query}")).await;
+        let error = error.expect_err(query);
+        assert!(!everything_in(&error).contains("hunter2"), "{error:?}");
+        // A build without the store's feature says so instead.
+        if error.kind() != ErrorKind::Unsupported {
+            fails(Err::<(), _>(error), ErrorKind::Invalid, words);
+        }
     }
 }

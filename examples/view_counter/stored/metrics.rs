@@ -25,6 +25,7 @@ impl Stored {
             ("batches", "Batches that the store acknowledged", stats.batches),
             ("store_errors", "Requests to the store that failed", stats.errors),
             ("rejects", "Buffered deltas that the store turned away", stats.rejects),
+            ("went_back_in_time", "Times that the store had lost commits", stats.went_back_in_time),
         ] {
             all.register(name, help, ConstCounter::new(value));
         }

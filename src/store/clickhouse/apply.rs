@@ -26,7 +26,7 @@ pub async fn apply(table: &Table, batch: &Batch) -> Result<Applied, Error> {
     // A replica may only be behind, and then a second token would count the batch twice.
     let tokens = if local { TOKENS } else { 1 };
     let stored = store(table, batch, &insert, tokens).await;
-    stored.map_err(|error| Error::new(ErrorKind::OutcomeUnknown, error))
+    stored.map_err(|error| error.with_kind(ErrorKind::OutcomeUnknown))
 }
 
 async fn store(

@@ -1,7 +1,7 @@
 //! Format 1: the table's shape, and hotcount's own rows in it, whose `name` is empty.
 
 use crate::store::contract::{KeyType, Name, Receipt, Writer};
-use crate::store::recorded::newer_format;
+use crate::store::faults::{damaged, newer_format};
 use crate::store::{Error, ErrorKind};
 
 const VERSION: u64 = 1;
@@ -15,9 +15,11 @@ pub const WRITER_PREFIX: &str = "writer:";
 #[derive(clickhouse::Row, serde::Deserialize)]
 pub struct Layout {
     engine: String,
+    engine_full: String,
     partition_key: String,
     sorting_key: String,
     comment: String,
+    has_columns: bool,
 }
 
 impl Layout {
@@ -27,6 +29,8 @@ impl Layout {
             Some(version) if version > VERSION => return Err(newer_format(version, VERSION)),
             None | Some(0) => "lacks the comment that gives its format version",
             _ if !self.engine.ends_with("SummingMergeTree") => "is not a SummingMergeTree",
+            _ if self.lists_columns() => "sums only some columns, so merges would drop rows",
+            _ if !self.has_columns => "lacks a column, or has one of another type",
             _ if !["", "tuple()"].contains(&&*self.partition_key) => {
                 "is partitioned, so a batch would not be atomic"
             }
@@ -35,6 +39,13 @@ impl Layout {
         };
         let message = format!("the table hotcount_counters {fault}; see the store's DDL");
         Err(Error::new(ErrorKind::Invalid, message))
+    }
+
+    /// Whether the engine has arguments other than a replicated table's quoted path and name.
+    fn lists_columns(&self) -> bool {
+        let arguments = self.engine_full.strip_prefix(&format!("{}(", self.engine));
+        let unquoted = arguments.unwrap_or_default().split('\'').step_by(2).flat_map(str::chars);
+        unquoted.take_while(|&c| c != ')').any(|c| !matches!(c, ',' | ' '))
     }
 
     /// Whether one server holds it all, so that a read shows every insert that has returned.
@@ -91,8 +102,4 @@ pub fn name_key(name: &Name) -> String {
 
 pub fn name_note(name: &Name) -> String {
     format!("{} with {} keys", name.kind.as_str(), name.key_type.as_str())
-}
-
-pub fn damaged(what: &str) -> Error {
-    Error::new(ErrorKind::Unavailable, format_args!("ClickHouse returned a damaged {what}"))
 }

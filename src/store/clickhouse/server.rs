@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::fmt::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clickhouse::error::Error as DriverError;
 use clickhouse::query::Query;
@@ -9,6 +10,7 @@ use clickhouse::{Client, Compression, RowOwned, RowRead};
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::settings::{self, PINNED};
+use crate::store::faults::is_tls_refusal;
 use crate::store::{Error, ErrorKind};
 
 /// The driver opens a connection for every request under way, without limit.
@@ -20,11 +22,17 @@ const MESSAGE_CHARS: usize = 400;
 /// The server's default, in bytes.
 const MAX_QUERY_SIZE: usize = 256 * 1024;
 
+const READONLY: u32 = 164;
+const TABLE_IS_READ_ONLY: u32 = 242;
+
 pub struct Server {
     given: Client,
     /// With the settings of [`PINNED`], once the server has told which of them it has.
     pinned: OnceCell<Client>,
     turns: Semaphore,
+    /// The last write met a read-only table. Until one succeeds, no connection is kept, so that a
+    /// load balancer can lead the next to another replica. It is only a hint, and orders nothing.
+    read_only: AtomicBool,
 }
 
 impl Server {
@@ -34,7 +42,8 @@ impl Server {
             .with_validation(true)
             .with_setting("query_id", "")
             .with_setting("wait_end_of_query", "1");
-        Self { given, pinned: OnceCell::new(), turns: Semaphore::new(CONNECTIONS) }
+        let (pinned, read_only) = Default::default();
+        Self { given, pinned, turns: Semaphore::new(CONNECTIONS), read_only }
     }
 
     /// The first call checks the address, the login and the database.
@@ -55,7 +64,12 @@ impl Server {
     /// The statement travels in the body, since a URL and a query parameter have small limits.
     async fn query(&self, sql: &str) -> Result<Query, Error> {
         let room = MAX_QUERY_SIZE.max(sql.len() + 1);
-        Ok(self.client().await?.query_raw(sql).with_setting("max_query_size", room.to_string()))
+        let client = self.client().await?;
+        let query = match self.read_only.load(Relaxed) {
+            true => client.clone().with_header("Connection", "close").query_raw(sql),
+            false => client.query_raw(sql),
+        };
+        Ok(query.with_setting("max_query_size", room.to_string()))
     }
 
     pub async fn fetch<T: RowOwned + RowRead>(&self, sql: &str) -> Result<Vec<T>, Error> {
@@ -74,34 +88,55 @@ impl Server {
     pub async fn execute_as(&self, sql: &str, id: &str, token: &str) -> Result<(), Error> {
         let _turn = self.turns.acquire().await;
         let query = self.query(sql).await?.with_setting("query_id", id);
-        query.with_setting("insert_deduplication_token", token).execute().await.map_err(explain)
+        let result = query.with_setting("insert_deduplication_token", token).execute().await;
+        let refusal =
+            if let Err(DriverError::BadResponse(text)) = &result { code(text) } else { None };
+        self.read_only.store(matches!(refusal, Some(READONLY | TABLE_IS_READ_ONLY)), Relaxed);
+        result.map_err(explain)
     }
 }
 
+/// The codes are those of the server's `ErrorCodes.cpp`.
 fn explain(error: DriverError) -> Error {
     let invalid = |cause| Error::new(ErrorKind::Invalid, cause);
-    match &error {
-        // The server's own words would quote the user or the database, from a URL that may have
-        // been mistyped so that they hold a password.
+    let explained = match &error {
         DriverError::BadResponse(text) => match code(text) {
-            Some(192..=194 | 516) => invalid("ClickHouse refused the user or its password"),
-            Some(81) => invalid("the ClickHouse database does not exist"),
-            // UNKNOWN_SETTING, READONLY, SETTING_CONSTRAINT_VIOLATION and ACCESS_DENIED.
-            Some(115 | 164 | 452 | 497) => quoting(ErrorKind::Invalid, text),
+            // The server's own words would quote the user or the database, from a URL that may
+            // have been mistyped so that they hold a password.
+            Some(code @ (81 | 192..=195 | 291 | 516)) => {
+                let cause = match code {
+                    81 => "the ClickHouse database does not exist",
+                    291 => "the ClickHouse user has no access to the database",
+                    _ => "ClickHouse refused the user or its password",
+                };
+                return invalid(cause).caused_by(format!("Code: {code}"));
+            }
+            // A missing column, function or table, a column of another type, an unknown or
+            // forbidden setting, a read-only user, a disabled feature, and a missing grant.
+            Some(16 | 43 | 46..=48 | 53 | 60 | 115 | READONLY | 344 | 452 | 497) => {
+                quoting(ErrorKind::Invalid, text)
+            }
+            // The native protocol's port answers HTTP with this advice.
+            None if text.contains("clickhouse-client") => quoting(ErrorKind::Invalid, text),
             _ => quoting(ErrorKind::Unavailable, text),
         },
         DriverError::InvalidParams(_) => {
-            invalid("the ClickHouse client's URL, user, password or headers are not valid in HTTP")
+            return invalid(
+                "the ClickHouse client's URL, user, password or headers are not valid in HTTP",
+            );
         }
+        DriverError::SchemaMismatch(text) => quoting(ErrorKind::Invalid, text),
         _ => {
             let mut text = error.to_string();
             let cause = error.source().and_then(|shown| shown.source());
             for cause in std::iter::successors(cause, |&cause| cause.source()) {
                 let _ = write!(text, ": {cause}");
             }
-            quoting(ErrorKind::Unavailable, &text)
+            let lasting = is_tls_refusal(&text);
+            quoting(if lasting { ErrorKind::Invalid } else { ErrorKind::Unavailable }, &text)
         }
-    }
+    };
+    explained.caused_by(error)
 }
 
 fn code(text: &str) -> Option<u32> {

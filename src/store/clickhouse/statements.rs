@@ -12,8 +12,14 @@ use crate::store::contract::{Batch, Name, Receipt, Writer};
 
 const NOW: &str = "now64(3, 'UTC')";
 
-pub const LAYOUT: &str = "SELECT engine, partition_key, sorting_key, comment FROM system.tables \
-    WHERE database = currentDatabase() AND name = 'hotcount_counters'";
+/// A merge keeps the greatest `note` and `expires_at` only if their types say so.
+pub const LAYOUT: &str = "SELECT engine, engine_full, partition_key, sorting_key, comment, \
+      toBool(ifNull((SELECT count() = 4 FROM system.columns \
+        WHERE database = currentDatabase() AND table = 'hotcount_counters' \
+        AND ((name, type) IN (('value', 'Int128'), ('writes', 'UInt64')) \
+          OR name IN ('note', 'expires_at') AND startsWith(type, 'SimpleAggregateFunction(max,')) \
+      ), 0)) AS has_columns \
+    FROM system.tables WHERE database = currentDatabase() AND name = 'hotcount_counters'";
 
 /// A string literal in plain ASCII.
 fn literal(text: impl Display) -> String {

@@ -6,11 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::format::{Entry, Layout, Merged, damaged, name_key, name_note, writer_key};
+use super::format::{Entry, Layout, Merged, name_key, name_note, writer_key};
 use super::server::Server;
 use super::{DDL, apply, statements};
 use crate::store::contract::{Applied, Batch, Kind, Name, Snapshot, Store, Writer};
-use crate::store::recorded::check_name;
+use crate::store::faults::check_name;
+use crate::store::faults::damaged;
 use crate::store::{Error, ErrorKind, Key};
 
 /// A delete is a mutation, which is slow, so expired entries wait until they are this many.

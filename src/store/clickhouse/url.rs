@@ -1,4 +1,4 @@
-//! From a URL to a client. Any part of a mistyped URL may be its password, so none is ever shown.
+//! From a URL to a client.
 //!
 //! The driver's default client takes no private CA, and panics on a machine with no root
 //! certificates, so this builds its own.
@@ -10,13 +10,12 @@ use clickhouse::Client;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
-use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
-use url::Url;
 
 use super::server::Server;
 use super::table::Table;
+use crate::store::url::{Address, Database, Level, Tls, Url, decoded};
 use crate::store::{Connection, Error, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,18 +29,11 @@ struct Target {
     user: String,
     password: String,
     database: String,
-    root_certificate: Option<String>,
+    root_certificate: Option<Vec<u8>>,
 }
 
-pub async fn connect(url: &str) -> Result<Connection, Error> {
-    let target = parse(url).ok_or_else(|| {
-        invalid(
-            "the ClickHouse URL is not valid; write it as clickhouse://user:password@host:8123/db \
-             or clickhouses://user:password@host:8443/db?sslrootcert=ca.crt, with no other \
-             parameter, and percent-encode any @ / ? # or & in its parts",
-        )
-    })?;
-    let server = Server::new(client(target)?);
+pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
+    let server = Server::new(client(parse(url)?)?);
     let silent = |_| Error::new(ErrorKind::Unavailable, "ClickHouse did not answer in time");
     tokio::time::timeout(CONNECT_TIMEOUT, server.client()).await.map_err(silent)??;
     Ok(Connection(Arc::new(Table::on(server))))
@@ -51,34 +43,44 @@ fn invalid(message: &str) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
 
-fn parse(text: &str) -> Option<Target> {
-    let url = Url::parse(text).ok().filter(|url| url.fragment().is_none())?;
-    // An @ past the host means that a password was cut in two, and its start taken for the host.
-    if url[url::Position::BeforePath..].contains('@') {
-        return None;
-    }
-    let decoded = |part| percent_decode_str(part).decode_utf8().ok().map(String::from);
-    let secure = url.scheme() == "clickhouses";
+fn parse(url: &Url<'_>) -> Result<Target, Error> {
+    let malformed = || Database::ClickHouse.malformed();
+    let Address { login, hosts, path, mut parameters } = url.address()?;
+    parameters.refuse("sslcert sslkey", "", "is not supported: the store sends no certificate")?;
+    let tls = Tls::take(&mut parameters, Level::Identity)?;
+    let https = parameters.take("protocol").is_some_and(|protocol| protocol.is_any_of("https"));
+    let secure = tls.is_on(https || url.scheme == "clickhouses")?;
+
+    let server =
+        url::Url::parse(&format!("clickhouse://{login}{hosts}")).map_err(|_| malformed())?;
+    let host = server.host_str().filter(|host| !host.contains(',')).ok_or_else(malformed)?;
     let (scheme, port) = if secure { ("https", 8443) } else { ("http", 8123) };
-    let root_certificate = match url.query().unwrap_or_default() {
-        "" => None,
-        query if !secure || query.contains('&') => return None,
-        query => Some(decoded(query.strip_prefix("sslrootcert=")?)?),
+    let database = Some(path.trim_matches('/')).filter(|path| !path.contains('/'));
+    let mut part = |keys, usual: &str| {
+        let usual = decoded(usual).ok_or_else(malformed)?;
+        match parameters.take(keys) {
+            Some(given) => given.agreeing_with(Some(&*usual).filter(|usual| !usual.is_empty())),
+            None => Ok(usual),
+        }
     };
-    let database = url.path().strip_prefix('/').unwrap_or_default();
-    Some(Target {
+    let user = part("user username", server.username())?;
+    let password = part("password", server.password().unwrap_or_default())?;
+    let database = part("database", database.ok_or_else(malformed)?)?;
+    parameters.finish()?;
+    Ok(Target {
         secure,
-        origin: format!("{scheme}://{}:{}", url.host_str()?, url.port().unwrap_or(port)),
-        user: decoded(Some(url.username()).filter(|user| !user.is_empty()).unwrap_or("default"))?,
-        password: decoded(url.password().unwrap_or_default())?,
-        database: decoded(Some(database).filter(|database| !database.contains('/'))?)?,
-        root_certificate,
+        origin: format!("{scheme}://{host}:{}", server.port().unwrap_or(port)),
+        user: if user.is_empty() { "default".into() } else { user },
+        password,
+        database,
+        root_certificate: tls.root_at(Level::Identity)?,
     })
 }
 
 fn client(target: Target) -> Result<Client, Error> {
     let mut tcp = HttpConnector::new();
     tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     tcp.enforce_http(!target.secure);
     let mut pool = legacy::Client::builder(TokioExecutor::new());
     pool.pool_idle_timeout(IDLE_TIMEOUT);
@@ -93,7 +95,7 @@ fn client(target: Target) -> Result<Client, Error> {
     Ok(if target.database.is_empty() { client } else { client.with_database(target.database) })
 }
 
-fn tls(root_certificate: Option<String>) -> Result<ClientConfig, Error> {
+fn tls(root_certificate: Option<Vec<u8>>) -> Result<ClientConfig, Error> {
     // Named, since rustls cannot choose when another crate turns on a second provider.
     #[allow(deprecated, reason = "ring is the provider that all of the drivers share")]
     let provider = rustls::crypto::ring::default_provider();
@@ -101,9 +103,10 @@ fn tls(root_certificate: Option<String>) -> Result<ClientConfig, Error> {
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions");
     let builder = match root_certificate {
-        Some(path) => builder.with_root_certificates(roots_in(&path).ok_or_else(|| {
-            invalid("sslrootcert does not name a readable file of PEM certificates")
-        })?),
+        Some(pem) => builder.with_root_certificates(
+            roots_in(&pem)
+                .ok_or_else(|| invalid("the file that sslrootcert names has no certificates"))?,
+        ),
         None => builder
             .with_native_roots()
             .map_err(|_| invalid("this machine has no root certificates; give sslrootcert"))?,
@@ -111,9 +114,9 @@ fn tls(root_certificate: Option<String>) -> Result<ClientConfig, Error> {
     Ok(builder.with_no_client_auth())
 }
 
-fn roots_in(path: &str) -> Option<RootCertStore> {
+fn roots_in(pem: &[u8]) -> Option<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(path).ok()? {
+    for certificate in CertificateDer::pem_slice_iter(pem) {
         roots.add(certificate.ok()?).ok()?;
     }
     (!roots.is_empty()).then_some(roots)

@@ -106,7 +106,8 @@ pub struct Snapshot {
 
 /// A database. Every future may be dropped at any point, and must leave the store usable.
 ///
-/// An error's text must not hold a password.
+/// An error is `Unavailable` only if waiting may mend its cause. Neither its text nor its source may
+/// hold a password.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Checks the format version, first creating hotcount's tables if `create` is set and they are
@@ -138,11 +139,12 @@ pub trait Store: Send + Sync + 'static {
     /// The name has been opened. Lock waits are bounded, and no key's fault fails the batch.
     ///
     /// The error is `OutcomeUnknown` if this attempt may have committed or may yet; any other kind
-    /// promises that it never will.
+    /// promises that it never will. A batch found in the ledger is reported only once it is as
+    /// durable as a new commit would be.
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error>;
 
     /// Reads values, batch numbers and request records from one snapshot. A key that the store
-    /// cannot hold has no value.
+    /// cannot hold has no value. The writers may be those of any name.
     async fn read(
         &self,
         name: &Name,
@@ -157,6 +159,7 @@ pub trait Store: Send + Sync + 'static {
     /// Each part then has a ledger of its own, and applies its share of a batch exactly once. A
     /// receipt means that all have; an error after some have is `OutcomeUnknown`. A read is one
     /// snapshot only if its keys are in one part, and gives the last batches that touched that part.
+    /// A read of no keys gives a writer's last batch only if no part has lost any of that writer's.
     fn part_of(&self, _key: &Key) -> usize {
         0
     }

@@ -12,11 +12,12 @@
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
+use mongodb::Database;
 use mongodb::bson::DateTime;
 
-use super::database::Mongo;
 use super::failure::Fault;
 use super::ledger;
+use super::stalled::Watch;
 use super::step::{self, Item, Outcomes};
 use super::transaction::Transaction;
 use crate::shards::random;
@@ -42,18 +43,18 @@ const MOST_LOCKED_FIRST: usize = 64;
 /// How long to search for held keys. What is left by then is deferred, once some key can go.
 const SEARCH: Duration = Duration::from_secs(2);
 
-pub async fn apply(mongo: &Mongo, batch: &Batch) -> Result<Applied, Fault> {
+pub async fn apply(database: &Database, watch: &Watch, batch: &Batch) -> Result<Applied, Fault> {
     let (items, aside) = step::items(&batch.work);
-    let mut work = Attempts { mongo, batch, items, aside };
+    let mut work = Attempts { database, batch, items, aside };
     match work.insist(FEWEST_TRIES).await {
         Err(Fault::Conflict) => {}
         ended => return ended,
     }
     // A replay needs none of its keys.
-    if let Some(applied) = ledger::verdict(&mongo.database, batch).await? {
+    if let Some(applied) = ledger::verdict(database, batch).await? {
         return Ok(applied);
     }
-    mongo.watch.end_stalled(mongo.database.client()).await;
+    watch.end_stalled(database.client()).await;
     if !batch.may_defer {
         return work.insist(1).await;
     }
@@ -71,7 +72,7 @@ pub async fn apply(mongo: &Mongo, batch: &Batch) -> Result<Applied, Fault> {
 }
 
 struct Attempts<'a> {
-    mongo: &'a Mongo,
+    database: &'a Database,
     batch: &'a Batch,
     items: Vec<Item<'a>>,
     /// The outcomes of the keys that are not among the items.
@@ -101,7 +102,7 @@ impl<'a> Attempts<'a> {
 
     /// `None` if the ledger changed meanwhile.
     async fn attempt(&mut self, is_retry: bool) -> Result<Option<Applied>, Fault> {
-        let mut transaction = Transaction::begin(&self.mongo.database).await?;
+        let mut transaction = Transaction::begin(self.database).await?;
         match self.write(&mut transaction, is_retry).await {
             Ok(Some(receipt)) => {
                 transaction.commit().await.map(|()| Some(Applied::Receipt(receipt)))
@@ -109,7 +110,7 @@ impl<'a> Attempts<'a> {
             // Replays are rare, so the work does not wait a round trip for the ledger's verdict.
             Ok(None) => {
                 transaction.roll_back().await;
-                ledger::verdict(&self.mongo.database, self.batch).await
+                ledger::verdict(self.database, self.batch).await
             }
             Err(Fault::Conflict) => {
                 transaction.roll_back().await;
@@ -163,7 +164,7 @@ impl<'a> Attempts<'a> {
 
     async fn rehearse(&self, part: &mut [Item<'a>]) -> Result<(), Fault> {
         let name = &self.batch.name.name;
-        let mut transaction = Transaction::rehearse(&self.mongo.database).await?;
+        let mut transaction = Transaction::rehearse(self.database).await?;
         let result = async {
             step::lock(&mut transaction, name, &hottest(part)).await?;
             let decided = step::count(&mut transaction, name, part).await?;

@@ -2,6 +2,7 @@
 
 use mongodb::error::{Error as DriverError, ErrorKind as Cause, WriteFailure};
 
+use crate::store::faults::is_tls_refusal;
 use crate::store::{Error, ErrorKind};
 
 const UNAUTHORIZED: i32 = 13;
@@ -25,8 +26,8 @@ impl Fault {
         if is_conflict(code) {
             return Self::Conflict;
         }
-        let message = format!("MongoDB refused a write: {message} (code {code})");
-        Self::Failed(Error::new(ErrorKind::Unavailable, message))
+        let refusal = format_args!("MongoDB refused a write: {message} (code {code})");
+        Self::Failed(Error::new(kind_of(code), refusal).caused_by(message))
     }
 }
 
@@ -42,10 +43,24 @@ fn is_conflict(code: i32) -> bool {
     )
 }
 
+/// The codes are those of the server's `error_codes.yml`.
+fn kind_of(code: i32) -> ErrorKind {
+    match code {
+        // BadValue, FailedToParse, TypeMismatch, AuthenticationFailed, IllegalOperation,
+        // CommandNotFound, InvalidNamespace, UnknownReplWriteConcern, UnsatisfiableWriteConcern,
+        // CommandNotSupported, DocumentValidationFailure, CommandNotSupportedOnView,
+        // OperationNotSupportedInTransaction, APIStrictError, and Atlas's own refusals.
+        UNAUTHORIZED | 2 | 9 | 14 | 18 | 20 | 59 | 73 | 79 | 100 | 115 | 121 | 166 | 263 | 323
+        | 8000 => ErrorKind::Invalid,
+        _ => ErrorKind::Unavailable,
+    }
+}
+
 pub fn code(error: &DriverError) -> Option<i32> {
     match &*error.kind {
         Cause::Command(refusal) => Some(refusal.code),
         Cause::Write(WriteFailure::WriteError(refusal)) => Some(refusal.code),
+        Cause::Write(WriteFailure::WriteConcernError(refusal)) => Some(refusal.code),
         _ => None,
     }
 }
@@ -55,7 +70,7 @@ impl From<DriverError> for Fault {
         if code(&error).is_some_and(is_conflict) {
             Self::Conflict
         } else {
-            Self::Failed(explain(&error))
+            Self::Failed(explain(error))
         }
     }
 }
@@ -78,34 +93,49 @@ impl From<Fault> for Error {
     }
 }
 
-/// Leaves out hosts, users and paths, since a mistyped URL may have put its password there.
-pub fn explain(error: &DriverError) -> Error {
-    let (kind, cause) = match &*error.kind {
+/// Where the driver's words hold hosts, users or paths, a mistyped URL may have put its password
+/// there. Those errors get words of ours, and only the name of the driver's error as their source.
+pub fn explain(error: DriverError) -> Error {
+    use ErrorKind::{Invalid, Unavailable};
+    let (kind, cause, source) = match &*error.kind {
         Cause::Authentication { .. } => (
-            ErrorKind::Invalid,
-            "authentication failed; check the user, the password and authSource".into(),
+            Invalid,
+            "authentication failed; check the user, the password and authSource",
+            "Authentication",
         ),
         Cause::InvalidTlsConfig { .. } => {
-            (ErrorKind::Invalid, "a TLS certificate or key file cannot be read".into())
+            (Invalid, "a TLS certificate or key file cannot be read", "InvalidTlsConfig")
         }
         Cause::Command(refusal) if refusal.code == UNAUTHORIZED => (
-            ErrorKind::Invalid,
-            "not authorized; log in as a user with the role readWrite on the database".into(),
+            Invalid,
+            "not authorized; log in as a user with the role readWrite on the database",
+            "Unauthorized (code 13)",
         ),
-        Cause::ServerSelection { message, .. } if message.contains("certificate") => {
-            (ErrorKind::Unavailable, "its TLS certificate is not trusted; check tlsCAFile".into())
-        }
+        Cause::ServerSelection { message, .. } if is_tls_refusal(message) => (
+            Invalid,
+            "a TLS certificate is not trusted; check tlsCAFile and tlsCertificateKeyFile",
+            "ServerSelection",
+        ),
         Cause::ServerSelection { .. } => (
-            ErrorKind::Unavailable,
-            "no primary answered in time; check the hosts, tls, and the replica set's name and \
-             state"
-                .into(),
+            Unavailable,
+            "no primary answered in time; check the hosts, tls, and the replica set's name and state",
+            "ServerSelection",
         ),
-        Cause::DnsResolve { .. } => (ErrorKind::Unavailable, "a DNS look-up failed".into()),
+        Cause::DnsResolve { .. } => (Unavailable, "a DNS look-up failed", "DnsResolve"),
         Cause::ConnectionPoolCleared { .. } => {
-            (ErrorKind::Unavailable, "the connection was lost".into())
+            (Unavailable, "the connection was lost", "ConnectionPoolCleared")
         }
-        cause => (ErrorKind::Unavailable, cause.to_string()),
+        _ => return in_its_own_words(error),
     };
-    Error::new(kind, format_args!("MongoDB: {cause}"))
+    Error::new(kind, format_args!("MongoDB: {cause}")).caused_by(source)
+}
+
+fn in_its_own_words(error: DriverError) -> Error {
+    let kind = match &*error.kind {
+        Cause::IncompatibleServer { .. } | Cause::SessionsNotSupported | Cause::Shutdown => {
+            ErrorKind::Invalid
+        }
+        _ => code(&error).map_or(ErrorKind::Unavailable, kind_of),
+    };
+    Error::new(kind, format_args!("MongoDB: {}", error.kind)).caused_by(error)
 }

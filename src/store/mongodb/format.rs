@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use mongodb::bson::{Bson, Document, doc};
 
+use crate::store::Error;
 use crate::store::contract::{Record, Writer};
-use crate::store::{Error, ErrorKind};
+use crate::store::faults::damaged;
 
 pub const VERSION: i64 = 1;
 
@@ -61,8 +62,4 @@ pub fn parse_record(request: &Document) -> Result<Record, Error> {
 pub fn millis(keep: Duration) -> i64 {
     const THOUSAND_YEARS: u128 = 1000 * 365 * 24 * 3600 * 1000;
     keep.as_nanos().div_ceil(1_000_000).min(THOUSAND_YEARS) as i64
-}
-
-pub fn damaged(what: &str) -> Error {
-    Error::new(ErrorKind::Unavailable, format_args!("MongoDB returned a damaged {what}"))
 }

@@ -9,9 +9,10 @@ use mongodb::Database;
 use mongodb::bson::{DateTime, Document, doc};
 
 use super::failure::{DUPLICATE_KEY, Fault, code};
-use super::format::{LEDGER, damaged, integer, millis, spell_writer};
+use super::format::{LEDGER, integer, millis, spell_writer};
 use super::transaction::Transaction;
 use crate::store::contract::{Applied, Batch, Receipt, Writer};
+use crate::store::faults::damaged;
 
 const BYTES_PER_PART: usize = 4 << 20;
 

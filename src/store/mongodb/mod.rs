@@ -4,6 +4,7 @@
 //! The code builds with either of the driver's features `bson-2` and `bson-3`.
 
 mod apply;
+mod client;
 mod database;
 mod failure;
 mod format;
@@ -34,5 +35,5 @@ pub(super) use url::connect;
 /// ```
 #[must_use]
 pub fn from_mongodb_3_database(database: mongodb::Database) -> Connection {
-    Connection(Arc::new(database::Mongo::new(&database)))
+    Connection(Arc::new(database::Mongo::new(client::Clients::new(&database, None))))
 }

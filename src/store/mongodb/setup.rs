@@ -6,7 +6,8 @@ use mongodb::{Database, IndexModel};
 use super::failure::{DUPLICATE_KEY, Fault, code};
 use super::format::{self, COLLECTIONS, FORMAT, NAMES, REQUESTS, VERSION};
 use crate::store::contract::{MAX_ID_BYTES, Name};
-use crate::store::recorded::{check_name, newer_format};
+use crate::store::faults::damaged;
+use crate::store::faults::{check_name, newer_format};
 use crate::store::{Error, ErrorKind};
 
 const NAMESPACE_EXISTS: i32 = 48;
@@ -122,7 +123,7 @@ pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
         recorded = names.find_one(doc! { "_id": name }).await?;
     }
     let field = |field| recorded.as_ref().and_then(|recorded| recorded.get_str(field).ok());
-    let found = field("kind").zip(field("key_type")).ok_or_else(|| format::damaged("name"))?;
+    let found = field("kind").zip(field("key_type")).ok_or_else(|| damaged("name"))?;
     let describe = |(kind, key_type): (&str, &str)| format!("{kind} with {key_type} keys");
     Ok(check_name(name, &describe((kind, key_type)), &describe(found))?)
 }

@@ -32,7 +32,7 @@ impl Watch {
             *looked = Some(Instant::now());
         }
         if let Err(error) = kill_stalled(client).await {
-            let error = super::failure::explain(&error);
+            let error = super::failure::explain(error);
             tracing::debug!(%error, "cannot look for stalled transactions");
         }
     }

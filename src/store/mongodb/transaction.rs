@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 
 use super::failure::{Fault, explain};
 use super::format::{DOCUMENTS_PER_COMMAND, FORMAT};
-use crate::store::{Error, ErrorKind};
+use crate::store::ErrorKind;
 
 /// How long to try to end an abandoned transaction.
 const CLEAN_UP: Duration = Duration::from_secs(10);
@@ -135,7 +135,7 @@ impl Transaction {
     /// Also makes sure that what it read will not be rolled back.
     pub async fn commit(mut self) -> Result<(), Fault> {
         // The driver retries a commit, so no error tells what became of the first try.
-        let unknown = |error| Error::new(ErrorKind::OutcomeUnknown, explain(&error));
+        let unknown = |error| explain(error).with_kind(ErrorKind::OutcomeUnknown);
         self.parts().1.commit_transaction().await.map_err(unknown)?;
         self.session = None;
         Ok(())

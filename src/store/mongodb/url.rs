@@ -1,44 +1,64 @@
-//! From a URL to a client. Any part of a mistyped URL may be its password, so none is ever shown.
+//! From a URL to a client.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mongodb::Client;
 use mongodb::bson::doc;
 use mongodb::error::{Error as DriverError, ErrorKind as Cause};
-use mongodb::options::ClientOptions;
+use mongodb::options::{ClientOptions, ConnectionString};
+use tokio::time::timeout;
 
+use super::client::Clients;
+use super::database::Mongo;
 use super::failure::explain;
 use super::stalled::APP_NAME;
+use crate::store::url::{Address, Database, Url};
 use crate::store::{Connection, Error, ErrorKind};
 
 /// Within the engine's default timeout, so that an outage is known to have applied nothing.
 const FIND_PRIMARY: Duration = Duration::from_secs(5);
 
-pub async fn connect(url: &str) -> Result<Connection, Error> {
-    let (_, rest) = url.split_once("://").ok_or_else(invalid)?;
-    // An @ past the hosts means that a password was cut in two, and its start taken for a host.
-    if rest.find(['/', '?', '#']).is_some_and(|end| rest[end..].contains('@')) {
-        return Err(invalid());
-    }
-    let mut options = ClientOptions::parse(url).await.map_err(|error| unusable(&error))?;
-    let name = options.default_database.clone().ok_or_else(invalid)?;
-    options.server_selection_timeout.get_or_insert(FIND_PRIMARY);
+/// For a DNS look-up, and for the first reply once a primary is found. The driver has no such limit.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
+    let silent = |_| Error::new(ErrorKind::Unavailable, "MongoDB did not answer in time");
+    let parsed = timeout(CONNECT_TIMEOUT, ClientOptions::parse(parse(url)?).into_future()).await;
+    let mut options = parsed.map_err(silent)?.map_err(unusable)?;
+    let lack = "it names no database; put one after the hosts, as in mongodb://host/database?…";
+    let name = options.default_database.clone().ok_or_else(|| url.database.invalid(lack))?;
+    let selection = *options.server_selection_timeout.get_or_insert(FIND_PRIMARY);
     options.app_name.get_or_insert_with(|| APP_NAME.into());
-    let database = Client::with_options(options).map_err(|error| unusable(&error))?.database(&name);
-    database.run_command(doc! { "ping": 1 }).await.map_err(|error| explain(&error))?;
-    Ok(super::from_mongodb_3_database(database))
+    let database = Client::with_options(options.clone()).map_err(unusable)?.database(&name);
+    let ping = database.run_command(doc! { "ping": 1 }).into_future();
+    timeout(selection.saturating_add(CONNECT_TIMEOUT), ping)
+        .await
+        .map_err(silent)?
+        .map_err(explain)?;
+    Ok(Connection(Arc::new(Mongo::new(Clients::new(&database, Some(options))))))
 }
 
-fn unusable(error: &DriverError) -> Error {
+/// Leaves out the options that the driver would refuse as unknown, such as other drivers' own.
+fn parse(url: &Url<'_>) -> Result<ConnectionString, Error> {
+    let Address { login, hosts, path, mut parameters } = url.address()?;
+    parameters.refuse("tlsallowinvalidhostnames", "false", "is not supported with rustls")?;
+    let query = parameters.for_driver(is_driver_option);
+    parameters.finish()?;
+    let path = if path.is_empty() { "/" } else { path };
+    ConnectionString::parse(format!("{}://{login}{hosts}{path}?{query}", url.scheme))
+        .map_err(unusable)
+}
+
+/// Asks the driver, so that no list here can fall behind it. Parsing does no I/O.
+fn is_driver_option(name: &str) -> bool {
+    let parsed = ConnectionString::parse(format!("mongodb://localhost/?{name}=1"));
+    !parsed.is_err_and(|error| error.to_string().contains("is an invalid option"))
+}
+
+fn unusable(error: DriverError) -> Error {
     match *error.kind {
         Cause::DnsResolve { .. } | Cause::InvalidTlsConfig { .. } | Cause::Io(_) => explain(error),
-        _ => invalid(),
+        _ => Database::MongoDb.malformed(),
     }
-}
-
-fn invalid() -> Error {
-    let message = "the MongoDB URL is not valid; write it as \
-        mongodb://user:password@host:port,host:port/database?replicaSet=name, with a database and \
-        only options that the driver knows, and percent-encode any @ : / ? # or % in its parts";
-    Error::new(ErrorKind::Invalid, message)
 }

@@ -1,11 +1,10 @@
 //! Checks a column of the user's against the catalogue.
 
-use sqlx::MySqlPool;
 use sqlx::mysql::MySqlRow;
 
-use super::errors::{forbidden, unavailable};
+use super::errors::{failed, forbidden};
 use super::literal::bytes;
-use super::session::{self, Isolation, Session, WAIT, field, nullable, tagged};
+use super::session::{self, Isolation, Pool, Session, WAIT, field, nullable, tagged};
 use super::statements::Source;
 use crate::store::contract::{KeyType, Limits};
 use crate::store::sql::{KeyColumn, KeyIndex, Table, Unfit, UserColumn};
@@ -20,11 +19,7 @@ struct Attribute {
 }
 
 /// Returns the names as the catalogue spells them, since the server may ignore their case.
-pub async fn inspect(
-    pool: &MySqlPool,
-    column: &Column,
-    key_type: KeyType,
-) -> Result<UserColumn, Error> {
+pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
     let unfit = |cause: Unfit<'_>| cause.error(column);
     // The catalogue cannot hold such a name, and fails on comparing one with its own.
     let impossible =
@@ -66,7 +61,7 @@ pub async fn inspect(
     match session.commit().await {
         Ok(_) => Ok(found),
         Err(error) if forbidden(&error) => Err(unfit(Unfit::Forbidden)),
-        Err(error) => Err(unavailable(&error)),
+        Err(error) => Err(failed(error)),
     }
 }
 

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sqlx::MySqlPool;
 use sqlx::mysql::MySqlRow;
 
 use super::literal::{Target, bytes, probes};
-use super::session::{self, Isolation, PACKET_BYTES, Session, WAIT, field, nullable, tagged};
+use super::session::{self, Isolation, PACKET_BYTES, Pool, Session, WAIT, field, nullable, tagged};
 use super::statements::{self, FOR_UPDATE, REQUESTS, Source, request_matches};
 use super::transaction::Script;
 use super::{DDL, column, ledger};
 use crate::store::contract::{Batch, KeyType, Writer};
-use crate::store::sql::format::{TABLES, damaged, spell_writer};
+use crate::store::faults::damaged;
+use crate::store::sql::format::{TABLES, spell_writer};
 use crate::store::sql::{
     Database, Fault, Found, Layout, Listing, Lookup, Pace, Recorded, Table, Transaction, UserColumn,
 };
 use crate::store::{Column, Error, ErrorKind};
 
 pub struct MySql {
-    pub pool: MySqlPool,
+    pub pool: Pool,
 }
 
 /// Checks the server's version, its packet limit, and the connection's database.

@@ -1,13 +1,55 @@
-//! What the server's errors mean.
+//! What the server's errors mean. The numbers are those of MySQL's and MariaDB's error references.
 
 use sqlx::mysql::MySqlDatabaseError;
 
 use crate::store::contract::Refusal;
+use crate::store::faults::without_names;
 use crate::store::sql::Fault;
+use crate::store::sql::pool::{State, driver_error};
 use crate::store::{Error, ErrorKind};
 
-pub fn unavailable(error: &sqlx::Error) -> Error {
-    Error::new(ErrorKind::Unavailable, format_args!("MySQL: {error}"))
+/// The server or the session takes no writes.
+const READ_ONLY: [u16; 3] = [1290, 1792, 1836];
+
+/// A missing column, table, index, routine or definer, a missing privilege on one, and a statement
+/// that `binlog_format` forbids. Only a statement that touches data can fail so, and no commit.
+const SCHEMA_FAULTS: [u16; 9] = [1054, 1142, 1143, 1146, 1176, 1305, 1370, 1449, 1665];
+
+/// Whether waiting cannot mend it.
+fn is_lasting(error: &MySqlDatabaseError) -> bool {
+    match (error.number(), error.code().and_then(|state| state.get(..2))) {
+        // Too many connections or statements, which share their class with missing privileges.
+        (1203 | 1226 | 1461, _) => false,
+        (_, Some("0A" | "28" | "3D" | "42")) => true,
+        // A blocked or unknown host, an unknown login method, collation or time zone, an expired
+        // password, a locked account, and a server that demands TLS.
+        (1129 | 1130 | 1251 | 1273 | 1298 | 1820 | 1862 | 3118 | 3159 | 4151, _) => true,
+        (number, _) => SCHEMA_FAULTS.contains(&number),
+    }
+}
+
+fn kind(error: &MySqlDatabaseError) -> ErrorKind {
+    if is_lasting(error) { ErrorKind::Invalid } else { ErrorKind::Unavailable }
+}
+
+/// An error on a connection that has logged in.
+pub fn failed(error: sqlx::Error) -> Error {
+    let Some(cause) = from_server(&error) else { return driver_error("MySQL", error) };
+    let message = format!("MySQL: {} (error {})", cause.message(), cause.number());
+    Error::new(kind(cause), message).caused_by(error)
+}
+
+/// An error from making a connection, where the server's words can quote the login.
+pub fn not_connected(error: sqlx::Error) -> Error {
+    let Some(cause) = from_server(&error) else { return driver_error("MySQL", error) };
+    let (number, reason) = (cause.number(), without_names(cause.message()));
+    let hint = match number {
+        1045 | 1698 => "; the user or password is wrong, or the user needs TLS",
+        1049 | 1102 => "; the database does not exist",
+        _ => "",
+    };
+    let message = format!("MySQL refused the connection: {reason} (error {number}){hint}");
+    Error::new(kind(cause), message).caused_by(reason)
 }
 
 fn from_server(error: &sqlx::Error) -> Option<&MySqlDatabaseError> {
@@ -19,10 +61,20 @@ pub fn number(error: &sqlx::Error) -> Option<u16> {
     from_server(error).map(MySqlDatabaseError::number)
 }
 
-/// Whether the connection is of no more use: it has failed, or it cannot write. After a failover
-/// only a new one finds the new primary.
-pub fn spoils_connection(error: &sqlx::Error) -> bool {
-    matches!(number(error), None | Some(1290 | 1792 | 1836))
+/// What the error says of its connection.
+pub fn state_after(error: &sqlx::Error) -> State {
+    match number(error) {
+        None => State::Broken,
+        // 1047 comes from a Galera node that has lost its cluster.
+        Some(number) if READ_ONLY.contains(&number) || number == 1047 => State::ReadOnly,
+        Some(_) => State::InUse,
+    }
+}
+
+/// Whether the error proves that its script committed nothing, though no one row is to blame.
+pub fn precedes_commit(error: &sqlx::Error) -> bool {
+    number(error)
+        .is_some_and(|number| READ_ONLY.contains(&number) || SCHEMA_FAULTS.contains(&number))
 }
 
 /// Whether a statement ran out of time: on MySQL, then on MariaDB.
@@ -36,8 +88,8 @@ pub fn forbidden(error: &sqlx::Error) -> bool {
 }
 
 /// `Locked` and `Refused` prove that the script stopped there, and committed nothing.
-pub fn fault(error: &sqlx::Error) -> Fault {
-    let Some(cause) = from_server(error) else { return unavailable(error).into() };
+pub fn fault(error: sqlx::Error) -> Fault {
+    let Some(cause) = from_server(&error) else { return failed(error).into() };
     match (cause.number(), cause.code().and_then(|state| state.get(..2))) {
         // A wait that timed out, a deadlock, and NOWAIT.
         (1205 | 1213 | 3572, _) => Fault::Locked,
@@ -49,6 +101,6 @@ pub fn fault(error: &sqlx::Error) -> Fault {
             tracing::debug!(%error, "MySQL refused a row");
             Fault::Refused(Refusal::Unstorable)
         }
-        _ => unavailable(error).into(),
+        _ => failed(error).into(),
     }
 }

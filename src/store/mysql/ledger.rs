@@ -11,8 +11,9 @@ use super::session::{PACKET_BYTES, field, raw, tagged};
 use super::statements::FOR_UPDATE;
 use crate::store::Error;
 use crate::store::contract::{Batch, Writer};
+use crate::store::faults::damaged;
 use crate::store::sql::Entry;
-use crate::store::sql::format::{damaged, spell_writer};
+use crate::store::sql::format::spell_writer;
 
 const LEDGER: &str = "hotcount_ledger t FORCE INDEX (PRIMARY)";
 const INSERT: &str = "INSERT INTO hotcount_ledger (writer, part, batch, receipt, expires_at)";
@@ -50,6 +51,15 @@ pub fn renew(writers: &[String], keep: Duration) -> Vec<String> {
             "UPDATE {join}{LEDGER} SET t.expires_at = {expiry} WHERE t.writer = {key} AND t.part = 0"
         )
     })
+}
+
+/// Changes the entry a little. An update that changed nothing would not be logged or replicated.
+pub fn touch(writer: Writer) -> String {
+    format!(
+        "UPDATE hotcount_ledger SET expires_at = expires_at + INTERVAL 1 MICROSECOND \
+         WHERE writer = {} AND part = 0",
+        literal(writer)
+    )
 }
 
 pub fn delete(writers: &[String]) -> Vec<String> {

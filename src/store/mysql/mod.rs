@@ -37,5 +37,5 @@ pub const DDL: &str = include_str!("schema.sql");
 /// ```
 #[must_use]
 pub fn from_sqlx_0_9_pool(pool: sqlx::MySqlPool) -> Connection {
-    sql::connection(database::MySql { pool })
+    sql::connection(database::MySql { pool: sql::pool::Pool::new(pool) })
 }

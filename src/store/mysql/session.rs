@@ -4,12 +4,14 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use sqlx::mysql::MySqlRow;
-use sqlx::pool::PoolConnection;
-use sqlx::{AssertSqlSafe, Executor, MySql, MySqlPool, Row};
+use sqlx::{AssertSqlSafe, Executor, MySql, Row};
 
-use super::errors::{spoils_connection, unavailable};
+use super::errors::{failed, not_connected, state_after};
 use crate::store::Error;
-use crate::store::sql::format::damaged;
+use crate::store::faults::damaged;
+use crate::store::sql::pool::{self, Borrowed, State};
+
+pub type Pool = pool::Pool<MySql>;
 
 /// The least `max_allowed_packet` that the store works with. No script or row is longer.
 pub const PACKET_BYTES: usize = 1024 * 1024;
@@ -65,19 +67,16 @@ pub enum Isolation {
     Latest,
 }
 
-pub struct Session {
-    connection: PoolConnection<MySql>,
+pub struct Session<'a> {
+    /// It is in use for as long as it has our settings.
+    connection: Borrowed<'a, MySql>,
     queued: Vec<String>,
-    /// It may have our settings, or be inside a reply, so the pool must not lend it again.
-    dirty: bool,
-    /// It is of no more use, and closing it rolls back.
-    broken: bool,
 }
 
-impl Session {
+impl<'a> Session<'a> {
     /// `wait` is how many seconds a statement may wait for a lock.
-    pub async fn begin(pool: &MySqlPool, isolation: Isolation, wait: u32) -> Result<Self, Error> {
-        let connection = pool.acquire().await.map_err(|error| unavailable(&error))?;
+    pub async fn begin(pool: &'a Pool, isolation: Isolation, wait: u32) -> Result<Self, Error> {
+        let connection = pool.acquire().await.map_err(not_connected)?;
         let level = match isolation {
             Isolation::Snapshot => "REPEATABLE READ",
             Isolation::Latest => "READ COMMITTED",
@@ -88,7 +87,7 @@ impl Session {
             *SAVE_AND_SET,
             WAITS.map(|name| format!("@@{name}={wait}")).join(",")
         );
-        Ok(Self { connection, queued: vec![opening], dirty: false, broken: false })
+        Ok(Self { connection, queued: vec![opening] })
     }
 
     pub fn queue(&mut self, statements: impl IntoIterator<Item = String>) {
@@ -105,10 +104,9 @@ impl Session {
                 script.push(';');
                 script += &next;
             }
-            self.dirty = true;
+            self.connection.mark(State::InUse);
             let result = self.connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(script))).await;
-            self.broken |= result.as_ref().is_err_and(spoils_connection);
-            rows.append(&mut result?);
+            rows.append(&mut result.inspect_err(|error| self.connection.mark(state_after(error)))?);
         }
         Ok(rows)
     }
@@ -119,7 +117,7 @@ impl Session {
         if result.is_err() {
             self.roll_back().await;
         }
-        result.map_err(|error| unavailable(&error))
+        result.map_err(failed)
     }
 
     /// Sends what is queued, and commits. After a failure the transaction is over too.
@@ -131,47 +129,39 @@ impl Session {
 
     pub async fn roll_back(&mut self) {
         self.queued.clear();
-        if self.dirty && !self.broken {
-            // If this fails too, closing the connection rolls back.
-            self.broken = self.end(ROLLBACK).await.is_err();
+        if self.connection.is_in_use() && self.end(ROLLBACK).await.is_err() {
+            // Closing the connection rolls back.
+            self.connection.mark(State::Broken);
         }
     }
 
     async fn end(&mut self, ending: &str) -> Result<Vec<MySqlRow>, sqlx::Error> {
         self.queued.push(format!("{ending};{}", *RESTORE));
         let rows = self.send().await?;
-        self.dirty = false;
+        self.connection.mark(State::Clean);
         Ok(rows)
     }
 
     /// Runs the last statements, and commits.
     pub async fn finish(mut self, statements: Vec<String>) -> Result<Vec<MySqlRow>, Error> {
         self.queue(statements);
-        self.commit().await.map_err(|error| unavailable(&error))
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        if self.dirty {
-            self.connection.close_on_drop();
-        }
+        self.commit().await.map_err(failed)
     }
 }
 
 /// Runs a whole transaction that only reads.
-pub async fn read(pool: &MySqlPool, statements: Vec<String>) -> Result<Vec<MySqlRow>, Error> {
+pub async fn read(pool: &Pool, statements: Vec<String>) -> Result<Vec<MySqlRow>, Error> {
     Session::begin(pool, Isolation::Snapshot, WAIT).await?.finish(statements).await
 }
 
 /// Runs a whole transaction that writes.
-pub async fn write(pool: &MySqlPool, statements: Vec<String>) -> Result<Vec<MySqlRow>, Error> {
+pub async fn write(pool: &Pool, statements: Vec<String>) -> Result<Vec<MySqlRow>, Error> {
     Session::begin(pool, Isolation::Latest, WAIT).await?.finish(statements).await
 }
 
 /// A column of a row. The text protocol sends every type as a string.
 pub fn raw(row: &MySqlRow, column: usize) -> Result<Option<&[u8]>, Error> {
-    row.try_get_unchecked(column).map_err(|error| unavailable(&error))
+    row.try_get_unchecked(column).map_err(failed)
 }
 
 pub fn nullable(row: &MySqlRow, column: usize) -> Result<Option<&str>, Error> {

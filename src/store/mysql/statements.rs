@@ -6,7 +6,8 @@ use super::literal::{Probe, Target, bytes, identifier, positions, probes};
 use super::session::{field, nullable, tagged};
 use crate::store::Error;
 use crate::store::contract::KeyType;
-use crate::store::sql::format::{damaged, parse_record};
+use crate::store::faults::damaged;
+use crate::store::sql::format::parse_record;
 use crate::store::sql::{Cell, Found, KeyColumn, Listing, Lookup, Table};
 
 /// Locks the rows of `t`. Only MySQL reads the comment: it needs the words that MariaDB lacks.

@@ -3,24 +3,23 @@
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use sqlx::MySqlPool;
 use sqlx::mysql::MySqlRow;
 
 use super::errors::{self, fault};
 use super::ledger;
 use super::literal::{bytes, expiry, lists};
-use super::session::{Isolation, Session, field, tagged};
+use super::session::{Isolation, Pool, Session, field, tagged};
 use super::statements::{self, FOR_UPDATE, Source};
+use crate::store::Error;
 use crate::store::contract::{Batch, Refusal};
 use crate::store::sql::{
     Cell, Changes, Entry, Fault, Found, Lookup, Pace, Request, Table, Transaction, Update,
 };
-use crate::store::{Error, ErrorKind};
 
 const NO_SUCH_SAVEPOINT: u16 = 1305;
 
 pub struct Script<'a> {
-    session: Session,
+    session: Session<'a>,
     table: &'a Table,
     source: Source<'a>,
     batch: &'a Batch,
@@ -33,7 +32,7 @@ pub struct Script<'a> {
 
 impl<'a> Script<'a> {
     pub async fn begin(
-        pool: &MySqlPool,
+        pool: &'a Pool,
         table: &'a Table,
         batch: &'a Batch,
         pace: Pace,
@@ -48,7 +47,7 @@ impl<'a> Script<'a> {
 
     async fn send(&mut self) -> Result<Vec<MySqlRow>, Fault> {
         let rows = self.session.send().await.map_err(|error| {
-            if errors::timed_out(&error) { Fault::Locked } else { fault(&error) }
+            if errors::timed_out(&error) { Fault::Locked } else { fault(error) }
         })?;
         if !std::mem::replace(&mut self.begun, true)
             && let Some((entry, parts)) = ledger::entry(&rows)?
@@ -108,6 +107,17 @@ impl<'a> Script<'a> {
                  VALUES {rows} {on_duplicate}"
             )
         }));
+    }
+
+    async fn commit_with(&mut self, statements: Vec<String>) -> Result<(), Fault> {
+        self.session.queue(statements);
+        self.session.commit().await.map(drop).map_err(|error| {
+            let in_doubt = !errors::precedes_commit(&error);
+            match fault(error) {
+                Fault::Failed(error) if in_doubt => Fault::unconfirmed(error),
+                certain => certain,
+            }
+        })
     }
 
     async fn update_column(&mut self, updates: &[Update<'_>]) -> Result<(), Fault> {
@@ -199,19 +209,16 @@ impl Transaction for Script<'_> {
         match self.session.send().await {
             Ok(_) => Ok(true),
             Err(error) if errors::number(&error) == Some(NO_SUCH_SAVEPOINT) => Ok(false),
-            Err(error) => Err(errors::unavailable(&error).into()),
+            Err(error) => Err(errors::failed(error).into()),
         }
     }
 
     async fn commit(&mut self, receipt: &str) -> Result<(), Fault> {
-        self.session.queue(ledger::advance(self.batch, receipt, self.entry_parts));
-        self.session.commit().await.map(drop).map_err(|error| match fault(&error) {
-            Fault::Failed(_) => {
-                let message = format!("MySQL did not confirm the commit: {error}");
-                Error::new(ErrorKind::OutcomeUnknown, message).into()
-            }
-            certain => certain,
-        })
+        self.commit_with(ledger::advance(self.batch, receipt, self.entry_parts)).await
+    }
+
+    async fn confirm(&mut self) -> Result<(), Fault> {
+        self.commit_with(vec![ledger::touch(self.batch.writer)]).await
     }
 
     async fn close(&mut self) {

@@ -1,55 +1,96 @@
-//! From a URL to a pool. Any part of a mistyped URL may be its password, so none is ever shown.
+//! From a URL to a pool.
 
-use sqlx::mysql::MySqlConnectOptions;
+use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
+use sqlx::{ConnectOptions, Connection as _};
 
-use super::errors::{number, unavailable};
+use super::errors::not_connected;
 use crate::store::sql::pool;
-use crate::store::{Connection, Error, ErrorKind};
+use crate::store::url::{Address, Level, Parameters, Tls, Url, decoded};
+use crate::store::{Connection, Error};
 
-/// The parameters that sqlx knows. It skips any other in silence, even a mistyped `ssl-mode`.
-const PARAMETERS: &str = "charset collation socket ssl-ca ssl-cert ssl-key ssl-mode sslca sslcert \
-    sslkey sslmode statement-cache-capacity time-zone timezone tls-sni-servername";
+/// The parameters that sqlx takes as they are. It skips any other in silence.
+const PASSED_ON: &str =
+    "charset collation socket statement-cache-capacity time-zone timezone tls-sni-servername";
 
-pub async fn connect(url: &str) -> Result<Connection, Error> {
-    pool::open("MySQL", parse(url)?, refused).await.map(super::from_sqlx_0_9_pool)
+pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
+    let options = parse(url)?;
+    pool::try_once("MySQL", async {
+        _ = options.connect().await.map_err(not_connected)?.close().await;
+        Ok(())
+    })
+    .await?;
+    Ok(super::from_sqlx_0_9_pool(pool::options().connect_lazy_with(options)))
 }
 
-fn parse(url: &str) -> Result<MySqlConnectOptions, Error> {
-    let invalid = || {
-        let message = "the MySQL URL is not valid; write it as \
-            mysql://user:password@host:port/database?ssl-mode=verify_identity, and percent-encode \
-            any @ / ? # or & in its parts";
-        Error::new(ErrorKind::Invalid, message)
-    };
-    let (_, rest) = url.split_once("://").ok_or_else(invalid)?;
-    // An @ past the host means that a password was cut in two, and its start taken for the host.
-    if rest.find(['/', '?', '#']).is_some_and(|end| rest[end..].contains('@')) {
-        return Err(invalid());
+fn parse(url: &Url<'_>) -> Result<MySqlConnectOptions, Error> {
+    let Address { login, hosts, path, mut parameters } = url.address()?;
+    if hosts.contains(',') {
+        return Err(url
+            .database
+            .invalid("it names several hosts; give one that leads to the primary"));
     }
-    let (_, query) = url.split_once('?').unwrap_or_default();
-    let names = query.split('&').filter_map(|pair| pair.split('=').next());
-    let known = |name: &&str| name.is_empty() || PARAMETERS.split(' ').any(|known| known == *name);
-    let count = names.filter(|name| !known(name)).count();
-    if count > 0 {
-        tracing::warn!(count, "ignoring unknown parameters in the MySQL URL");
+    // A URL for a Unix socket may have no host, which sqlx does not take after a login.
+    let hosts = if hosts.is_empty() { "localhost" } else { hosts };
+    let query = parameters.for_driver(|name| PASSED_ON.split(' ').any(|known| known == name));
+    let parsed = format!("mysql://{login}{hosts}{path}?{query}").parse::<MySqlConnectOptions>();
+    // The statements' text holds the user's keys.
+    let mut options = parsed.map_err(|_| url.database.malformed())?.disable_statement_logging();
+
+    if let Some(socket) = parameters.take("socketpath unixsocket") {
+        options = options.socket(socket.value()?);
     }
-    url.parse().map_err(|_| invalid())
+    options = with_login(options, login, &mut parameters)?;
+    options = with_database(options, &mut parameters)?;
+    options = with_tls(options, &Tls::take(&mut parameters, Level::Encrypted)?)?;
+    parameters.finish()?;
+    Ok(options)
 }
 
-/// The server's own words would quote the user and database names.
-fn refused(error: &sqlx::Error) -> Error {
-    let Some(number) = number(error) else { return unavailable(error) };
-    let (kind, cause) = match number {
-        1045 | 1698 => (ErrorKind::Invalid, "the user or password is wrong, or the user needs TLS"),
-        1044 => (ErrorKind::Invalid, "the user has no access to the database"),
-        1049 | 1102 => (ErrorKind::Invalid, "the database does not exist"),
-        1130 => (ErrorKind::Invalid, "no user may connect from this host"),
-        3159 => (ErrorKind::Invalid, "it needs TLS"),
-        1115 | 1253 | 1273 | 1298 => {
-            (ErrorKind::Invalid, "it lacks the character set, collation or time zone")
-        }
-        1040 | 1203 | 1226 => (ErrorKind::Unavailable, "it has too many connections"),
-        _ => (ErrorKind::Unavailable, "its manual explains the number"),
-    };
-    Error::new(kind, format_args!("MySQL refused the connection: {cause} (error {number})"))
+/// JDBC gives the login as parameters.
+fn with_login(
+    mut options: MySqlConnectOptions,
+    login: &str,
+    parameters: &mut Parameters<'_>,
+) -> Result<MySqlConnectOptions, Error> {
+    let login = login.strip_suffix('@').unwrap_or_default();
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let [user, password] = [user, password].map(|part| decoded(part).filter(|p| !p.is_empty()));
+    if let Some(given) = parameters.take("user username") {
+        options = options.username(&given.agreeing_with(user.as_deref())?);
+    }
+    if let Some(given) = parameters.take("password") {
+        options = options.password(&given.agreeing_with(password.as_deref())?);
+    }
+    Ok(options)
+}
+
+fn with_database(
+    mut options: MySqlConnectOptions,
+    parameters: &mut Parameters<'_>,
+) -> Result<MySqlConnectOptions, Error> {
+    // Prisma's template ends in `schema=public`, which means nothing on MySQL.
+    let schemas = parameters.take_all("schema").into_iter().filter(|s| s.raw != "public");
+    for database in schemas.chain(parameters.take_all("database db dbname")) {
+        let name = database.agreeing_with(options.get_database())?;
+        options = options.database(&name);
+    }
+    Ok(options)
+}
+
+fn with_tls(options: MySqlConnectOptions, tls: &Tls<'_>) -> Result<MySqlConnectOptions, Error> {
+    let level = tls.level(Level::Preferred);
+    let mut options = options.ssl_mode(match level {
+        Level::Off => MySqlSslMode::Disabled,
+        Level::Preferred => MySqlSslMode::Preferred,
+        Level::Encrypted => MySqlSslMode::Required,
+        Level::Issuer => MySqlSslMode::VerifyCa,
+        Level::Identity => MySqlSslMode::VerifyIdentity,
+    });
+    if let Some(root) = tls.root_at(level)? {
+        options = options.ssl_ca_from_pem(root);
+    }
+    if let Some((certificate, key)) = tls.identity_at(level)? {
+        options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
+    }
+    Ok(options)
 }

@@ -1,9 +1,7 @@
 //! Checks a column of the user's against the catalogue.
 
-use sqlx::PgPool;
-
 use super::literal::text;
-use super::session::{self, field, nullable};
+use super::session::{self, Pool, field, nullable};
 use crate::store::contract::{KeyType, Limits};
 use crate::store::sql::{KeyColumn, KeyIndex, Unfit, UserColumn};
 use crate::store::{Column, Error};
@@ -18,11 +16,7 @@ struct Attribute {
     writable: bool,
 }
 
-pub async fn inspect(
-    pool: &PgPool,
-    column: &Column,
-    key_type: KeyType,
-) -> Result<UserColumn, Error> {
+pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
     let unfit = |cause: Unfit<'_>| cause.error(column);
     let value = attribute(pool, column, &column.value).await?;
     let key = attribute(pool, column, &column.key).await?;
@@ -57,7 +51,7 @@ pub async fn inspect(
     }
 }
 
-async fn attribute(pool: &PgPool, column: &Column, name: &str) -> Result<Attribute, Error> {
+async fn attribute(pool: &Pool, column: &Column, name: &str) -> Result<Attribute, Error> {
     // Names are compared as text, because the type `name` would cut a long one short.
     let in_schema = column.schema.as_ref().map_or_else(
         || "pg_table_is_visible(c.oid)".into(),

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sqlx::PgPool;
 use sqlx::postgres::PgRow;
 
 use super::literal::{expiry, text, texts};
-use super::session::{self, Session, field};
+use super::session::{self, Pool, Session, field};
 use super::statements::{self, BY_INDEX, FEW, Source};
 use super::transaction::Script;
 use super::{DDL, column};
@@ -22,7 +21,7 @@ use crate::store::{Column, Error, ErrorKind};
 const TAKE_TURNS: &str = "SELECT WHERE pg_advisory_xact_lock(7525361472779939444) IS NULL";
 
 pub struct Postgres {
-    pub pool: PgPool,
+    pub pool: Pool,
 }
 
 impl Postgres {
@@ -125,12 +124,12 @@ impl Database for Postgres {
 
     async fn prune(&self, limit: u64) -> Result<bool, Error> {
         let delete = |table| {
-            format!(
-                "WITH gone AS (DELETE FROM {table} WHERE ctid = ANY (ARRAY(
-                   SELECT ctid FROM {table} WHERE expires_at < now()
-                   ORDER BY expires_at LIMIT {limit} FOR UPDATE SKIP LOCKED)) RETURNING 1)
-                 SELECT (count(*) = {limit})::text FROM gone;"
-            )
+            let expired = format!(
+                "SELECT tableoid, ctid FROM {table} WHERE expires_at < now() \
+                 ORDER BY expires_at LIMIT {limit} FOR UPDATE SKIP LOCKED"
+            );
+            let delete = statements::delete_found(table, &expired);
+            format!("{delete} SELECT (count(*) = {limit})::text FROM gone;")
         };
         let script = delete("hotcount_ledger") + BY_INDEX + &delete("hotcount_requests");
         let rows = self.run(transaction(&script)).await?;

@@ -6,6 +6,7 @@
 
 mod column;
 mod database;
+mod errors;
 mod literal;
 mod session;
 mod statements;
@@ -34,5 +35,5 @@ pub const DDL: &str = include_str!("schema.sql");
 /// ```
 #[must_use]
 pub fn from_sqlx_0_9_pool(pool: sqlx::PgPool) -> Connection {
-    sql::connection(database::Postgres { pool })
+    sql::connection(database::Postgres { pool: sql::pool::Pool::new(pool) })
 }

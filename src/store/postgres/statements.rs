@@ -10,7 +10,8 @@ use super::literal::{text, texts};
 use super::session::{field, nullable};
 use crate::store::Error;
 use crate::store::contract::{KeyType, Writer};
-use crate::store::sql::format::{damaged, parse_record, spell_writer};
+use crate::store::faults::damaged;
+use crate::store::sql::format::{parse_record, spell_writer};
 use crate::store::sql::{Cell, Found, KeyColumn, Listing, Lookup, Table, quoted};
 
 /// For many lookups: scanning even a small table for each is slow, and compiling is slower.
@@ -142,6 +143,16 @@ impl Source {
             }
         }
     }
+}
+
+/// A `WITH` clause that deletes the rows whose `tableoid` and `ctid` the query selects, and calls
+/// them `gone`. The `ctid` finds a row at once, but is unique only within one partition.
+pub fn delete_found(table: &str, query: &str) -> String {
+    format!(
+        "WITH found AS MATERIALIZED ({query}), gone AS (DELETE FROM {table} \
+         WHERE ctid = ANY (ARRAY(SELECT ctid FROM found)) \
+         AND ((tableoid, ctid) IN (SELECT * FROM found)) IS TRUE RETURNING 1)"
+    )
 }
 
 pub fn records(table: &Table, requests: &[(&str, &str)]) -> String {

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use sqlx::postgres::PgRow;
 
+use super::errors::{failed, fault, statement_error};
 use super::literal::{expiry, integer_column, integers, text, text_column, texts};
-use super::session::{self, Session, field, nullable};
+use super::session::{Session, field, nullable};
 use super::statements::{self, BY_INDEX, FEW, Source};
 use crate::store::contract::{Batch, Refusal, Work};
-use crate::store::sql::format::{damaged, spell_writer};
+use crate::store::faults::damaged;
+use crate::store::sql::format::spell_writer;
 use crate::store::sql::{Changes, Entry, Fault, Found, Lookup, Pace, Request, Table, Transaction};
-use crate::store::{Error, ErrorKind};
 
 /// How long a paused client can keep its locks.
 const STALL: &str = "'3s'";
@@ -20,7 +21,7 @@ const STALL: &str = "'3s'";
 const LONG_SCRIPT: usize = 8192;
 
 pub struct Script<'a> {
-    session: Session,
+    session: Session<'a>,
     table: &'a Table,
     batch: &'a Batch,
     queued: String,
@@ -29,7 +30,7 @@ pub struct Script<'a> {
 }
 
 impl<'a> Script<'a> {
-    pub fn begin(session: Session, table: &'a Table, batch: &'a Batch, pace: Pace) -> Self {
+    pub fn begin(session: Session<'a>, table: &'a Table, batch: &'a Batch, pace: Pace) -> Self {
         let keys = match &batch.work {
             Work::Adds(adds) => adds.len(),
             Work::Calls(calls) => calls.len(),
@@ -79,7 +80,7 @@ impl<'a> Script<'a> {
 
     async fn send(&mut self) -> Result<Vec<PgRow>, Fault> {
         let script = std::mem::take(&mut self.queued);
-        let mut rows = self.session.run(script).await.map_err(|error| session::fault(&error))?;
+        let mut rows = self.session.run(script).await.map_err(fault)?;
         if let Some(row) = rows.first()
             && nullable(row, 0)? == Some("entry")
         {
@@ -111,6 +112,18 @@ impl<'a> Script<'a> {
             "INSERT INTO hotcount_requests (name, key, id, record, expires_at) {} {on_conflict}",
             rows(requests.len(), &row)
         ));
+    }
+
+    async fn commit_entry(&mut self, assignments: &str) -> Result<(), Fault> {
+        let writer = spell_writer(self.batch.writer);
+        self.queue(&format!(
+            "UPDATE hotcount_ledger SET {assignments} WHERE writer = '{writer}'; COMMIT"
+        ));
+        match self.session.finish(std::mem::take(&mut self.queued)).await {
+            Ok(_) => Ok(()),
+            Err(error) if statement_error(&error).is_some() => Err(fault(error)),
+            Err(error) => Err(Fault::unconfirmed(failed(error))),
+        }
     }
 
     async fn update_column(&mut self, keys: &[&str], values: Vec<i64>) -> Result<(), Fault> {
@@ -201,10 +214,11 @@ impl Transaction for Script<'_> {
             }
         }
         if !changes.deletes.is_empty() {
-            let rows = Source::new(self.table).each("t.ctid", &changes.deletes, "OFFSET 0");
-            self.queue(&format!(
-                "DELETE FROM hotcount_counters WHERE ctid = ANY (ARRAY(SELECT f.ctid FROM {rows}))"
-            ));
+            let source = Source::new(self.table);
+            let rows = source.each("t.tableoid, t.ctid", &changes.deletes, "OFFSET 0");
+            let found = format!("SELECT f.* FROM {rows}");
+            let delete = statements::delete_found("hotcount_counters", &found);
+            self.queue(&format!("{delete} SELECT WHERE false"));
         }
         self.queue_requests(&changes.new_requests, "");
         self.queue_requests(
@@ -232,20 +246,12 @@ impl Transaction for Script<'_> {
     }
 
     async fn commit(&mut self, receipt: &str) -> Result<(), Fault> {
-        self.queue(&format!(
-            "UPDATE hotcount_ledger SET batch = {}, receipt = {} WHERE writer = '{}'; COMMIT",
-            self.batch.number,
-            text(receipt),
-            spell_writer(self.batch.writer)
-        ));
-        match self.session.finish(std::mem::take(&mut self.queued)).await {
-            Ok(_) => Ok(()),
-            Err(error) if session::statement_error(&error).is_some() => Err(session::fault(&error)),
-            Err(error) => {
-                let message = format!("PostgreSQL did not confirm the commit: {error}");
-                Err(Error::new(ErrorKind::OutcomeUnknown, message).into())
-            }
-        }
+        self.commit_entry(&format!("batch = {}, receipt = {}", self.batch.number, text(receipt)))
+            .await
+    }
+
+    async fn confirm(&mut self) -> Result<(), Fault> {
+        self.commit_entry("expires_at = expires_at + interval '1 microsecond'").await
     }
 
     async fn close(&mut self) {

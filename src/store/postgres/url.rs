@@ -1,59 +1,146 @@
-//! From a URL to a pool. Any part of a mistyped URL may be its password, so none is ever shown.
+//! From a URL to a pool.
 
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use sqlx::{ConnectOptions, Connection as _, Executor, PgConnection};
 
-use super::session::unavailable;
+use super::errors::{failed, not_connected};
+use super::session::{field, nullable};
 use crate::store::sql::pool;
+use crate::store::url::{Address, Level, Parameter, Parameters, Tls, Url};
 use crate::store::{Connection, Error, ErrorKind};
 
-/// The parameters that sqlx knows. It would log any other with its value.
-const PARAMETERS: &str = "application_name dbname host hostaddr options password port ssl-ca \
-    ssl-cert ssl-key ssl-mode ssl-root-cert sslcert sslkey sslmode sslrootcert \
-    statement-cache-capacity user";
+/// The parameters that sqlx takes as they are. It would log any other with its value.
+const PASSED_ON: &str =
+    "application_name dbname host hostaddr options password port statement-cache-capacity user";
 
-pub async fn connect(url: &str) -> Result<Connection, Error> {
-    // PgBouncer refuses `extra_float_digits`.
-    let options = parse(url)?.extra_float_digits(None);
-    pool::open("PostgreSQL", options, refused).await.map(super::from_sqlx_0_9_pool)
+/// Whether the session can write, and the schema in which it finds or would create hotcount's tables.
+const ABOUT_SESSION: &str = "SELECT (current_setting('transaction_read_only') = 'off')::text, \
+    coalesce((SELECT n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
+      WHERE c.oid = to_regclass('hotcount_counters')), current_schema())::text";
+
+struct Target<'a> {
+    options: PgConnectOptions,
+    /// The URL asks for a server that takes writes.
+    needs_primary: bool,
+    schemas: Vec<Parameter<'a>>,
 }
 
-fn parse(url: &str) -> Result<PgConnectOptions, Error> {
-    let invalid = || {
-        let message = "the PostgreSQL URL is not valid; write it as \
-            postgres://user:password@host:port/database?sslmode=verify-full, and percent-encode \
-            any @ / ? # or & in its parts";
-        Error::new(ErrorKind::Invalid, message)
-    };
-    let (_, rest) = url.split_once("://").ok_or_else(invalid)?;
-    // An @ past the host means that a password was cut in two, and its start taken for the host.
-    if rest.find(['/', '?', '#']).is_some_and(|end| rest[end..].contains('@')) {
-        return Err(invalid());
-    }
-    let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let (known, unknown): (Vec<_>, Vec<_>) =
-        query.split('&').filter(|pair| !pair.is_empty()).partition(|pair| {
-            let name = pair.split(['=', '[', '%']).next().unwrap_or_default();
-            let exact = name == "options" || pair[name.len()..].starts_with('=');
-            exact && PARAMETERS.split(' ').any(|known| known == name)
+pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
+    let target = parse(url)?;
+    pool::try_once("PostgreSQL", async {
+        let mut first = target.options.connect().await.map_err(not_connected)?;
+        let checked = target.check(&mut first).await;
+        _ = first.close().await;
+        checked
+    })
+    .await?;
+    let mut pool = pool::options();
+    if target.needs_primary {
+        pool = pool.after_connect(|connection: &mut PgConnection, _| {
+            Box::pin(async move {
+                let row = connection.fetch_one(sqlx::raw_sql(ABOUT_SESSION)).await?;
+                check_writable(&row).map_err(|error| sqlx::Error::Configuration(error.into()))
+            })
         });
-    if !unknown.is_empty() {
-        tracing::warn!(count = unknown.len(), "ignoring unknown parameters in the PostgreSQL URL");
     }
-    format!("{base}?{}", known.join("&")).parse().map_err(|_| invalid())
+    Ok(super::from_sqlx_0_9_pool(pool.connect_lazy_with(target.options)))
 }
 
-/// The server's own words would quote the user and database names.
-fn refused(error: &sqlx::Error) -> Error {
-    let Some(code) = error.as_database_error().and_then(|error| error.code()) else {
-        return unavailable(error);
+fn parse<'a>(url: &Url<'a>) -> Result<Target<'a>, Error> {
+    let Address { login, hosts, path, mut parameters } = url.address()?;
+    let passed_on =
+        |name: &str| name.starts_with("options[") || PASSED_ON.split(' ').any(|n| n == name);
+    let query = parameters.for_driver(passed_on);
+    // libpq takes a login with no host, as in `user@/db?host=/run/postgresql`, and sqlx does not.
+    let hosts = if hosts.is_empty() && !login.is_empty() { "localhost" } else { hosts };
+    let several =
+        url.database.invalid("it names several hosts; give one that leads to the primary");
+    let options: PgConnectOptions = match format!("postgres://{login}{hosts}{path}?{query}").parse()
+    {
+        _ if hosts.contains(',') => return Err(several),
+        parsed => parsed.map_err(|_| url.database.malformed())?,
     };
-    let (kind, cause) = match &*code {
-        "28P01" => (ErrorKind::Invalid, "password authentication failed"),
-        "28000" => (ErrorKind::Invalid, "the user is unknown, or pg_hba.conf does not admit it"),
-        "3D000" => (ErrorKind::Invalid, "the database does not exist"),
-        "53300" => (ErrorKind::Unavailable, "it has too many connections"),
-        "57P03" => (ErrorKind::Unavailable, "it is starting up or shutting down"),
-        _ => (ErrorKind::Unavailable, "its log has the reason"),
+    if options.get_host().contains(',') {
+        return Err(several);
+    }
+    // PgBouncer refuses `extra_float_digits`. The statements' text holds the user's keys.
+    let options = options.extra_float_digits(None).disable_statement_logging();
+    let bare_ssl = if url.jdbc { Level::Identity } else { Level::Encrypted };
+    let options = with_tls(options, &Tls::take(&mut parameters, bare_ssl)?)?;
+
+    refuse_unsupported(&mut parameters)?;
+    let needs_primary = match parameters.take("targetservertype targetsessionattrs") {
+        Some(wanted) if wanted.is_any_of("master primary readwrite") => true,
+        Some(wanted) if !wanted.is_any_of("any preferprimary prefersecondary preferstandby") => {
+            return Err(wanted.refused("must allow the primary, since hotcount writes"));
+        }
+        _ => false,
     };
-    Error::new(kind, format_args!("PostgreSQL refused the connection: {cause} (SQLSTATE {code})"))
+    let schemas = parameters.take_all("currentschema schema schemasearchpath searchpath");
+    parameters.finish()?;
+    Ok(Target { options, needs_primary, schemas })
+}
+
+fn refuse_unsupported(parameters: &mut Parameters<'_>) -> Result<(), Error> {
+    let why = "needs channel binding, which sqlx lacks; remove it, and use sslmode=verify-full";
+    parameters.refuse("channelbinding", "disable prefer", why)?;
+    parameters.refuse("gssencmode", "allow disable prefer", "needs GSSAPI, which sqlx lacks")?;
+    parameters.refuse("sslcertmode", "allow", "is not supported by sqlx")?;
+    parameters.refuse("requireauth requirepeer", "", "is not supported by sqlx")
+}
+
+fn with_tls(options: PgConnectOptions, tls: &Tls<'_>) -> Result<PgConnectOptions, Error> {
+    // The default comes from `PGSSLMODE`.
+    let level = tls.level(match options.get_ssl_mode() {
+        PgSslMode::Disable | PgSslMode::Allow => Level::Off,
+        PgSslMode::Prefer => Level::Preferred,
+        PgSslMode::Require => Level::Encrypted,
+        PgSslMode::VerifyCa => Level::Issuer,
+        PgSslMode::VerifyFull => Level::Identity,
+    });
+    let mut options = options.ssl_mode(match level {
+        Level::Off => PgSslMode::Disable,
+        Level::Preferred => PgSslMode::Prefer,
+        Level::Encrypted => PgSslMode::Require,
+        Level::Issuer => PgSslMode::VerifyCa,
+        Level::Identity => PgSslMode::VerifyFull,
+    });
+    if let Some(root) = tls.root_at(level)? {
+        options = options.ssl_root_cert_from_pem(root);
+    }
+    if let Some((certificate, key)) = tls.identity_at(level)? {
+        options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
+    }
+    Ok(options)
+}
+
+impl Target<'_> {
+    async fn check(&self, connection: &mut PgConnection) -> Result<(), Error> {
+        if !self.needs_primary && self.schemas.is_empty() {
+            return Ok(());
+        }
+        let row = connection.fetch_one(sqlx::raw_sql(ABOUT_SESSION)).await.map_err(failed)?;
+        let reached = nullable(&row, 1)?.unwrap_or_default();
+        // Earlier releases ignored these, so to follow one now would leave the counts behind.
+        for schema in &self.schemas {
+            let value = schema.value()?;
+            if value.split(',').next().map(|first| first.trim().trim_matches('"')) != Some(reached)
+            {
+                return Err(schema.refused(format_args!(
+                    "does not name the schema that this connection reaches, {reached:?}; remove it \
+                     to count there, or choose another with options=-csearch_path%3DNAME"
+                )));
+            }
+        }
+        if self.needs_primary { check_writable(&row) } else { Ok(()) }
+    }
+}
+
+fn check_writable(about_session: &sqlx::postgres::PgRow) -> Result<(), Error> {
+    let message =
+        "the PostgreSQL server is read-only, and target_session_attrs asks for the primary";
+    match field(about_session, 0)? {
+        true => Ok(()),
+        false => Err(Error::new(ErrorKind::Unavailable, message)),
+    }
 }

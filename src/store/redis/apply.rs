@@ -4,22 +4,23 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use futures_util::future::{join_all, try_join_all};
 
-use super::failure::{Failure, damaged, refusal};
+use super::failure::{Failure, refusal};
 use super::layout::{PARTS, writer_field};
-use super::progress::{Departure, Entry};
+use super::progress::{Entry, Floors};
 use super::script::{APPLY, Invocation};
 use super::store::Redis;
 use super::wire::{self, Share};
 use crate::store::contract::{Applied, Batch, Receipt};
+use crate::store::faults::damaged;
 use crate::store::{Error, ErrorKind};
 
 impl Redis {
     pub async fn apply_in_parts(&self, batch: &Batch) -> Result<Applied, Error> {
-        let known = self.writers.lock().depart(batch.writer, batch.number);
-        let Departure { floors, must_be_known } = match known {
-            Some(departure) => departure,
+        let known = self.writers.lock().floors(batch.writer, batch.number);
+        let floors = match known {
+            Some(floors) => floors,
             None => match self.recover(batch).await? {
-                Continue(departure) => departure,
+                Continue(floors) => floors,
                 Break(reply) => return Ok(reply),
             },
         };
@@ -28,7 +29,7 @@ impl Redis {
         let history = Entry::history(&floors, parts);
         let replies = join_all(shares.iter().map(|(&part, share)| {
             let script = self.invocation(batch, part, share, floors[part], &history);
-            self.apply_share(batch, script, must_be_known && floors[part] > 0)
+            self.apply_share(batch, script)
         }));
         let applied = combined(batch, shares.values(), all_or_failure(replies.await)?);
         match applied {
@@ -42,17 +43,14 @@ impl Redis {
 
     /// For a batch that does not follow one of this process's, as in a replay: the newest entry in
     /// any part tells where the writer stands. A batch goes out only once the one before is done.
-    async fn recover(&self, batch: &Batch) -> Result<ControlFlow<Applied, Departure>, Error> {
+    async fn recover(&self, batch: &Batch) -> Result<ControlFlow<Applied, Floors>, Error> {
         let entries = (0..PARTS).map(|part| self.entry(part, batch.writer));
         let entries = try_join_all(entries).await?.into_iter().flatten();
         Ok(match entries.max_by_key(|entry| entry.number) {
             None => Break(Applied::UnknownWriter),
             Some(newest) if batch.number < newest.number => Break(Applied::Superseded),
             Some(newest) if batch.number - newest.number > 1 => Break(Applied::Gap),
-            Some(newest) => Continue(Departure {
-                floors: newest.floors_for(batch.number),
-                must_be_known: false,
-            }),
+            Some(newest) => Continue(newest.floors_for(batch.number)),
         })
     }
 
@@ -76,12 +74,7 @@ impl Redis {
         wire::with_work(script.arg(batch.keep_ids.as_millis()), name, work, share)
     }
 
-    async fn apply_share(
-        &self,
-        batch: &Batch,
-        script: Invocation,
-        must_be_known: bool,
-    ) -> Result<Applied, Failure> {
+    async fn apply_share(&self, batch: &Batch, script: Invocation) -> Result<Applied, Failure> {
         let (verdict, text): (String, String) = self.link.attempt(&script).await?;
         match verdict.as_str() {
             "receipt" => wire::receipt(&text, batch.name.key_type)
@@ -89,7 +82,6 @@ impl Redis {
                 .ok_or_else(|| Failure { error: damaged("receipt"), may_have_run: true }),
             "superseded" => Ok(Applied::Superseded),
             "gap" => Ok(Applied::Gap),
-            "unknown" if must_be_known => Ok(Applied::Gap),
             "unknown" => Ok(Applied::UnknownWriter),
             _ => Err(Failure { error: refusal(&text), may_have_run: self.link.is_cluster() }),
         }
@@ -100,7 +92,7 @@ impl Redis {
 fn all_or_failure(replies: Vec<Result<Applied, Failure>>) -> Result<Vec<Applied>, Error> {
     let untouched = replies.iter().all(|reply| reply.as_ref().is_err_and(|f| !f.may_have_run));
     replies.into_iter().collect::<Result<_, _>>().map_err(|Failure { error, .. }| {
-        if untouched { error } else { Error::new(ErrorKind::OutcomeUnknown, error) }
+        if untouched { error } else { error.with_kind(ErrorKind::OutcomeUnknown) }
     })
 }
 

@@ -1,63 +1,79 @@
 //! One multiplexed connection to a server or a Cluster, replaced when it breaks or falls silent.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::{ClusterClient, ClusterConfig};
 use redis::cluster_async::ClusterConnection;
-use redis::{AsyncConnectionConfig, Cmd, ConnectionAddr, FromRedisValue, RedisResult, Value};
+use redis::{Cmd, FromRedisValue, RedisResult, Value};
 use tokio::time::Instant;
 
-use super::failure::{Failure, damaged, not_connected};
+use super::failure::{Failure, not_connected};
 use super::layout::PARTS;
 use super::script::Invocation;
-use crate::store::Error;
-
-pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// How long a part may owe a reply before its next request tries a new connection. Requests
-/// themselves wait as long as the engine lets them.
-const SILENCE: Duration = Duration::from_secs(5);
+use super::sentinel::{Primary, Sentinels};
+use super::server::{self, CONNECT_TIMEOUT, Role, connect_single};
+use crate::store::faults::damaged;
+use crate::store::silence::Silence;
+use crate::store::{Error, ErrorKind};
 
 /// Far past any script. It ends the Cluster client's own requests to a node that has vanished.
 const CLUSTER_RESPONSE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Without a default, rustls panics in a build that has two providers.
-#[allow(deprecated, reason = "ring is the provider that the other drivers use")]
-pub fn ensure_tls_provider() {
-    // An error means that there is one already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-pub async fn connect_single(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
-    if matches!(client.get_connection_info().addr(), ConnectionAddr::TcpTls { .. }) {
-        ensure_tls_provider();
-    }
-    let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(CONNECT_TIMEOUT))
-        .set_response_timeout(None);
-    let connection = client.get_multiplexed_async_connection_with_config(&config).await;
-    connection.map_err(|error| not_connected(&error))
-}
+/// About how long writes can still go to a primary that the Sentinels have replaced.
+const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(250);
 
 pub enum Client {
     Single(Box<redis::Client>),
     Cluster(Box<ClusterClient>),
+    Sentinel(Arc<Sentinels>),
 }
 
 impl Client {
-    async fn connect(&self) -> Result<Channel, Error> {
+    /// Connects once, to find a fault in the address or the login.
+    pub async fn check(&self) -> Result<(), Error> {
+        self.connect().await.map(drop)
+    }
+
+    async fn connect(&self) -> Result<Arc<Session>, Error> {
         match self {
-            Self::Single(client) => connect_single(client).await.map(Channel::Single),
+            Self::Single(client) => Ok(Session::on(Channel::Single(connect_single(client).await?))),
             Self::Cluster(client) => {
                 let config = ClusterConfig::new()
                     .set_connection_timeout(CONNECT_TIMEOUT)
                     .set_response_timeout(CLUSTER_RESPONSE_TIMEOUT);
                 let connection = client.get_async_connection_with_config(config).await;
-                connection.map(Channel::Cluster).map_err(|error| not_connected(&error))
+                Ok(Session::on(Channel::Cluster(connection.map_err(not_connected)?)))
             }
+            Self::Sentinel(sentinels) => {
+                let primary = sentinels.primary().await?;
+                let mut connection = connect_single(&sentinels.client_of(&primary)?).await?;
+                if server::role(&mut connection).await? != Role::Primary {
+                    let message = "the server that the Sentinels name is not a primary yet";
+                    return Err(Error::new(ErrorKind::Unavailable, message));
+                }
+                let session = Session::on(Channel::Single(connection));
+                tokio::spawn(follow(Arc::clone(sentinels), primary, Arc::downgrade(&session)));
+                Ok(session)
+            }
+        }
+    }
+}
+
+/// Ends the session's use once the Sentinels name another primary. It stops with the session.
+async fn follow(sentinels: Arc<Sentinels>, primary: Primary, session: Weak<Session>) {
+    loop {
+        tokio::time::sleep(ASK_SENTINELS_EVERY).await;
+        if session.strong_count() == 0 {
+            return;
+        }
+        // While no Sentinel answers there can be no failover, so the session goes on.
+        if sentinels.primary().await.is_ok_and(|latest| latest.replaces(&primary)) {
+            session.upgrade().inspect(|session| session.replaced.store(true, Relaxed));
+            return;
         }
     }
 }
@@ -69,11 +85,21 @@ enum Channel {
 
 struct Session {
     channel: Channel,
-    /// For each part, since when it has been asked and has not answered.
-    owed_since: Mutex<[Option<Instant>; PARTS]>,
+    /// On a Cluster each part's node can fall silent by itself. A single server uses the first.
+    silences: [Silence; PARTS],
+    /// The Sentinels have named another primary. It is only a flag, and orders nothing.
+    replaced: AtomicBool,
 }
 
 impl Session {
+    fn on(channel: Channel) -> Arc<Self> {
+        Arc::new(Self { channel, silences: Default::default(), replaced: AtomicBool::new(false) })
+    }
+
+    fn silence(&self, part: usize) -> &Silence {
+        &self.silences[if matches!(self.channel, Channel::Cluster(_)) { part } else { 0 }]
+    }
+
     async fn send(&self, command: &Cmd) -> RedisResult<Value> {
         match &self.channel {
             Channel::Single(connection) => command.query_async(&mut connection.clone()).await,
@@ -82,19 +108,19 @@ impl Session {
     }
 
     async fn run(&self, invocation: &Invocation) -> RedisResult<Value> {
-        self.owed_since.lock()[invocation.part].get_or_insert_with(Instant::now);
-        let mut reply = self.send(&invocation.by_hash).await;
+        let silence = self.silence(invocation.part);
+        let mut reply = silence.during(self.send(&invocation.by_hash)).await;
         if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
-            reply = self.send(&invocation.with_source()).await;
+            reply = silence.during(self.send(&invocation.with_source())).await;
         }
         if reply.as_ref().err().is_none_or(|error| error.code().is_some()) {
-            self.owed_since.lock()[invocation.part] = None;
+            silence.end();
         }
         reply
     }
 
-    fn is_silent(&self, part: usize) -> bool {
-        self.owed_since.lock()[part].is_some_and(|since| since.elapsed() > SILENCE)
+    fn is_usable(&self, part: usize) -> bool {
+        !self.replaced.load(Relaxed) && !self.silence(part).is_too_long()
     }
 }
 
@@ -116,7 +142,7 @@ impl Link {
     }
 
     async fn session(&self, part: usize) -> Result<Arc<Session>, Error> {
-        let usable = || self.session.lock().clone().filter(|session| !session.is_silent(part));
+        let usable = || self.session.lock().clone().filter(|session| session.is_usable(part));
         if let Some(session) = usable() {
             return Ok(session);
         }
@@ -128,14 +154,14 @@ impl Link {
         if let Some((_, error)) = failed.as_ref().filter(|(when, _)| *when > asked) {
             return Err(error.clone());
         }
-        // The old connection gets another turn if this fails or is dropped: it may know nodes of a
-        // Cluster that outlive the seeds.
-        if let Some(old) = &*self.session.lock() {
-            *old.owed_since.lock() = [None; PARTS];
+        // A Cluster's old connection gets another turn if this fails or is dropped: it may know
+        // nodes that outlive the seeds.
+        match &mut *self.session.lock() {
+            Some(old) if self.is_cluster() => old.silences.iter().for_each(Silence::end),
+            old => *old = None,
         }
-        let channel = self.client.connect().await;
-        let channel = channel.inspect_err(|e| *failed = Some((Instant::now(), e.clone())))?;
-        let session = Arc::new(Session { channel, owed_since: Mutex::default() });
+        let session = self.client.connect().await;
+        let session = session.inspect_err(|e| *failed = Some((Instant::now(), e.clone())))?;
         *self.session.lock() = Some(Arc::clone(&session));
         Ok(session)
     }
@@ -146,13 +172,13 @@ impl Link {
         let reply = session.run(invocation).await.map_err(|error| {
             // A Cluster's connection mends itself.
             if self.is_cluster() {
-                return Failure::on_cluster(&error);
+                return Failure::on_cluster(error);
             }
             // After a failover, a new connection to the same address may reach the new primary.
-            if matches!(error.code(), None | Some("READONLY" | "NOAUTH")) {
+            if matches!(error.code(), None | Some("MASTERDOWN" | "NOAUTH" | "READONLY")) {
                 self.session.lock().take_if(|current| Arc::ptr_eq(current, &session));
             }
-            Failure::on_single_server(&error)
+            Failure::on_single_server(error)
         })?;
         T::from_redis_value(reply)
             .map_err(|_| Failure { error: damaged("entry"), may_have_run: true })

@@ -1,4 +1,4 @@
-//! Redis 7 and later, Valkey, and Clusters of either. Feature `redis`.
+//! Redis 7 and later, Valkey, and Clusters of either, also behind Sentinels. Feature `redis`.
 //!
 //! A script is atomic only within one hash tag, so keys are spread over sixteen parts, each with a
 //! tag and a ledger of its own. A batch goes to the parts that hold its keys, all at once. A single
@@ -14,6 +14,8 @@ mod link;
 mod progress;
 mod rows;
 mod script;
+mod sentinel;
+mod server;
 mod store;
 mod url;
 mod wire;
@@ -56,6 +58,6 @@ pub fn from_redis_1_cluster_client(
     prefix: &str,
 ) -> Result<Connection, Error> {
     // This client does not tell whether it uses TLS.
-    link::ensure_tls_provider();
+    server::ensure_tls_provider();
     Ok(store::connection(Client::Cluster(Box::new(client)), Layout::new(prefix)?))
 }

@@ -5,7 +5,6 @@
 //! are remembered here, and also written into the ledger, from where any process can recover them.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
 use super::layout::PARTS;
 use crate::store::contract::Writer;
@@ -53,67 +52,47 @@ impl Entry {
             raised(self.floors, self.parts, self.number)
         }
     }
+
+    /// From a writer's entries in all parts, its last batch that every part has its share of, along
+    /// with all earlier ones. `None` if a part has lost the entry, or a batch before the last.
+    pub fn last_whole_batch(entries: &[Option<Self>]) -> Option<u64> {
+        let newest = entries.iter().flatten().max_by_key(|entry| entry.number)?;
+        let reach = |floors: Floors| {
+            let numbers = entries.iter().map(|entry| entry.as_ref().map(|entry| entry.number));
+            numbers.zip(floors).all(|(number, floor)| number >= Some(floor))
+        };
+        match reach(newest.floors_for(newest.number + 1)) {
+            true => Some(newest.number),
+            false => newest.number.checked_sub(1).filter(|_| reach(newest.floors)),
+        }
+    }
 }
 
 fn raised(floors: Floors, parts: u16, number: u64) -> Floors {
     std::array::from_fn(|part| if parts >> part & 1 == 1 { number } else { floors[part] })
 }
 
+/// For each writer, its last batch that all of its parts have applied, and the next one's floors.
 #[derive(Default)]
-struct Progress {
-    /// The last batch that all of its parts have applied.
-    done: u64,
-    /// The last batch that may have been sent.
-    sent: u64,
-    floors: Floors,
-    /// Until when its entries cannot have expired.
-    kept_until: Option<Instant>,
-}
-
-impl Progress {
-    fn is_kept(&self) -> bool {
-        self.kept_until.is_some_and(|until| Instant::now() < until)
-    }
-}
-
-/// What is known as a batch sets out.
-pub struct Departure {
-    pub floors: Floors,
-    /// Whether a missing entry can only mean lost data, with this batch in none of it.
-    pub must_be_known: bool,
-}
-
-#[derive(Default)]
-pub struct Writers(HashMap<Writer, Progress>);
+pub struct Writers(HashMap<Writer, (u64, Floors)>);
 
 impl Writers {
-    fn progress(&mut self, writer: Writer) -> &mut Progress {
-        if self.0.len() >= MAX_WRITERS && !self.0.contains_key(&writer) {
-            self.0.extract_if(|_, _| true).next();
-        }
-        self.0.entry(writer).or_default()
-    }
-
-    /// Notes a registration or renewal that began at `asked`.
-    pub fn kept(&mut self, writer: Writer, asked: Instant, keep: Duration, in_every_part: bool) {
-        let progress = self.progress(writer);
-        // An entry that a late renewal misses may simply have expired.
-        if in_every_part || progress.is_kept() {
-            // Half, since the server's clock is not ours.
-            progress.kept_until = asked.checked_add(keep / 2);
-        }
-    }
-
     /// `None` unless the batch follows the last one that was done from here.
-    pub fn depart(&mut self, writer: Writer, number: u64) -> Option<Departure> {
-        let progress = self.0.get_mut(&writer).filter(|known| known.done + 1 == number)?;
-        let first_try = std::mem::replace(&mut progress.sent, number) < number;
-        Some(Departure { floors: progress.floors, must_be_known: first_try && progress.is_kept() })
+    pub fn floors(&self, writer: Writer, number: u64) -> Option<Floors> {
+        self.0.get(&writer).filter(|(done, _)| done + 1 == number).map(|(_, floors)| *floors)
+    }
+
+    pub fn registered(&mut self, writer: Writer) {
+        if !self.0.contains_key(&writer) {
+            self.done(writer, 0, Floors::default(), 0);
+        }
     }
 
     pub fn done(&mut self, writer: Writer, number: u64, floors: Floors, parts: u16) {
-        let progress = self.progress(writer);
-        (progress.done, progress.floors) = (number, raised(floors, parts, number));
+        if self.0.len() >= MAX_WRITERS && !self.0.contains_key(&writer) {
+            self.0.extract_if(|_, _| true).next();
+        }
+        self.0.insert(writer, (number, raised(floors, parts, number)));
     }
 
     pub fn forget(&mut self, writer: Writer) {

@@ -1,20 +1,20 @@
 //! The `Store` trait, on the scripts.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 
-use super::failure::damaged;
 use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field, writer_field};
 use super::link::{Client, Link};
 use super::progress::{Entry, Writers};
 use super::script::{KEEP, OPEN, PRUNE, READ, START};
 use super::wire;
 use crate::store::contract::{Applied, Batch, Name, Snapshot, Store, Writer};
+use crate::store::faults::damaged;
 use crate::store::{Connection, Error, ErrorKind, Key};
 
 const WRITERS_PER_SCRIPT: usize = 500;
@@ -63,25 +63,31 @@ impl Redis {
     }
 
     async fn keep(&self, how: &str, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        let (asked, mut missing, mut result) = (Instant::now(), HashSet::new(), Ok(()));
+        let mut result = Ok(());
         for writers in writers.chunks(WRITERS_PER_SCRIPT) {
             let fields: Vec<_> = writers.iter().copied().map(writer_field).collect();
             // A part that is down must not keep the others from being renewed.
             let replies = join_all((0..PARTS).map(|part| {
                 let keys = [self.layout.ledger(part), self.layout.ledger_expiry(part)];
                 let script = KEEP.on(part, &keys).arg(how).arg(keep.as_millis()).arg(&fields);
-                self.link.run::<Vec<String>>(script)
+                self.link.run::<()>(script)
             }));
-            for reply in replies.await {
-                result = result.and(reply.map(|fields| missing.extend(fields)));
-            }
+            result = replies.await.into_iter().fold(result, Result::and);
         }
-        result?;
-        let mut known = self.writers.lock();
-        for &writer in writers {
-            known.kept(writer, asked, keep, !missing.contains(&writer_field(writer)));
-        }
-        Ok(())
+        result
+    }
+
+    /// For each writer, its last batch that no part has lost anything of.
+    async fn last_whole_batches(&self, writers: &[Writer]) -> Result<Vec<Option<u64>>, Error> {
+        let fields: &Vec<_> = &writers.iter().copied().map(writer_field).collect();
+        let ledger = async |part| self.fields(part, &[(self.layout.ledger(part), fields)]).await;
+        let ledgers = try_join_all((0..PARTS).map(ledger)).await?;
+        let mut ledgers: Vec<_> = ledgers.into_iter().map(Vec::into_iter).collect();
+        let next_writer = |_| {
+            let entries = ledgers.iter_mut().map(|ledger| parsed_entry(ledger.next().flatten()));
+            Ok(Entry::last_whole_batch(&entries.collect::<Result<Vec<_>, _>>()?))
+        };
+        writers.iter().map(next_writer).collect()
     }
 }
 
@@ -145,7 +151,9 @@ impl Store for Redis {
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
-        self.keep("register", &[writer], keep).await
+        self.keep("register", &[writer], keep).await?;
+        self.writers.lock().registered(writer);
+        Ok(())
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
@@ -183,7 +191,8 @@ impl Store for Redis {
             questions.entry(part_of(&spelled)).or_default().records.extend([(place, field)]);
         }
         if questions.is_empty() {
-            questions.extend((0..PARTS).map(|part| (part, Question::default())));
+            let numbers = self.last_whole_batches(writers).await?;
+            return Ok(Snapshot { numbers, ..Snapshot::default() });
         }
         let fields: &Vec<_> = &writers.iter().copied().map(writer_field).collect();
         let replies = try_join_all(questions.iter().map(|(&part, question)| async move {

@@ -22,8 +22,10 @@ pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<A
     let result = attempt.together(&mut *transaction).await;
     transaction.close().await;
     drop(transaction);
-    if let Ok(_) | Err(Fault::Failed(_)) = result {
-        return Ok(result?);
+    match result {
+        Ok(Some(applied)) => return Ok(applied),
+        Err(Fault::Failed(error)) => return Err(error),
+        Ok(None) | Err(Fault::Locked | Fault::Refused(_)) => {}
     }
 
     let mut search = Search { deadline: Instant::now() + SEARCH, known: Vec::new() };
@@ -35,6 +37,10 @@ pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<A
             return Ok(applied);
         }
     }
+}
+
+fn is_replay(applied: &Applied) -> bool {
+    matches!(applied, Applied::Receipt(_) | Applied::Superseded)
 }
 
 struct Attempt<'a> {
@@ -65,12 +71,13 @@ enum State {
 }
 
 impl<'a> Attempt<'a> {
-    async fn together(&self, transaction: &mut dyn Transaction) -> Result<Applied, Fault> {
+    /// `None` for a replay, whose work must be rolled back before it can be confirmed.
+    async fn together(&self, transaction: &mut dyn Transaction) -> Result<Option<Applied>, Fault> {
         // Replays are rare, so the work does not wait a round trip for the ledger's verdict.
         let outcomes = step::run(transaction, self.table, &self.items).await?;
         match self.verdict(transaction.entry().await?)? {
-            Some(applied) => Ok(applied),
-            None => self.commit(transaction, outcomes).await,
+            Some(applied) => Ok(Some(applied).filter(|applied| !is_replay(applied))),
+            None => self.commit(transaction, outcomes).await.map(Some),
         }
     }
 
@@ -81,6 +88,11 @@ impl<'a> Attempt<'a> {
         search: &mut Search<'a>,
     ) -> Result<Option<Applied>, Fault> {
         if let Some(applied) = self.verdict(transaction.entry().await?)? {
+            // The earlier attempt's commit is visible here before a synchronous standby has it, if
+            // the server restarted meanwhile. A later commit waits for the standby to have both.
+            if is_replay(&applied) {
+                transaction.confirm().await?;
+            }
             return Ok(Some(applied));
         }
         let mut to_do = std::mem::take(&mut search.known);

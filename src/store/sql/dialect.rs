@@ -19,6 +19,14 @@ pub enum Fault {
     Failed(Error),
 }
 
+impl Fault {
+    /// For an error in place of the reply to a commit, which may have happened all the same.
+    pub fn unconfirmed(error: Error) -> Self {
+        let error = error.context("the commit was not confirmed");
+        Self::Failed(error.with_kind(ErrorKind::OutcomeUnknown))
+    }
+}
+
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         Self::Failed(error)
@@ -153,6 +161,9 @@ pub trait Database: Send + Sync + 'static {
         limit: i64,
     ) -> Result<Vec<(String, i64)>, Error>;
 
+    /// Hears of a batch that failed, for a database that cannot judge its connection at the time.
+    fn note_failed_write(&self, _error: &Error) {}
+
     /// Starts a batch's transaction, and locks its writer's ledger entry.
     async fn begin<'a>(
         &'a self,
@@ -206,6 +217,9 @@ pub trait Transaction: Send {
 
     /// Advances the ledger and commits. A fault is `OutcomeUnknown` unless it rules a commit out.
     async fn commit(&mut self, receipt: &str) -> Result<(), Fault>;
+
+    /// Commits a change that only lengthens the ledger entry's life by a moment.
+    async fn confirm(&mut self) -> Result<(), Fault>;
 
     /// Ends the transaction if it is still open, so that its connection can be used again.
     async fn close(&mut self);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Table;
 use crate::store::contract::{Kind, Record, Writer};
+use crate::store::faults::{damaged, newer_format};
 use crate::store::{Error, ErrorKind};
 
 const VERSION: i64 = 1;
@@ -27,11 +28,7 @@ impl Layout {
     /// Fails with `NewerFormat`, or with `Invalid` if the DDL has yet to be run.
     pub fn check(&self) -> Result<(), Error> {
         if let Some(version) = self.version.filter(|version| *version > VERSION) {
-            let message = format!(
-                "the database is in hotcount's format version {version}, and this release reads \
-                 version {VERSION}; upgrade hotcount"
-            );
-            return Err(Error::new(ErrorKind::NewerFormat, message));
+            return Err(newer_format(version, VERSION));
         }
         let absent = |table: &&str| !self.tables.iter().any(|found| found == table);
         let missing: Vec<_> = TABLES.into_iter().filter(absent).collect();
@@ -109,8 +106,4 @@ pub fn parse_record(json: &str) -> Result<Record, Error> {
 pub fn millis(keep: Duration) -> i64 {
     const THOUSAND_YEARS: u128 = 1000 * 365 * 24 * 3600 * 1000;
     keep.as_nanos().div_ceil(1_000_000).min(THOUSAND_YEARS) as i64
-}
-
-pub fn damaged(what: &str) -> Error {
-    Error::new(ErrorKind::Unavailable, format_args!("the database returned a damaged {what}"))
 }

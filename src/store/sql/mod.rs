@@ -16,6 +16,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::contract::{Applied, Batch, MAX_ID_BYTES, Name, Refusal, Snapshot, Store, Writer};
+use super::faults::damaged;
 use super::{Connection, Error, ErrorKind, Key};
 pub use dialect::{
     Cell, Changes, Database, Entry, Fault, Found, Listing, Lookup, Pace, Request, Transaction,
@@ -73,7 +74,7 @@ impl<D: Database> SqlStore<D> {
     ) -> Result<Vec<(Key, i64)>, Error> {
         let rows = self.database.list(table, listing, limit.try_into().unwrap_or(i64::MAX)).await?;
         let parse = |(key, value): (String, i64)| Some((table.key_type.parse(&key)?, value));
-        rows.into_iter().map(parse).collect::<Option<_>>().ok_or_else(|| format::damaged("key"))
+        rows.into_iter().map(parse).collect::<Option<_>>().ok_or_else(|| damaged("key"))
     }
 }
 
@@ -111,7 +112,8 @@ impl<D: Database> Store for SqlStore<D> {
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
-        apply::apply(&self.database, &*self.table(&batch.name).await?, batch).await
+        let applied = apply::apply(&self.database, &*self.table(&batch.name).await?, batch).await;
+        applied.inspect_err(|error| self.database.note_failed_write(error))
     }
 
     async fn read(

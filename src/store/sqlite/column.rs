@@ -2,7 +2,7 @@
 
 use sqlx::SqlitePool;
 
-use super::unavailable;
+use super::errors::failed;
 use crate::store::contract::{KeyType, Limits};
 use crate::store::sql::{KeyColumn, KeyIndex, Unfit, UserColumn};
 use crate::store::{Column, Error};
@@ -15,14 +15,13 @@ pub async fn inspect(
 ) -> Result<UserColumn, Error> {
     let unfit = |cause: Unfit<'_>| cause.error(column);
     // `pragma_table_list` does not notice another connection's changes until a table is read.
-    let mut connection = pool.acquire().await.map_err(unavailable)?;
+    let mut connection = pool.acquire().await.map_err(failed)?;
     let refresh = sqlx::query("SELECT count(*) FROM sqlite_schema");
-    refresh.execute(&mut *connection).await.map_err(unavailable)?;
+    refresh.execute(&mut *connection).await.map_err(failed)?;
     let find_table = "SELECT schema, name FROM pragma_table_list \
         WHERE type = 'table' AND schema = ? COLLATE NOCASE AND name = ? COLLATE NOCASE";
     let query = sqlx::query_as(find_table).bind(column.schema.as_deref().unwrap_or("main"));
-    let found =
-        query.bind(&column.table).fetch_optional(&mut *connection).await.map_err(unavailable)?;
+    let found = query.bind(&column.table).fetch_optional(&mut *connection).await.map_err(failed)?;
     let (schema, table): (String, String) = found.ok_or_else(|| unfit(Unfit::NoTable))?;
 
     let describe = "SELECT c.name, c.type, c.hidden <> 0,
@@ -33,7 +32,7 @@ pub async fn inspect(
     let mut found: [(String, String, bool, bool); 2] = Default::default();
     for (name, slot) in [&column.value, &column.key].into_iter().zip(&mut found) {
         let query = sqlx::query_as(describe).bind(&table).bind(&schema).bind(name);
-        let row = query.fetch_optional(&mut *connection).await.map_err(unavailable)?;
+        let row = query.fetch_optional(&mut *connection).await.map_err(failed)?;
         *slot = row.ok_or_else(|| unfit(Unfit::NoColumn(name)))?;
     }
     let [(value, value_type, generated, _), (key, declared, _, unique)] = found;

@@ -1,14 +1,16 @@
 //! Everything but a batch's transaction.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, SqliteConnection, SqlitePool};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
+use super::errors::{failed, is_read_only};
 use super::statements::{self, NOW, Source, json};
 use super::transaction::Writing;
-use super::{DDL, column, unavailable};
+use super::{DDL, column};
 use crate::store::contract::{Batch, KeyType, Writer};
 use crate::store::sql::format::{millis, spell_writer};
 use crate::store::sql::{
@@ -20,25 +22,44 @@ pub struct Sqlite {
     pool: SqlitePool,
     /// This process's writers queue here. SQLite's own wait is a sleep and a retry, with no order.
     turn: Mutex<()>,
+    /// A write was refused as read-only. It is only a hint, and orders nothing.
+    found_read_only: AtomicBool,
     /// Keeps a database in memory alive.
     _keeper: Mutex<Option<SqliteConnection>>,
 }
 
 impl Sqlite {
     pub fn new(pool: SqlitePool, keeper: Option<SqliteConnection>) -> Self {
-        Self { pool, turn: Mutex::new(()), _keeper: Mutex::new(keeper) }
+        let (turn, found_read_only) = Default::default();
+        Self { pool, turn, found_read_only, _keeper: Mutex::new(keeper) }
+    }
+
+    /// Waits for this process's other writers.
+    async fn take_turn(&self) -> MutexGuard<'_, ()> {
+        let turn = self.turn.lock().await;
+        // A connection that opened its file read-only stays so after the file is mended. Closing
+        // those of a database in memory would end it.
+        if self.found_read_only.swap(false, Relaxed)
+            && self.pool.connect_options().get_filename().is_file()
+        {
+            while let Some(idle) = self.pool.try_acquire() {
+                _ = idle.close().await;
+            }
+        }
+        turn
     }
 
     /// Takes the write lock at once: a transaction that reads first cannot wait for it.
     async fn immediate(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>, Error> {
-        self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(unavailable)
+        self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(failed)
     }
 
     /// Runs one statement with one parameter, and counts the rows that it changed.
     async fn write(&self, statement: String, parameter: String) -> Result<u64, Error> {
-        let _turn = self.turn.lock().await;
+        let _turn = self.take_turn().await;
         let query = sqlx::query(AssertSqlSafe(statement)).bind(parameter);
-        Ok(query.execute(&self.pool).await.map_err(unavailable)?.rows_affected())
+        let done = query.execute(&self.pool).await.map_err(failed);
+        Ok(done.inspect_err(|error| self.note_failed_write(error))?.rows_affected())
     }
 }
 
@@ -47,20 +68,20 @@ impl Database for Sqlite {
     async fn layout(&self) -> Result<Layout, Error> {
         let query =
             sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE name GLOB 'hotcount_*'");
-        let tables: Vec<String> = query.fetch_all(&self.pool).await.map_err(unavailable)?;
+        let tables: Vec<String> = query.fetch_all(&self.pool).await.map_err(failed)?;
         let mut version = None;
         if tables.iter().any(|table| table == "hotcount_format") {
             let query = sqlx::query_scalar("SELECT max(version) FROM hotcount_format");
-            version = query.fetch_one(&self.pool).await.map_err(unavailable)?;
+            version = query.fetch_one(&self.pool).await.map_err(failed)?;
         }
         Ok(Layout { version, tables })
     }
 
     async fn create(&self) -> Result<(), Error> {
-        let _turn = self.turn.lock().await;
+        let _turn = self.take_turn().await;
         let mut transaction = self.immediate().await?;
-        sqlx::query(DDL).persistent(false).execute(&mut *transaction).await.map_err(unavailable)?;
-        transaction.commit().await.map_err(unavailable)
+        sqlx::query(DDL).persistent(false).execute(&mut *transaction).await.map_err(failed)?;
+        transaction.commit().await.map_err(failed)
     }
 
     async fn inspect(&self, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
@@ -78,7 +99,7 @@ impl Database for Sqlite {
         let select = "SELECT name, kind, key_type, value_column, key_column FROM hotcount_names \
             WHERE name = ? OR value_column = ? AND value_column <> ''";
         let query = sqlx::query_as(select).bind(&new.name).bind(&new.value_column);
-        let rows = query.fetch_all(&self.pool).await.map_err(unavailable)?;
+        let rows = query.fetch_all(&self.pool).await.map_err(failed)?;
         let recorded = |(name, kind, key_type, value_column, key_column)| Recorded {
             name,
             kind,
@@ -122,7 +143,7 @@ impl Database for Sqlite {
     }
 
     async fn read(&self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Error> {
-        let mut connection = self.pool.acquire().await.map_err(unavailable)?;
+        let mut connection = self.pool.acquire().await.map_err(failed)?;
         statements::look_up(&mut connection, table, lookup).await
     }
 
@@ -135,7 +156,11 @@ impl Database for Sqlite {
         let after = if let Listing::After(after) = listing { after } else { None };
         let query = sqlx::query_as(AssertSqlSafe(Source::new(table).list(listing)));
         let query = query.bind(&table.name).bind(after).bind(limit);
-        query.fetch_all(&self.pool).await.map_err(unavailable)
+        query.fetch_all(&self.pool).await.map_err(failed)
+    }
+
+    fn note_failed_write(&self, error: &Error) {
+        self.found_read_only.fetch_or(is_read_only(error), Relaxed);
     }
 
     async fn begin<'a>(
@@ -144,7 +169,7 @@ impl Database for Sqlite {
         batch: &'a Batch,
         _: Pace,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
-        let _turn = self.turn.lock().await;
+        let _turn = self.take_turn().await;
         Ok(Box::new(Writing { open: Some(self.immediate().await?), table, batch, _turn }))
     }
 }

@@ -2,11 +2,12 @@
 
 mod column;
 mod database;
+mod errors;
 mod statements;
 mod transaction;
 mod url;
 
-use super::{Connection, Error, ErrorKind, sql};
+use super::{Connection, sql};
 pub(super) use url::connect;
 
 /// The statements that create hotcount's tables, for your own migrations. Safe to run again.
@@ -30,15 +31,4 @@ pub const DDL: &str = include_str!("schema.sql");
 #[must_use]
 pub fn from_sqlx_0_9_pool(pool: sqlx::SqlitePool) -> Connection {
     sql::connection(database::Sqlite::new(pool, None))
-}
-
-fn unavailable(error: sqlx::Error) -> Error {
-    Error::new(ErrorKind::Unavailable, format_args!("SQLite: {error}"))
-}
-
-const SQLITE_BUSY: u32 = 5;
-
-/// SQLite's primary result code.
-fn code(error: &sqlx::Error) -> Option<u32> {
-    Some(error.as_database_error()?.code()?.parse::<u32>().ok()? & 0xff)
 }

@@ -3,9 +3,10 @@
 
 use sqlx::{AssertSqlSafe, SqliteConnection};
 
-use super::unavailable;
+use super::errors::failed;
 use crate::store::Error;
-use crate::store::sql::format::{damaged, parse_record, spell_writer};
+use crate::store::faults::damaged;
+use crate::store::sql::format::{parse_record, spell_writer};
 use crate::store::sql::{Cell, Found, KeyColumn, Listing, Lookup, Table, quoted};
 
 /// The time by SQLite's clock, as the tables hold it.
@@ -111,7 +112,7 @@ pub async fn look_up(
             .bind(json(&lookup.requests))
             .fetch_all(connection)
             .await
-            .map_err(unavailable)?;
+            .map_err(failed)?;
     fn slot<T>(slots: &mut [T], position: i64) -> Result<&mut T, Error> {
         slots.get_mut(position as usize).ok_or_else(|| damaged("position"))
     }

@@ -6,17 +6,12 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, SqliteConnection};
 use tokio::sync::MutexGuard;
 
+use super::errors::{self, code, failed, fault};
 use super::statements::{self, NOW, Source, json};
-use super::{SQLITE_BUSY, code, unavailable};
 use crate::store::contract::{Batch, Refusal};
 use crate::store::sql::format::{millis, spell_writer};
 use crate::store::sql::{Changes, Entry, Fault, Found, Lookup, Table, Transaction, Update};
 use crate::store::{Error, ErrorKind};
-
-const SQLITE_ERROR: u32 = 1;
-const SQLITE_TOOBIG: u32 = 18;
-const SQLITE_CONSTRAINT: u32 = 19;
-const SQLITE_MISMATCH: u32 = 20;
 
 pub struct Writing<'a> {
     /// sqlx's own transaction rolls back on drop without closing a database that is in memory.
@@ -28,16 +23,6 @@ pub struct Writing<'a> {
 
 fn ended() -> Error {
     Error::new(ErrorKind::Unavailable, "the transaction has ended")
-}
-
-fn fault(error: sqlx::Error) -> Fault {
-    match code(&error) {
-        Some(SQLITE_TOOBIG | SQLITE_CONSTRAINT | SQLITE_MISMATCH) => {
-            tracing::debug!(%error, "SQLite refused a row");
-            Fault::Refused(Refusal::Unstorable)
-        }
-        _ => unavailable(error).into(),
-    }
 }
 
 impl Writing<'_> {
@@ -53,6 +38,13 @@ impl Writing<'_> {
     async fn for_each(&mut self, statement: String, list: String) -> Result<u64, Fault> {
         let query = sqlx::query(AssertSqlSafe(statement)).bind(&self.table.name).bind(list);
         Ok(query.execute(self.connection()?).await.map_err(fault)?.rows_affected())
+    }
+
+    async fn commit_open(&mut self) -> Result<(), Fault> {
+        self.open.take().ok_or_else(ended)?.commit().await.map_err(|error| match code(&error) {
+            Some(errors::BUSY | errors::CONSTRAINT) => fault(error),
+            _ => Fault::unconfirmed(failed(error)),
+        })
     }
 
     async fn update(&mut self, updates: &[Update<'_>]) -> Result<(), Fault> {
@@ -77,7 +69,7 @@ impl Writing<'_> {
                 Ok(done) if done.rows_affected() == 1 => {}
                 // A trigger skipped the row.
                 Ok(_) => return Err(Fault::Refused(Refusal::Unstorable)),
-                Err(error) if code(&error) == Some(SQLITE_ERROR) => {
+                Err(error) if code(&error) == Some(errors::ERROR) => {
                     // If the statement still compiles, a function in a trigger failed on this row.
                     let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN {statement}")));
                     explain.persistent(false).execute(self.connection()?).await.map_err(fault)?;
@@ -146,13 +138,14 @@ impl Transaction for Writing<'_> {
         let advance = "UPDATE hotcount_ledger SET batch = batch + 1, receipt = ? WHERE writer = ?";
         let query = sqlx::query(advance).bind(receipt).bind(spell_writer(self.batch.writer));
         query.execute(self.connection()?).await.map_err(fault)?;
-        self.open.take().ok_or_else(ended)?.commit().await.map_err(|error| match code(&error) {
-            Some(SQLITE_BUSY | SQLITE_CONSTRAINT) => fault(error),
-            _ => {
-                let message = format!("SQLite did not confirm the commit: {error}");
-                Error::new(ErrorKind::OutcomeUnknown, message).into()
-            }
-        })
+        self.commit_open().await
+    }
+
+    async fn confirm(&mut self) -> Result<(), Fault> {
+        let touch = "UPDATE hotcount_ledger SET expires_at = expires_at + 1 WHERE writer = ?";
+        let query = sqlx::query(touch).bind(spell_writer(self.batch.writer));
+        query.execute(self.connection()?).await.map_err(fault)?;
+        self.commit_open().await
     }
 
     async fn close(&mut self) {

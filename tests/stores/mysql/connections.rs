@@ -1,16 +1,20 @@
 //! Logins, TLS, and the user's own pool.
 
 use hotcount::Engine;
-use hotcount::store::ErrorKind::{Invalid, Overflow, Unavailable};
+use hotcount::store::ErrorKind::{Invalid, Overflow};
 use hotcount::store::{self, Column};
 use sqlx::mysql::{MySqlConnectOptions, MySqlPoolOptions};
 use sqlx::{AssertSqlSafe, Executor, MySqlPool, Row};
 
 use super::{is_mariadb, user};
-use crate::support::{Db, fails};
+use crate::lasting::{break_and_mend, counting_into_a_column};
+use crate::support::{Db, everything_in, fails, wrong_authority};
 
 on_mysql!(
     tls_checks_the_server,
+    a_certificate_is_checked_whenever_the_url_asks_for_it,
+    a_jdbc_url_logs_in,
+    a_revoked_privilege_is_named_and_adds_wait_for_it,
     a_first_login_needs_no_tls_and_errors_hide_the_password,
     the_users_pool_keeps_its_settings,
     a_connection_that_turns_read_only_is_replaced,
@@ -22,14 +26,62 @@ async fn count_once(url: &str) {
     assert_eq!(views.add_and_get("/", 1).await.unwrap(), 1);
 }
 
+fn tls_url(db: &Db) -> String {
+    db.through(if is_mariadb(db) { "HOTCOUNT_TEST_MARIADB_TLS" } else { "HOTCOUNT_TEST_MYSQL_TLS" })
+}
+
+async fn a_certificate_is_checked_whenever_the_url_asks_for_it(db: Db) {
+    let url = tls_url(&db);
+    let (base, right) = (url.split_once('?').unwrap().0, url.split_once("ssl-ca=").unwrap().1);
+    for query in [
+        &format!("ssl-ca={}", wrong_authority()),
+        "sslMode=VERIFY_IDENTITY",
+        "sslaccept=strict",
+        "tls=true",
+        r#"ssl={"rejectUnauthorized":true}"#,
+        "useSSL=true&verifyServerCertificate=true",
+        "ssl_verify_identity=1",
+    ] {
+        fails(store::connect(&format!("{base}?{query}")).await, Invalid, "certificate");
+    }
+    for query in [
+        &format!("ssl_ca={right}&tls=true"),
+        "tls=skip-verify&parseTime=true&allowNativePasswords=true",
+        "useSSL=true&useUnicode=true&allowPublicKeyRetrieval=true&enabledTLSProtocols=TLSv1.2",
+        "sslMode=REQUIRED&schema=public",
+    ] {
+        store::connect(&format!("{base}?{query}")).await.expect(query);
+    }
+}
+
+async fn a_jdbc_url_logs_in(db: Db) {
+    let url = user(&db, &[("ALL", "*")]).await;
+    let (place, name) = (url.split_once('@').unwrap().1, db.name());
+    count_once(&format!("jdbc:mysql://{place}&user={name}&password=hunter2")).await;
+}
+
+async fn a_revoked_privilege_is_named_and_adds_wait_for_it(db: Db) {
+    db.engine().await;
+    db.run("CREATE TABLE t (id integer PRIMARY KEY, score integer)").await;
+    let own =
+        ["format", "names", "counters", "ledger", "requests"].map(|t| format!("hotcount_{t}"));
+    let tables = own.iter().map(String::as_str).chain(["t"]);
+    let url = user(&db, &Vec::from_iter(tables.map(|table| ("ALL", table)))).await;
+    let (counting, user) = (counting_into_a_column(&db, &url).await, db.name());
+    let scripts = [
+        format!("REVOKE UPDATE ON t FROM {user}@'127.0.0.1'"),
+        format!("GRANT UPDATE ON t TO {user}@'127.0.0.1'"),
+    ];
+    break_and_mend(&db, counting, scripts.each_ref().map(String::as_str), "command denied").await;
+}
+
 async fn tls_checks_the_server(db: Db) {
-    let server = if is_mariadb(&db) { "MARIADB" } else { "MYSQL" };
-    let url = db.through(&format!("HOTCOUNT_TEST_{server}_TLS"));
+    let url = tls_url(&db);
     count_once(&url).await;
     let (untrusted, _) = url.split_once("&ssl-ca").unwrap();
-    fails(store::connect(untrusted).await, Unavailable, "certificate");
+    fails(store::connect(untrusted).await, Invalid, "certificate");
     let misnamed = format!("{url}&tls-sni-servername=other.invalid");
-    fails(store::connect(&misnamed).await, Unavailable, "certificate");
+    fails(store::connect(&misnamed).await, Invalid, "certificate");
     fails(store::connect(&url.replace("verify_identity", "disabled")).await, Invalid, "TLS");
 }
 
@@ -44,7 +96,7 @@ async fn a_first_login_needs_no_tls_and_errors_hide_the_password(db: Db) {
         (db.url.replacen('?', "&password=hunter2?", 1), "does not exist"),
     ] {
         let refused = store::connect(&slip).await;
-        assert!(!format!("{refused:?}").contains("hunter2"), "{refused:?}");
+        assert!(!everything_in(refused.as_ref().unwrap_err()).contains("hunter2"), "{refused:?}");
         fails(refused, Invalid, cause);
     }
     let nowhere = store::connect(&db.url.replace(db.name(), "")).await.unwrap();

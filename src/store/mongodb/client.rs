@@ -1,0 +1,60 @@
+//! The driver's client, replaced when it falls silent.
+//!
+//! The driver has no deadline for a reply or for a new connection's handshake, and no call that
+//! empties its pool. After a network has silently dropped its connections, each idle one would cost
+//! a whole timeout, and two stuck handshakes would keep it from ever connecting again.
+
+use mongodb::options::{ClientOptions, DatabaseOptions, ReadConcern, ReadPreference};
+use mongodb::{Client, Database};
+use parking_lot::Mutex;
+
+use super::failure::Fault;
+use super::transaction::durable;
+use crate::store::Error;
+use crate::store::silence::Silence;
+
+pub struct Clients {
+    current: Mutex<Database>,
+    /// `None` for the user's client, which cannot be made again.
+    options: Option<ClientOptions>,
+    silence: Silence,
+}
+
+/// The same database, with the concerns that exact counts depend on.
+fn with_concerns(client: &Client, name: &str) -> Database {
+    let options = DatabaseOptions::builder()
+        .selection_criteria(Some(ReadPreference::Primary.into()))
+        .read_concern(ReadConcern::majority())
+        .write_concern(durable())
+        .build();
+    client.database_with_options(name, options)
+}
+
+impl Clients {
+    pub fn new(database: &Database, options: Option<ClientOptions>) -> Self {
+        let current = Mutex::new(with_concerns(database.client(), database.name()));
+        Self { current, options, silence: Silence::default() }
+    }
+
+    /// Runs one request of the store's, all on one client.
+    pub async fn run<T>(
+        &self,
+        request: impl AsyncFnOnce(&Database) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        let result = self.silence.during(request(&self.database())).await;
+        self.silence.end();
+        Ok(result?)
+    }
+
+    fn database(&self) -> Database {
+        let mut current = self.current.lock();
+        if let Some(options) = self.options.as_ref().filter(|_| self.silence.is_too_long()) {
+            self.silence.end();
+            // Requests that are under way keep the old client until they end.
+            if let Ok(client) = Client::with_options(options.clone()) {
+                *current = with_concerns(&client, current.name());
+            }
+        }
+        current.clone()
+    }
+}

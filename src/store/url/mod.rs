@@ -1,0 +1,163 @@
+//! URLs as people paste them: from secret files, hosted databases and other languages' drivers.
+//!
+//! Any part of a mistyped URL may be its password, so a message shows parameters' names at most.
+
+mod parameters;
+mod tls;
+
+use super::{Error, ErrorKind};
+pub use parameters::{Parameter, Parameters};
+pub use tls::{Level, Tls};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Database {
+    Sqlite,
+    Postgres,
+    MySql,
+    Redis,
+    MongoDb,
+    ClickHouse,
+}
+
+/// The drivers that SQLAlchemy names after a `+`. None changes what the URL means.
+const DRIVERS: &str = "aiomysql asyncmy asyncpg mariadbconnector mysqlconnector mysqldb pg8000 \
+    psycopg psycopg2 pymysql";
+
+/// A URL without the text that surrounded it.
+pub struct Url<'a> {
+    pub database: Database,
+    /// In lower case, without `jdbc:` or a driver's name.
+    pub scheme: String,
+    /// Whether it was written for a JDBC driver.
+    pub jdbc: bool,
+    /// What follows the scheme's colon.
+    pub rest: &'a str,
+    /// The white space that was taken off its end.
+    pub trailing: &'a str,
+}
+
+/// The parts of a server's URL, still percent-encoded.
+pub struct Address<'a> {
+    /// Empty, or `user:password@`.
+    pub login: &'a str,
+    /// One host and port, or several with commas between them.
+    pub hosts: &'a str,
+    /// Empty, or beginning with `/`.
+    pub path: &'a str,
+    pub parameters: Parameters<'a>,
+}
+
+impl Database {
+    fn of(scheme: &str) -> Option<Self> {
+        let redis = |base| matches!(base, "redis" | "rediss" | "valkey" | "valkeys");
+        Some(match scheme {
+            "sqlite" => Self::Sqlite,
+            "postgres" | "postgresql" | "postgis" => Self::Postgres,
+            "mysql" | "mysql2" | "mariadb" => Self::MySql,
+            "mongodb" | "mongodb+srv" => Self::MongoDb,
+            "clickhouse" | "clickhouses" => Self::ClickHouse,
+            _ => match scheme.split_once(['+', '-']) {
+                None if redis(scheme) => Self::Redis,
+                Some((base, "sentinel")) if redis(base) => Self::Redis,
+                _ => return None,
+            },
+        })
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "SQLite",
+            Self::Postgres => "PostgreSQL",
+            Self::MySql => "MySQL",
+            Self::Redis => "Redis",
+            Self::MongoDb => "MongoDB",
+            Self::ClickHouse => "ClickHouse",
+        }
+    }
+
+    fn example(self) -> &'static str {
+        match self {
+            Self::Sqlite => "sqlite://path or sqlite::memory:",
+            Self::Postgres => "postgres://user:password@host:port/database?sslmode=verify-full",
+            Self::MySql => "mysql://user:password@host:port/database?ssl-mode=verify_identity",
+            Self::Redis => "redis://user:password@host:port/0",
+            Self::MongoDb => "mongodb://user:password@host:port,host:port/database?replicaSet=name",
+            Self::ClickHouse => "clickhouses://user:password@host:8443/database",
+        }
+    }
+
+    pub fn malformed(self) -> Error {
+        self.invalid(format_args!(
+            "write it as {}, and percent-encode any @ : / ? # % or & in its parts",
+            self.example()
+        ))
+    }
+
+    pub fn invalid(self, cause: impl std::fmt::Display) -> Error {
+        let message = format!("the {} URL is not valid: {cause}", self.name());
+        Error::new(ErrorKind::Invalid, message)
+    }
+}
+
+impl<'a> Url<'a> {
+    pub fn parse(given: &'a str) -> Result<Self, Error> {
+        let text = unwrapped(given);
+        let jdbc = text.strip_prefix("jdbc:");
+        let (written, rest) = jdbc.unwrap_or(text).split_once(':').unwrap_or_default();
+        let mut scheme = written.to_ascii_lowercase();
+        if let Some((base, driver)) = scheme.split_once('+')
+            && DRIVERS.split(' ').any(|known| known == driver)
+        {
+            scheme.truncate(base.len());
+        }
+        let database = Database::of(&scheme).ok_or_else(|| unknown_scheme(written, rest))?;
+        if text.contains(['\n', '\r']) {
+            return Err(database.invalid("it has more than one line"));
+        }
+        let trailing = &given[given.trim_end().len()..];
+        Ok(Self { database, scheme, jdbc: jdbc.is_some(), rest, trailing })
+    }
+
+    pub fn address(&self) -> Result<Address<'a>, Error> {
+        let rest = self.rest.strip_prefix("//").ok_or_else(|| self.database.malformed())?;
+        let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        // An @ past the host means that a password was cut in two, and its start taken for the
+        // host. A # would hide the parameters after it.
+        if tail.contains(['@', '#']) {
+            return Err(self.database.malformed());
+        }
+        let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let (path, query) = tail.split_once('?').unwrap_or((tail, ""));
+        Ok(Address { login, hosts, path, parameters: Parameters::parse(self.database, query)? })
+    }
+}
+
+/// Takes off what files and shells put around a URL: a byte-order mark, white space, `NAME=` and
+/// quotes.
+fn unwrapped(given: &str) -> &str {
+    let text = given.trim_start_matches('\u{feff}').trim();
+    let is_variable = |name: &str| {
+        let name = name.strip_prefix("export ").unwrap_or(name).trim();
+        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let assigned = text.split_once('=').filter(|(name, _)| is_variable(name));
+    let text = assigned.map_or(text, |(_, value)| value.trim_start());
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).unwrap_or(text).trim()
+}
+
+fn unknown_scheme(scheme: &str, rest: &str) -> Error {
+    // Anything but a plain word before `://` may be part of a password.
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'+';
+    let shown = match rest.starts_with("//") && scheme.bytes().all(plain) {
+        true => format!(" `{scheme}`"),
+        false => String::new(),
+    };
+    let known = "sqlite://, postgres://, mysql://, redis://, mongodb:// or clickhouse://";
+    Error::new(ErrorKind::Invalid, format!("unknown URL scheme{shown}; use {known}"))
+}
+
+/// Percent-decodes a part of a URL. `None` if the result is not UTF-8.
+pub fn decoded(part: &str) -> Option<String> {
+    percent_encoding::percent_decode_str(part).decode_utf8().ok().map(String::from)
+}
