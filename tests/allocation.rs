@@ -223,3 +223,48 @@ fn a_dropped_map_frees_everything() {
     heat_and_drop();
     assert_eq!(bytes(), 0);
 }
+
+#[test]
+fn doubling_together() {
+    let map = CounterMap::<u64>::new();
+    let fill = |keys: std::ops::Range<u64>| keys.for_each(|key| map.set(&key, 1).unwrap());
+    fill(0..200_000);
+    // Every partition doubles about once while the map does, and nothing else allocates.
+    let stretches = (200_000..400_000).step_by(10_000);
+    let doublings = Vec::from_iter(stretches.map(|at| allocations_in(|| fill(at..at + 10_000))));
+    let all: u64 = doublings.iter().sum();
+    assert!(all >= 48 && doublings.iter().all(|count| *count <= all / 4), "{doublings:?}");
+}
+
+#[test]
+fn small_maps() {
+    const MAPS: isize = 100;
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let for_more_cores = 576 * (cores.next_power_of_two().clamp(16, 256) - 16) as isize;
+    let bytes = bytes_from_now();
+    let maps = Vec::from_iter((0..MAPS).map(|_| CounterMap::<String>::new()));
+    let empty = bytes() / MAPS - for_more_cores;
+    assert!(empty <= 10_000, "{empty} bytes for an empty map");
+
+    // The threads wait for each other, so that none inherits another's cache.
+    let all_done = std::sync::Barrier::new(8);
+    let add = || {
+        let bytes = bytes_from_now();
+        maps.iter().for_each(|map| (0..400).for_each(|_| map.inc("/home").unwrap()));
+        all_done.wait();
+        bytes()
+    };
+    let added: isize = std::thread::scope(|threads| {
+        [(); 8].map(|()| threads.spawn(add)).into_iter().map(|thread| thread.join().unwrap()).sum()
+    });
+    assert!(empty + added / MAPS <= 32_000, "{} bytes for a busy map", empty + added / MAPS);
+}
+
+#[test]
+fn expired_keys_give_memory_back_during_hot_reads_alone() {
+    assert_gives_memory_back(|map, clock| {
+        clock.advance(SECOND);
+        map.set(&0, 1).unwrap();
+        assert!((0..300_000).all(|_| map.get(&0) == 1));
+    });
+}

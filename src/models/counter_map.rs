@@ -17,14 +17,14 @@ pub(super) fn builder(clock: &ManualClock) -> CounterMapBuilder<u64, Fixed> {
 }
 
 /// `A` at 3, of which 2 lie in this thread's shard.
-fn cached(builder: CounterMapBuilder<u64, Fixed>) -> Arc<Map> {
+pub(super) fn cached(builder: CounterMapBuilder<u64, Fixed>) -> Arc<Map> {
     let map = Arc::new(builder.build());
     map.add(A, 1).unwrap();
     map.add(A, 2).unwrap();
     map
 }
 
-fn add_four(map: &Map) {
+pub(super) fn add_four(map: &Map) {
     map.add(A, 4).unwrap();
 }
 

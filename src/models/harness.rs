@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use loom::thread::JoinHandle;
 
+use crate::keyed::table::SAMPLES_READS;
+
 /// `LOOM_MAX_PREEMPTIONS` overrides it.
 const PREEMPTIONS: usize = 4;
 
@@ -16,8 +18,18 @@ pub(super) fn explore<T: Ord + Debug + Send + 'static>(
     outcomes: impl IntoIterator<Item = T>,
     model: impl Fn() -> T + Send + Sync + 'static,
 ) {
+    explore_up_to(PREEMPTIONS, outcomes, model);
+}
+
+/// `explore` with fewer preemptions, for a model whose calls have too many steps for the usual bound.
+#[track_caller]
+pub(super) fn explore_up_to<T: Ord + Debug + Send + 'static>(
+    preemptions: usize,
+    outcomes: impl IntoIterator<Item = T>,
+    model: impl Fn() -> T + Send + Sync + 'static,
+) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(PREEMPTIONS);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
     let seen = Arc::new(Mutex::new(BTreeSet::new()));
     let seen_by_model = Arc::clone(&seen);
@@ -26,6 +38,14 @@ pub(super) fn explore<T: Ord + Debug + Send + 'static>(
         seen_by_model.lock().unwrap().insert(outcome);
     });
     assert_eq!(*seen.lock().unwrap(), outcomes.into_iter().collect());
+}
+
+/// Runs a read of a map as a sampled one. No other thread may read meanwhile.
+pub(super) fn sampled<R>(read: impl FnOnce() -> R) -> R {
+    SAMPLES_READS.set(true);
+    let result = read();
+    SAMPLES_READS.set(false);
+    result
 }
 
 /// The `Arc` is the standard one, so that it adds no ordering that loom can see.

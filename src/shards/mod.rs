@@ -1,6 +1,7 @@
 //! Thread slots, per-thread storage, fences, clocks and the atomics facade. All `unsafe` lives here.
 #![allow(unsafe_code)]
 
+mod biased;
 mod cached_sum;
 pub(crate) mod clock;
 mod directory;
@@ -21,7 +22,7 @@ pub(crate) use cached_sum::CachedSum;
 pub(crate) use ends::{Ends, Mark};
 pub(crate) use masked::Masked;
 pub(crate) use packed::{FIRST_BOX, Packed};
-pub(crate) use partitions::{Partitions, RowsMut};
+pub(crate) use partitions::{Contents, Partitions, RowsMut};
 pub(crate) use per_thread::PerThread;
 pub(crate) use private::Private;
 pub(crate) use shortcut::{Sharded, Shortcut};

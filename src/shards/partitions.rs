@@ -1,90 +1,318 @@
-//! Rows split over partitions, each behind a lock of its own, as in dashmap and with its lock.
+//! Rows split over partitions, each behind a lock of its own, as in dashmap.
+//!
+//! A scan lets waiting writers in as it goes, and resumes at the bucket where it paused. No row may
+//! change its bucket meanwhile, so until the scan ends, new rows wait in a second table.
 
+use std::borrow::Borrow;
 use std::ops::{Deref, DerefMut};
+use std::time::{Duration, Instant};
 
-use crossbeam_utils::CachePadded;
+use crossbeam_utils::Backoff;
 
 use super::Masked;
+use super::biased::{BiasedLocks, WriteGuard};
+use super::ends::has_ends;
 use super::rows::{Rows, Whereabouts};
-use super::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use super::sync::{AtomicBool, MODEL, Mutex, Relaxed};
 
-type Slots<T> = Masked<Box<[T]>>;
+/// How far a scan goes before it looks for waiting writers: a microsecond or two of cloning keys.
+const BUCKETS_PER_HOLD: usize = if MODEL { 2 } else { 32 };
 
-pub(crate) struct Partitions<K, V> {
-    locks: Slots<CachePadded<RwLock<Rows<K, V>>>>,
-    whereabouts: Slots<Whereabouts>,
+/// Each partition also has an `X`, which its lock does not guard.
+pub(crate) struct Partitions<K, V, X> {
+    locks: BiasedLocks<Contents<K, V>, Beside<X>>,
+    whereabouts: Masked<Box<[Whereabouts]>>,
+    /// Brings the curve in `index` to the number of partitions.
+    scale: u64,
+}
+
+#[derive(Default)]
+struct Beside<X> {
+    /// Scans of a partition take turns, so that each starts with all rows in one table.
+    scan_turn: Mutex<()>,
+    /// Relaxed: it is written and read under the partition's lock.
+    is_scan_paused: AtomicBool,
+    extra: X,
+}
+
+/// One partition's rows.
+#[repr(C)]
+pub(crate) struct Contents<K, V> {
+    main: Rows<K, V>,
+    /// The rows that were inserted while a scan was paused.
+    deferred: Option<Box<Rows<K, V>>>,
 }
 
 /// One partition's rows, locked for as long as this lives.
 pub(crate) struct RowsMut<'a, K, V> {
-    rows: RwLockWriteGuard<'a, Rows<K, V>>,
+    contents: WriteGuard<'a, Contents<K, V>>,
     whereabouts: &'a Whereabouts,
+    is_scan_paused: &'a AtomicBool,
+    /// Declared after the guard, so that a key's `Drop` runs once the lock is free.
+    discarded: Vec<K>,
 }
 
-impl<K, V> Partitions<K, V> {
-    /// `count` is a power of two, up to 65,536.
+impl<K, V, X: Default> Partitions<K, V, X> {
+    /// `count` is a power of two, up to 1,024.
     pub(crate) fn new(count: usize) -> Self {
         Self {
-            locks: Masked::new(count, || CachePadded::new(RwLock::new(Rows::default()))),
+            locks: BiasedLocks::new(count),
             whereabouts: Masked::new(count, Whereabouts::default),
+            scale: ((count as u64) << 16) / 3,
         }
+    }
+}
+
+impl<K, V, X> Partitions<K, V, X> {
+    pub(crate) fn len(&self) -> usize {
+        self.locks.len()
     }
 
     /// Takes bits that neither hashbrown (the lowest, and the top seven) nor a thread's cache uses.
+    ///
+    /// Equal partitions would all double at the same size of the map. So the bits, as a fraction
+    /// `x`, go through `x(4 - x) / 3`, which gives the last partition twice the share of the first.
     #[inline(always)]
     pub(crate) fn index(&self, hash: u64) -> usize {
-        (hash >> 41) as usize & (self.locks.len() - 1)
+        let x = u64::from((hash >> 41) as u16);
+        ((x * self.scale * ((4 << 16) - x)) >> 48) as usize
     }
 
     #[inline(always)]
-    pub(crate) fn read(&self, index: usize) -> RwLockReadGuard<'_, Rows<K, V>> {
-        self.locks[index].read()
+    pub(crate) fn extra(&self, index: usize) -> &X {
+        &self.locks.beside(index).extra
+    }
+
+    /// For a short read. It writes no shared memory while the partition is biased.
+    #[inline(always)]
+    pub(crate) fn read(&self, index: usize) -> impl Deref<Target = Contents<K, V>> {
+        self.locks.read(index)
     }
 
     #[inline(always)]
     pub(crate) fn write(&self, index: usize) -> RowsMut<'_, K, V> {
-        let whereabouts = &self.whereabouts[index];
-        RowsMut { rows: self.locks[index].write(), whereabouts }
+        RowsMut {
+            contents: self.locks.write(index),
+            whereabouts: &self.whereabouts[index],
+            is_scan_paused: &self.locks.beside(index).is_scan_paused,
+            discarded: Vec::new(),
+        }
+    }
+
+    pub(crate) fn is_biased(&self, index: usize) -> bool {
+        self.locks.is_biased(index)
+    }
+
+    /// How many threads the next `write` of a biased partition has to visit.
+    pub(crate) fn readers(&self) -> usize {
+        self.locks.readers()
+    }
+
+    /// Spares this thread's reads the partition's lock, until the next `write`.
+    pub(crate) fn bias(&self, index: usize) {
+        self.locks.bias(index);
     }
 
     /// Starts loading the likely row of `hash`, so that its miss overlaps the lock's.
     #[inline(always)]
     pub(crate) fn prefetch(&self, hash: u64) {
-        self.whereabouts[self.index(hash)].prefetch::<K, V>(hash);
+        self.whereabouts[self.index(hash)].prefetch::<K, V>(hash, true);
     }
+
+    /// Like `prefetch`, but leaves the row in other cores' caches.
+    #[inline(always)]
+    pub(crate) fn prefetch_to_read(&self, hash: u64) {
+        self.whereabouts[self.index(hash)].prefetch::<K, V>(hash, false);
+    }
+
+    /// Visits each row that is in the partition throughout the call, and no key twice.
+    pub(crate) fn scan(
+        &self,
+        index: usize,
+        rehash: impl Fn(&K) -> u64,
+        mut visit: impl FnMut(&K, &V),
+    ) {
+        let Beside { scan_turn, is_scan_paused, .. } = self.locks.beside(index);
+        let _turn = scan_turn.lock();
+        let _end = OnDrop(|| {
+            // Only the holder of the turn writes the flag, so it needs no lock to read it.
+            if is_scan_paused.load(Relaxed) {
+                self.write(index).end_scan(&rehash);
+            }
+        });
+        let (began, mut waited) = (Instant::now(), Duration::ZERO);
+        let (mut contents, mut next) = (self.locks.read_locked(index), 0);
+        while contents.main.for_each_in(next..next + BUCKETS_PER_HOLD, &mut visit) {
+            next += BUCKETS_PER_HOLD;
+            if MODEL || self.locks.has_waiting_writer(index) {
+                is_scan_paused.store(true, Relaxed);
+                drop(contents);
+                waited += self.wait_for_writers(index, began.elapsed().saturating_sub(2 * waited));
+                contents = self.locks.read_locked(index);
+            }
+        }
+    }
+
+    /// The lock favours readers, so a scan that took it again at once would starve a sleeping
+    /// writer. It waits a moment, or up to `patience`, and returns for how long. A scan's patience
+    /// is the time that it has worked and not yet waited, so writers cannot starve it either.
+    fn wait_for_writers(&self, index: usize, patience: Duration) -> Duration {
+        let (began, backoff) = (Instant::now(), Backoff::new());
+        while !MODEL
+            && self.locks.has_waiting_writer(index)
+            && (!backoff.is_completed() || began.elapsed() < patience)
+        {
+            backoff.snooze();
+        }
+        began.elapsed()
+    }
+}
+
+/// Runs its closure on return and on a panic.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+impl<K, V> Default for Contents<K, V> {
+    fn default() -> Self {
+        Self { main: Rows::default(), deferred: None }
+    }
+}
+
+/// These are the calls of `Rows`, over both tables.
+impl<K, V> Contents<K, V> {
+    fn tables(&self) -> impl Iterator<Item = &Rows<K, V>> {
+        std::iter::once(&self.main).chain(self.deferred.as_deref())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.tables().map(Rows::len).sum()
+    }
+
+    #[inline(always)]
+    pub(crate) fn get<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<&V>
+    where
+        K: Borrow<Q>,
+    {
+        match self.main.get(hash, key) {
+            None => {
+                let deferred = self.deferred.as_ref()?;
+                rarely(move || deferred.get(hash, key))
+            }
+            found => found,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get_mut<Q: Eq + ?Sized>(&mut self, hash: u64, key: &Q) -> Option<&mut V>
+    where
+        K: Borrow<Q>,
+    {
+        match self.main.get_mut(hash, key) {
+            None => {
+                let deferred = self.deferred.as_mut()?;
+                rarely(move || deferred.get_mut(hash, key))
+            }
+            found => found,
+        }
+    }
+
+    pub(crate) fn for_each_near(&self, hash: u64, mut visit: impl FnMut(&K, &V)) {
+        self.tables().for_each(|rows| rows.for_each_near(hash, &mut visit));
+    }
+
+    pub(crate) fn find_mut(
+        &mut self,
+        hash: u64,
+        mut wanted: impl FnMut(&K, &V) -> bool,
+    ) -> Option<&mut V> {
+        let found = self.main.find_mut(hash, &mut wanted);
+        found.or_else(|| self.deferred.as_mut()?.find_mut(hash, wanted))
+    }
+
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&K, &V)) {
+        self.tables().for_each(|rows| _ = rows.for_each_in(0..usize::MAX, &mut visit));
+    }
+
+    pub(crate) fn remove(
+        &mut self,
+        hash: u64,
+        mut wanted: impl FnMut(&K, &V) -> bool,
+    ) -> Option<(K, V)> {
+        let removed = self.main.remove(hash, &mut wanted);
+        removed.or_else(|| self.deferred.as_mut()?.remove(hash, wanted))
+    }
+
+    pub(crate) fn into_pairs(self) -> impl Iterator<Item = (K, V)> {
+        let deferred = self.deferred.into_iter().flat_map(|rows| rows.into_pairs());
+        self.main.into_pairs().chain(deferred)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn rarely<R>(path: impl FnOnce() -> R) -> R {
+    path()
 }
 
 impl<K, V> RowsMut<'_, K, V> {
     /// The key must be absent.
     pub(crate) fn insert(&mut self, hash: u64, row: (K, V), rehash: impl Fn(&K) -> u64) -> &mut V {
-        self.rows.insert(hash, row, rehash, self.whereabouts)
+        let Contents { main, deferred } = &mut *self.contents;
+        if self.is_scan_paused.load(Relaxed) {
+            return deferred.get_or_insert_default().insert(hash, row, rehash);
+        }
+        main.reserve_one(&rehash);
+        self.whereabouts.note(main);
+        main.insert(hash, row, rehash)
     }
 
-    /// Empties the partition, and frees its buckets when the iterator is dropped.
-    pub(crate) fn take(&mut self) -> impl Iterator<Item = (K, V)> + use<K, V> {
-        let rows = std::mem::take(&mut *self.rows);
-        self.whereabouts.note(&self.rows);
-        rows.into_pairs()
+    /// Drops a key, after the lock is released if its `Drop` might be the user's code.
+    pub(crate) fn discard(&mut self, key: K) {
+        if std::mem::needs_drop::<K>() && !has_ends::<K>() {
+            self.discarded.push(key);
+        }
+    }
+
+    /// Empties the partition in constant time. A paused scan then finds no more buckets.
+    pub(crate) fn take(&mut self) -> Contents<K, V> {
+        let taken = std::mem::take(&mut *self.contents);
+        self.whereabouts.note(&self.contents.main);
+        taken
     }
 
     pub(crate) fn shrink_if_sparse(&mut self, rehash: impl Fn(&K) -> u64) {
-        self.rows.shrink_if_sparse(rehash);
-        self.whereabouts.note(&self.rows);
+        if !self.is_scan_paused.load(Relaxed) {
+            self.contents.main.shrink_if_sparse(rehash);
+            self.whereabouts.note(&self.contents.main);
+        }
+    }
+
+    fn end_scan(&mut self, rehash: impl Fn(&K) -> u64) {
+        self.is_scan_paused.store(false, Relaxed);
+        for row in self.contents.deferred.take().into_iter().flat_map(|rows| rows.into_pairs()) {
+            self.insert(rehash(&row.0), row, &rehash);
+        }
+        self.shrink_if_sparse(rehash);
     }
 }
 
 impl<K, V> Deref for RowsMut<'_, K, V> {
-    type Target = Rows<K, V>;
+    type Target = Contents<K, V>;
 
     #[inline(always)]
-    fn deref(&self) -> &Rows<K, V> {
-        &self.rows
+    fn deref(&self) -> &Contents<K, V> {
+        &self.contents
     }
 }
 
 impl<K, V> DerefMut for RowsMut<'_, K, V> {
     #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Rows<K, V> {
-        &mut self.rows
+    fn deref_mut(&mut self) -> &mut Contents<K, V> {
+        &mut self.contents
     }
 }

@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng, TryRng};
 use super::sync::MODEL;
 
 /// Rare enough that a sample's clock read costs under a nanosecond a call.
-const MEAN_SAMPLE_GAP: usize = 64;
+pub(crate) const MEAN_SAMPLE_GAP: usize = 64;
 
 thread_local! {
     static GENERATOR: RefCell<Option<SmallRng>> = const { RefCell::new(None) };

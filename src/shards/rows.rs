@@ -1,6 +1,7 @@
 //! One partition's hash table, reached by a hash that the caller has already computed.
 
 use std::borrow::Borrow;
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 
 use hashbrown::raw::RawTable;
@@ -15,7 +16,7 @@ struct Row<K, V, M> {
 }
 
 /// Only one of the two is used, as `K` decides, so that other keys do not pay for `Ends`.
-pub(crate) struct Rows<K, V> {
+pub(super) struct Rows<K, V> {
     plain: RawTable<Row<K, V, Unmarked>>,
     with_ends: RawTable<Row<K, V, Ends>>,
 }
@@ -45,12 +46,12 @@ impl<K, V> Default for Rows<K, V> {
 }
 
 impl<K, V> Rows<K, V> {
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         on_table!(table = &self => table.len())
     }
 
     #[inline(always)]
-    pub(crate) fn get<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<&V>
+    pub(super) fn get<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
     {
@@ -60,7 +61,7 @@ impl<K, V> Rows<K, V> {
     }
 
     #[inline(always)]
-    pub(crate) fn get_mut<Q: Eq + ?Sized>(&mut self, hash: u64, key: &Q) -> Option<&mut V>
+    pub(super) fn get_mut<Q: Eq + ?Sized>(&mut self, hash: u64, key: &Q) -> Option<&mut V>
     where
         K: Borrow<Q>,
     {
@@ -70,7 +71,7 @@ impl<K, V> Rows<K, V> {
     }
 
     /// Shows `visit` every row with this hash, and perhaps a few others.
-    pub(crate) fn for_each_near(&self, hash: u64, mut visit: impl FnMut(&K, &V)) {
+    pub(super) fn for_each_near(&self, hash: u64, mut visit: impl FnMut(&K, &V)) {
         on_table!(table = &self => {
             table.get(hash, |row| {
                 visit(&row.key, &row.value);
@@ -80,7 +81,7 @@ impl<K, V> Rows<K, V> {
     }
 
     /// Offers `wanted` the rows that `for_each_near` would show.
-    pub(crate) fn find_mut(
+    pub(super) fn find_mut(
         &mut self,
         hash: u64,
         mut wanted: impl FnMut(&K, &V) -> bool,
@@ -90,26 +91,39 @@ impl<K, V> Rows<K, V> {
         })
     }
 
-    pub(crate) fn for_each(&self, mut visit: impl FnMut(&K, &V)) {
+    /// Visits the rows in these buckets, and tells whether there are buckets beyond them.
+    pub(super) fn for_each_in(&self, buckets: Range<usize>, mut visit: impl FnMut(&K, &V)) -> bool {
         on_table!(table = &self => {
-            // SAFETY: the table is borrowed, and so unchanged, until the last reference is gone.
-            unsafe {
-                for row in table.iter().map(|bucket| bucket.as_ref()) {
+            for bucket in buckets.start..buckets.end.min(table.buckets()) {
+                // SAFETY: the bucket exists, is read only if it is full, and the table is borrowed,
+                // and so unchanged, until the reference is gone.
+                let row = unsafe { table.is_bucket_full(bucket).then(|| table.bucket(bucket).as_ref()) };
+                if let Some(row) = row {
                     visit(&row.key, &row.value);
                 }
             }
-        });
+            buckets.end < table.buckets()
+        })
     }
 
-    pub(crate) fn remove(&mut self, hash: u64, mut wanted: impl FnMut(&K, &V) -> bool) {
+    pub(super) fn remove(
+        &mut self,
+        hash: u64,
+        mut wanted: impl FnMut(&K, &V) -> bool,
+    ) -> Option<(K, V)> {
         on_table!(table = &mut self => {
-            table.remove_entry(hash, |row| wanted(&row.key, &row.value));
-        });
+            let row = table.remove_entry(hash, |row| wanted(&row.key, &row.value))?;
+            Some((row.key, row.value))
+        })
     }
 
-    pub(crate) fn into_pairs(self) -> impl Iterator<Item = (K, V)> {
+    pub(super) fn into_pairs(self) -> impl Iterator<Item = (K, V)> {
         let with_ends = self.with_ends.into_iter().map(|row| (row.key, row.value));
         self.plain.into_iter().map(|row| (row.key, row.value)).chain(with_ends)
+    }
+
+    pub(super) fn reserve_one(&mut self, rehash: impl Fn(&K) -> u64) {
+        on_table!(table = &mut self => table.reserve(1, |row| rehash(&row.key)));
     }
 
     pub(super) fn insert(
@@ -117,10 +131,7 @@ impl<K, V> Rows<K, V> {
         hash: u64,
         (key, value): (K, V),
         rehash: impl Fn(&K) -> u64,
-        whereabouts: &Whereabouts,
     ) -> &mut V {
-        on_table!(table = &mut self => table.reserve(1, |row| rehash(&row.key)));
-        whereabouts.note(self);
         on_table!(table = &mut self => {
             let row = Row { mark: Mark::of(&key), key, value };
             &mut table.insert_entry(hash, row, |row| rehash(&row.key)).value
@@ -154,7 +165,7 @@ impl Whereabouts {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch<K, V>(&self, hash: u64) {
+    pub(super) fn prefetch<K, V>(&self, hash: u64, to_write: bool) {
         let row = match has_ends::<K>() {
             true => size_of::<Row<K, V, Ends>>(),
             false => size_of::<Row<K, V, Unmarked>>(),
@@ -164,10 +175,10 @@ impl Whereabouts {
         // hashbrown lays control bytes upward from this address, and rows downward.
         let row_end = control.wrapping_sub(bucket.wrapping_mul(row));
         prefetch(control.wrapping_add(bucket), false);
-        prefetch(row_end.wrapping_sub(row), true);
-        prefetch(row_end.wrapping_sub(1), true);
+        prefetch(row_end.wrapping_sub(row), to_write);
+        prefetch(row_end.wrapping_sub(1), to_write);
         // In a well-filled table, many rows have been pushed on into the next line.
-        prefetch(row_end.wrapping_sub(row + 64), true);
+        prefetch(row_end.wrapping_sub(row + 64), to_write);
     }
 }
 

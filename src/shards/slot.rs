@@ -73,7 +73,7 @@ impl Drop for Lease {
 
 /// This thread's slot, or a number past every table if it has none.
 #[inline(always)]
-pub(super) fn current() -> usize {
+pub(crate) fn current() -> usize {
     SLOT.try_with(Cell::get).unwrap_or(NONE)
 }
 

@@ -47,7 +47,9 @@ pub(crate) use global;
 mod real {
     pub(crate) use dashmap::{RwLock, RwLockReadGuard, RwLockWriteGuard};
     pub(crate) use parking_lot::{Mutex, MutexGuard};
-    pub(crate) use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence};
+    pub(crate) use std::sync::atomic::{
+        AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence,
+    };
 
     /// `std`'s cell behind loom's closure interface.
     pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
@@ -55,6 +57,11 @@ mod real {
     impl<T> UnsafeCell<T> {
         pub(crate) fn new(value: T) -> Self {
             Self(std::cell::UnsafeCell::new(value))
+        }
+
+        #[inline(always)]
+        pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+            read(self.0.get())
         }
 
         #[inline(always)]
@@ -67,7 +74,9 @@ mod real {
 #[cfg(hotcount_loom)]
 mod modelled {
     pub(crate) use loom::cell::UnsafeCell;
-    pub(crate) use loom::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence};
+    pub(crate) use loom::sync::atomic::{
+        AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence,
+    };
     pub(crate) use loom::sync::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
 
     /// loom's mutex behind `parking_lot`'s interface.
@@ -98,6 +107,10 @@ mod modelled {
 
         pub(crate) fn read(&self) -> RwLockReadGuard<'_, T> {
             self.0.read().unwrap()
+        }
+
+        pub(crate) fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
+            self.0.try_write().ok()
         }
 
         pub(crate) fn write(&self) -> RwLockWriteGuard<'_, T> {

@@ -142,6 +142,30 @@ pub fn in_life_and_twice_at_exit(work: impl Fn() + Clone + Send + 'static) {
     thread::spawn(life).join().unwrap();
 }
 
+/// Puts all integer keys in one partition, and spreads them well within it.
+#[derive(Clone, Copy, Default)]
+pub struct OnePartition(u64);
+
+impl BuildHasher for OnePartition {
+    type Hasher = Self;
+
+    fn build_hasher(&self) -> Self {
+        *self
+    }
+}
+
+impl Hasher for OnePartition {
+    fn write(&mut self, bytes: &[u8]) {
+        for byte in bytes {
+            self.0 = (self.0 ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        }
+    }
+
+    fn finish(&self) -> u64 {
+        self.0 & !(0xffff << 41)
+    }
+}
+
 /// Gives every key this one hash.
 #[derive(Clone, Copy)]
 pub struct Colliding(pub u64);

@@ -10,8 +10,9 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use super::RandomState;
-use super::table::{Entry, Hashed, Locked, Table, Value};
+use super::table::{Entry, Hashed, Locked, Sum, Table, Value};
 use crate::error::{AddError, CompareError, MapFull, Overflow};
+use crate::shards::sync::{AtomicI64, Relaxed};
 pub use builder::CounterMapBuilder;
 pub use handle::Handle;
 
@@ -23,8 +24,10 @@ pub use handle::Handle;
 /// a value are linearizable among themselves.
 ///
 /// A key that a thread writes about a hundred times a second gains a shard in that thread, and
-/// gives it back two seconds after it cools. A thread holds at most 4,096 shards of one map, and a
-/// map at most 1,048,576; each takes about 200 bytes and a copy of its key.
+/// gives it back two seconds after it cools. A key that a thread reads as often gains a view, through
+/// which [`get`](Self::get) takes no lock. A thread holds at most 4,096 shards and 4,096 views of
+/// one map, and a map at most 1,048,576 in all. Each takes about 200 to 300 bytes and a copy of its
+/// key, which can outlive the key's removal until its place is reused or the map is dropped.
 ///
 /// Methods take a borrowed key, as in `HashMap`.
 ///
@@ -57,8 +60,9 @@ pub struct CounterMap<K, S = RandomState> {
     ttl: Option<u64>,
 }
 
+/// Atomic, because plain adds only share the key's lock. Relaxed: the lock orders everything else.
 #[derive(Default)]
-struct Count(i64);
+struct Count(AtomicI64);
 
 impl Value for Count {
     type Terms = ();
@@ -68,19 +72,26 @@ impl Value for Count {
     }
 }
 
+impl Sum for Count {
+    #[inline(always)]
+    fn word(&self) -> &AtomicI64 {
+        &self.0
+    }
+}
+
 impl Count {
     #[inline(always)]
+    fn get(&self) -> i64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
     fn add(&mut self, delta: i64) {
-        self.0 = self.0.wrapping_add(delta);
+        self.0.store(self.get().wrapping_add(delta), Relaxed);
     }
 }
 
 impl Entry<Count> {
-    #[inline]
-    fn sum(&self) -> i64 {
-        self.value.0.wrapping_add(self.unsettled())
-    }
-
     /// Moves the base by the sum that it saw, so that an add it did not see is kept.
     fn replace<E>(&mut self, decide: impl FnOnce(i64) -> Result<i64, E>) -> Result<i64, E> {
         let old = self.sum();
@@ -140,8 +151,8 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         self.add(key, 1)
     }
 
-    /// Adds `delta`, wrapping on overflow. It allocates to create or shard the key, and when
-    /// its share of the upkeep shrinks a table that expiry has emptied.
+    /// Adds `delta`, wrapping on overflow. It allocates to create or shard the key, when its thread
+    /// first keeps the map busy, and when its share of the upkeep frees expired keys.
     ///
     /// # Errors
     /// If the key is new and the map is full.
@@ -184,13 +195,15 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     /// The key's value, or 0 if it is missing; it is not created.
     ///
     /// It includes every add that happened before this call, but is no snapshot of racing ones.
+    /// Reading a key that this thread reads often takes no lock and writes no shared memory.
+    #[inline]
     #[must_use]
     pub fn get<Q>(&self, key: &Q) -> i64
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.table.read(key, |entry, _| entry.sum()).unwrap_or(0)
+        self.table.sum(key)
     }
 
     /// Whether the key exists, which tells a stored 0 from a missing key.
@@ -294,7 +307,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.table.remove(key).map(|count| count.0)
+        self.table.remove(key).map(|count| count.get())
     }
 }
 

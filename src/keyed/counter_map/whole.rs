@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, Hash};
 use super::CounterMap;
 
 /// These go through the map a part at a time. Each key is seen whole, but not all at one instant.
+/// Other threads' calls go on meanwhile.
 impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     /// Removes every key and returns them with their values, in no order.
     ///
@@ -17,7 +18,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         K: Clone,
     {
         let mut drained = Vec::new();
-        self.table.drain(|key, count| drained.push((key, count.0)));
+        self.table.drain(|key, count| drained.push((key, count.get())));
         drained
     }
 
@@ -27,7 +28,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     where
         K: Clone,
     {
-        let mut all = Vec::new();
+        let mut all = self.table.list_for_all();
         self.table.for_each(|key, entry| all.push((key.clone(), entry.sum())));
         all
     }
@@ -61,7 +62,8 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     /// The keys that [`add`](Self::add) has sharded and that are still busy, the busiest first.
     ///
     /// A key leaves the list two seconds after it cools. Adds through a [`Handle`](super::Handle)
-    /// and calls that take the key's lock do not put it there.
+    /// and calls that take the key's lock do not put it there. Nor do the adds of a thread that
+    /// reads the key more than twice for each of them.
     #[must_use]
     pub fn hot_keys(&self) -> Vec<K>
     where

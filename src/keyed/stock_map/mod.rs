@@ -73,7 +73,8 @@ impl Entry<Units> {
 
     /// Whether `units` are left in total. If so, they are now free.
     fn has(&mut self, units: u64) -> bool {
-        if self.value.free < units {
+        // Shards only take, so a sum that is already too low is a true refusal, with no recall.
+        if self.value.free < units && self.available() >= units {
             self.recall(Units::may_write);
         }
         self.value.free >= units
@@ -241,7 +242,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
     where
         K: Clone,
     {
-        let mut all = Vec::new();
+        let mut all = self.table.list_for_all();
         self.table.for_each(|key, entry| all.push((key.clone(), entry.available())));
         all
     }

@@ -1,32 +1,50 @@
 //! A partition's upcoming chores: keys that will expire and keys that may cool.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use super::entry::{Entry, Value};
 use crate::keyed::clock::{NEVER, Tick};
 use crate::shards::sync::{Acquire, AtomicU64, Mutex, Relaxed, Release};
 
-/// Changed only under the partition's write lock, so its own mutexes are never waited for.
+/// Changed only under the partition's write lock, so its own mutex is never waited for.
 /// The two times are read without a lock, to learn whether it is worth taking.
 pub(super) struct Agenda {
     next_expiry: AtomicU64,
     next_cooling: AtomicU64,
-    /// For every key with a lifetime, a time no later than its deadline, and its hash. A longer
-    /// lifetime or a removal leaves the note as it is, to be corrected when it comes up.
-    expiries: Mutex<BinaryHeap<Reverse<(Tick, u64)>>>,
-    /// The hash of every key that has lent a shard.
-    sharded: Mutex<Vec<u64>>,
+    /// Allocated on first use, which keeps an empty map small.
+    lists: Mutex<Option<Box<Lists>>>,
 }
 
-impl Agenda {
-    pub(super) fn new() -> Self {
+#[derive(Default)]
+struct Lists {
+    /// For every key with a lifetime, a time no later than its deadline, and its hash. A longer
+    /// lifetime or a removal leaves the note as it is, to be corrected when it comes up.
+    expiries: BinaryHeap<Reverse<(Tick, u64)>>,
+    /// The hash of every key that has lent a shard or a view.
+    sharded: Vec<u64>,
+    /// How many keys with each hash have handles.
+    pinned: BTreeMap<u64, usize>,
+}
+
+impl Default for Agenda {
+    fn default() -> Self {
         Self {
             next_expiry: AtomicU64::new(NEVER),
             next_cooling: AtomicU64::new(NEVER),
-            expiries: Mutex::default(),
-            sharded: Mutex::default(),
+            lists: Mutex::default(),
         }
+    }
+}
+
+impl Agenda {
+    /// `None` if nothing was ever listed.
+    fn if_listed<R>(&self, look: impl FnOnce(&mut Lists) -> Option<R>) -> Option<R> {
+        self.lists.lock().as_deref_mut().and_then(look)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Lists)) {
+        change(self.lists.lock().get_or_insert_default());
     }
 
     pub(super) fn next_expiry(&self) -> Tick {
@@ -39,13 +57,13 @@ impl Agenda {
 
     /// Called once the keys of popped notes are gone.
     pub(super) fn publish_next_expiry(&self) {
-        let next = self.expiries.lock().peek().map_or(NEVER, |note| note.0.0);
+        let next = self.if_listed(|lists| Some(lists.expiries.peek()?.0.0)).unwrap_or(NEVER);
         // Release: pairs with `next_expiry`. Whoever finds nothing due also finds the places freed.
         self.next_expiry.store(next, Release);
     }
 
     pub(super) fn note_expiry(&self, deadline: Tick, hash: u64) {
-        self.expiries.lock().push(Reverse((deadline, hash)));
+        self.change(|lists| lists.expiries.push(Reverse((deadline, hash))));
         if deadline < self.next_expiry() {
             self.next_expiry.store(deadline, Release);
         }
@@ -53,39 +71,51 @@ impl Agenda {
 
     /// The hash of a note whose time has come.
     pub(super) fn pop_expiry(&self, now: Tick) -> Option<u64> {
-        let mut expiries = self.expiries.lock();
-        expiries.peek().filter(|note| note.0.0 <= now)?;
-        let len = expiries.len();
-        if len < expiries.capacity() / 8 {
-            expiries.shrink_to(2 * len);
-        }
-        expiries.pop().map(|note| note.0.1)
+        self.if_listed(|Lists { expiries, .. }| {
+            expiries.peek().filter(|note| note.0.0 <= now)?;
+            let len = expiries.len();
+            if len < expiries.capacity() / 8 {
+                expiries.shrink_to(2 * len);
+            }
+            expiries.pop().map(|note| note.0.1)
+        })
     }
 
     /// Whether outdated notes outnumber the keys, which would otherwise grow without bound.
     pub(super) fn is_cluttered(&self, keys: usize) -> bool {
-        self.next_expiry() != NEVER && self.expiries.lock().len() > 2 * keys + 64
+        self.next_expiry() != NEVER
+            && self.if_listed(|lists| Some(lists.expiries.len())) > Some(2 * keys + 64)
     }
 
     pub(super) fn replace_expiries(&self, notes: Vec<(Tick, u64)>) {
-        *self.expiries.lock() = notes.into_iter().map(Reverse).collect();
+        // Without a list there are no notes to replace, and no key has a lifetime.
+        if let Some(lists) = &mut *self.lists.lock() {
+            lists.expiries = notes.into_iter().map(Reverse).collect();
+        }
         self.publish_next_expiry();
     }
 
-    pub(super) fn sharded(&self) -> Vec<u64> {
-        self.sharded.lock().clone()
+    /// The hash of every key that has shards, a view or handles, each once.
+    pub(super) fn hot_hashes(&self) -> Vec<u64> {
+        let all = |lists: &mut Lists| {
+            Some(lists.sharded.iter().chain(lists.pinned.keys()).copied().collect())
+        };
+        let mut hashes: Vec<u64> = self.if_listed(all).unwrap_or_default();
+        hashes.sort_unstable();
+        hashes.dedup();
+        hashes
     }
 
     pub(super) fn sharded_at(&self, index: usize) -> Option<u64> {
-        self.sharded.lock().get(index).copied()
+        self.if_listed(|lists| lists.sharded.get(index).copied())
     }
 
     pub(super) fn cool_at(&self, time: Tick) {
-        let idle = self.sharded.lock().is_empty();
+        let idle = self.sharded_at(0).is_none();
         self.next_cooling.store(if idle { NEVER } else { time }, Relaxed);
     }
 
-    /// Follows up a change to an entry's loans or pin, and frees what a cold entry does not need.
+    /// Follows up a change to an entry's loans, view or pin, and frees what a cold entry does not need.
     #[inline(always)]
     pub(super) fn track<V: Value>(&self, entry: &mut Entry<V>) {
         if entry.hot().is_some() {
@@ -94,21 +124,38 @@ impl Agenda {
     }
 
     fn track_hot<V: Value>(&self, entry: &mut Entry<V>) {
+        let lending = !entry.loans().is_empty() || entry.view().is_some();
         let Some(hot) = entry.hot_mut() else { return };
-        let lending = !hot.loans.is_empty();
+        let (hash, pinned) = (hot.hash, hot.pin.is_some());
         if lending != std::mem::replace(&mut hot.listed, lending) {
-            let mut sharded = self.sharded.lock();
-            if lending {
-                sharded.push(hot.hash);
-                if self.next_cooling() == NEVER {
-                    self.next_cooling.store(0, Relaxed);
-                }
-            } else if let Some(position) = sharded.iter().position(|hash| *hash == hot.hash) {
-                sharded.swap_remove(position);
+            self.change(|lists| lists.set_sharded(hash, lending));
+            if lending && self.next_cooling() == NEVER {
+                self.next_cooling.store(0, Relaxed);
             }
         }
-        if !lending && hot.pin.is_none() {
+        if pinned != std::mem::replace(&mut hot.listed_as_pinned, pinned) {
+            self.change(|lists| lists.set_pinned(hash, pinned));
+        }
+        if !lending && !pinned {
             entry.make_cold();
+        }
+    }
+}
+
+impl Lists {
+    fn set_sharded(&mut self, hash: u64, sharded: bool) {
+        if sharded {
+            self.sharded.push(hash);
+        } else if let Some(position) = self.sharded.iter().position(|listed| *listed == hash) {
+            self.sharded.swap_remove(position);
+        }
+    }
+
+    fn set_pinned(&mut self, hash: u64, pinned: bool) {
+        let keys = self.pinned.entry(hash).or_default();
+        *keys = if pinned { *keys + 1 } else { *keys - 1 };
+        if *keys == 0 {
+            self.pinned.remove(&hash);
         }
     }
 }

@@ -1,12 +1,13 @@
-//! What the table holds for a key: its value, its deadline and, if it is hot, its shards.
+//! What the table holds for a key: its value, its deadline and, if it is hot, its shards and view.
 
 use std::sync::Arc;
 
-use super::gate::Gate;
+use super::gate::{Gate, fence_writers};
 use super::pin::Pin;
+use super::view::View;
 use crate::keyed::clock::{Now, Tick};
 use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
-use crate::shards::{Masked, Packed, fence};
+use crate::shards::{Masked, Packed, slot};
 
 /// The deadline of a key that is gone, but whose entry stays because a handle pins it.
 pub(super) const VACANT: Tick = 0;
@@ -30,7 +31,7 @@ pub(crate) trait Value: Default {
 
 /// One thread's part of one hot key. A thread's shards lie together, apart from other threads'.
 ///
-/// All relaxed: the key's lock or the gate's fences order what needs it.
+/// Relaxed unless a view reads it: the key's lock or the gate's fences order what needs it.
 #[derive(Default)]
 pub(super) struct Shard {
     /// Written by the owner alone.
@@ -50,6 +51,8 @@ pub(super) type Slab = Masked<Arc<[Shard]>>;
 pub(super) struct Loan<T> {
     pub(super) slab: Slab,
     pub(super) index: usize,
+    /// The thread slot whose holder writes the shard.
+    pub(super) owner: usize,
     pub(super) terms: T,
 }
 
@@ -66,8 +69,12 @@ pub(super) struct Hot<T> {
     pub(super) loans: Vec<Loan<T>>,
     /// Whether the partition's agenda lists this entry for cooling.
     pub(super) listed: bool,
+    /// Whether the agenda lists it as pinned.
+    pub(super) listed_as_pinned: bool,
     pub(super) pin: Option<Arc<Pin>>,
     pub(super) handles: usize,
+    /// Open whenever the lock is free.
+    view: Option<Arc<View>>,
 }
 
 pub(crate) struct Entry<V: Value> {
@@ -106,6 +113,10 @@ impl<V: Value> Entry<V> {
         self.rest.get().ok()
     }
 
+    pub(super) fn is_hot_with(&self, hash: u64) -> bool {
+        self.hot().is_some_and(|hot| hot.hash == hash)
+    }
+
     #[inline(always)]
     pub(super) fn hot_mut(&mut self) -> Option<&mut Hot<V::Terms>> {
         self.rest.get_mut()
@@ -124,10 +135,63 @@ impl<V: Value> Entry<V> {
         self.hot()?.pin.as_deref()
     }
 
+    #[inline(always)]
+    pub(super) fn view(&self) -> Option<&Arc<View>> {
+        self.hot()?.view.as_ref()
+    }
+
+    /// The key's view, made with this `base` if it has none.
+    pub(super) fn open_view(&mut self, hash: u64, base: i64) -> Arc<View> {
+        let Hot { deadline, loans, pin, view, .. } = self.make_hot(hash);
+        Arc::clone(view.get_or_insert_with(|| {
+            let shards = loans.iter().map(|loan| (loan.slab.clone(), loan.index)).collect();
+            let view = View::new(base, shards, pin.clone());
+            view.gate.open_until(*deadline);
+            Arc::new(view)
+        }))
+    }
+
+    fn close_view(&self) {
+        if let Some(view) = self.view() {
+            view.gate.close();
+        }
+    }
+
+    /// Must come before any change to the key's value, deadline, shards or pin.
+    #[inline(always)]
+    pub(super) fn end_view(&mut self) {
+        if self.view().is_some() {
+            self.settle_view();
+        }
+    }
+
+    #[cold]
+    fn settle_view(&mut self) {
+        self.close_view();
+        if let Some(view) = self.hot_mut().and_then(|hot| hot.view.take()) {
+            self.value.settle(&V::Terms::default(), view.added.load(Relaxed));
+        }
+    }
+
+    /// Whether a shard or the view is closed, and waits for `settle_closed`.
+    pub(super) fn has_closed(&self) -> bool {
+        let mut gates = self.loans().iter().map(|loan| &loan.shard().gate);
+        gates.any(Gate::is_closed) || self.view().is_some_and(|view| view.gate.is_closed())
+    }
+
     pub(super) fn make_hot(&mut self, hash: u64) -> &mut Hot<V::Terms> {
         if let Err(deadline) = self.rest.get() {
-            let (loans, listed, pin, handles) = (Vec::with_capacity(1), false, None, 0);
-            let hot = Hot { deadline, hash, loans, listed, pin, handles };
+            let (loans, pin, handles, view) = (Vec::new(), None, 0, None);
+            let hot = Hot {
+                deadline,
+                hash,
+                loans,
+                listed: false,
+                listed_as_pinned: false,
+                pin,
+                handles,
+                view,
+            };
             self.rest = Packed::from_box(Box::new(hot));
         }
         self.hot_mut().expect("it was made hot above")
@@ -148,42 +212,50 @@ impl<V: Value> Entry<V> {
         loans.map(|loan| (&loan.terms, loan.shard().count.load(Relaxed)))
     }
 
-    /// What shards and handles have counted that `value` does not hold yet.
+    /// What shards, handles and the view have counted that `value` does not hold yet.
     #[inline]
     pub(crate) fn unsettled(&self) -> i64 {
         if self.hot().is_none() {
             return 0;
         }
-        let pinned = self.pin().map_or(0, |pin| pin.counter.get());
-        self.shards().fold(pinned, |sum, (_, count)| sum.wrapping_add(count))
+        let viewed = self.view().map_or(0, |view| view.added.load(Relaxed));
+        let pinned = self.pin().map_or(0, Pin::sum);
+        self.shards().fold(viewed.wrapping_add(pinned), |sum, (_, count)| sum.wrapping_add(count))
     }
 
     /// Takes back the shards whose terms are `wanted`, with all that they have counted.
     pub(crate) fn recall(&mut self, wanted: impl Fn(&V::Terms) -> bool) {
         if self.close_loans(|loan| wanted(&loan.terms)) {
-            fence::heavy();
+            fence_writers();
         }
         self.settle_closed();
     }
 
     /// The first half of a recall. True if the heavy fence must come before the second.
+    ///
+    /// A thread needs no fence against itself, nor against an earlier holder of its slot.
     pub(super) fn close_loans(&self, wanted: impl Fn(&Loan<V::Terms>) -> bool) -> bool {
         let mut writers = false;
         for loan in self.loans().iter().filter(|loan| wanted(loan)) {
-            loan.shard().gate.close();
-            writers |= V::may_write(&loan.terms);
+            self.close_view();
+            let was_open = loan.shard().gate.close();
+            writers |= was_open && V::may_write(&loan.terms) && loan.owner != slot::current();
         }
         writers
     }
 
-    /// Like `close_loans`, for every shard and the pin.
+    /// Like `close_loans`, for every shard, the pin and the view.
     pub(super) fn close_all(&self) -> bool {
-        let pinned = self.pin().map(Pin::close).is_some();
+        self.close_view();
+        let pinned = self.pin().is_some_and(Pin::close);
         self.close_loans(|_| true) || pinned
     }
 
     /// The second half of a recall, under the same hold of the lock as the first.
     pub(super) fn settle_closed(&mut self) {
+        if self.view().is_some_and(|view| view.gate.is_closed()) {
+            self.settle_view();
+        }
         let Some(hot) = self.rest.get_mut() else { return };
         for loan in hot.loans.extract_if(.., |loan| loan.shard().gate.is_closed()) {
             let count = loan.shard().count.load(Relaxed);

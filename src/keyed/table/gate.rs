@@ -15,6 +15,19 @@ const CLOSED: Tick = 0;
 /// Open for ever, but not `NEVER`, which is what lets a writer use the light fence unasked.
 const NEVER_WITH_FULL_FENCE: Tick = NEVER - 1;
 
+#[cfg(all(test, not(hotcount_loom)))]
+thread_local! {
+    /// How often this thread has called `fence_writers`.
+    pub(super) static HEAVY_FENCES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
+/// The closer's fence, which interrupts every running thread. One serves any number of gates.
+pub(super) fn fence_writers() {
+    #[cfg(all(test, not(hotcount_loom)))]
+    HEAVY_FENCES.set(HEAVY_FENCES.get() + 1);
+    fence::heavy();
+}
+
 /// Holds the key's deadline, so that one load checks for a lifetime and for closing.
 #[derive(Default)]
 pub(super) struct Gate(AtomicU64);
@@ -28,6 +41,9 @@ pub(super) struct Entered {
 impl Entered {
     /// For a writer that knows by other means that the gate was free.
     pub(super) const FREELY: Self = Self { needs_full_fence: false };
+
+    /// For a writer that the closer may not know of, and so may not fence.
+    pub(super) const UNKNOWN: Self = Self { needs_full_fence: true };
 }
 
 impl Gate {
@@ -37,9 +53,11 @@ impl Gate {
         self.0.store(deadline.min(latest), Relaxed);
     }
 
-    /// The caller holds the key's lock, and calls `fence::heavy` before it reads the count.
-    pub(super) fn close(&self) {
-        self.0.store(CLOSED, Relaxed);
+    /// The caller holds the key's lock, and calls `fence_writers` before it reads a count that
+    /// another thread may be writing. False if the gate was closed already.
+    pub(super) fn close(&self) -> bool {
+        // One access, since loom would not reorder another thread's load around a load and a store.
+        self.0.swap(CLOSED, Relaxed) != CLOSED
     }
 
     #[inline(always)]

@@ -3,15 +3,14 @@
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 
-use super::cache::{Cache, GROWTH, MAX_SHARDS, MIN_SHARDS, Step};
+use super::cache::{Cache, Step};
 use super::entry::Loan;
-use super::{Entry, Hashed, Locked, Table, Value};
+use super::sets::{CALLS_PER_BEAT, Sets};
+use super::sightings::Repeat;
+use super::{Entry, Hashed, Locked, Sum, Table, Value};
 use crate::keyed::clock::{NEVER, Now, Tick};
-use crate::shards::random;
-use crate::shards::sync::Relaxed;
-
-/// Room for shards in all of one table's caches together: 256 threads at full size.
-const MAX_CACHED_SHARDS: usize = 1 << 20;
+use crate::shards::sync::{MODEL, Relaxed, Release};
+use crate::shards::{random, slot};
 
 /// Why a call goes to the lock.
 ///
@@ -62,7 +61,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
     }
 
-    /// `write` for a plain add, which needs no terms. `create` runs if the key is not live.
+    /// `write` for a plain add, which needs no terms and only shares the lock. `create` runs if the key is not live.
     ///
     /// Both the hot and the cold path are inlined and short. The fewer instructions a call takes,
     /// the more calls' cache misses the processor can overlap.
@@ -74,7 +73,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         create: impl FnOnce(Hashed<'_, Q>) -> Result<(), E>,
     ) -> Result<(), E>
     where
-        V: Value<Terms = ()>,
+        V: Sum,
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
@@ -89,14 +88,15 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             return Ok(());
         }
         self.partitions.prefetch(key.hash);
-        let mut rows = self.partitions.write(self.partition_of(key));
-        if let Some(entry) = rows.get_mut(key.hash, key.key)
+        let rows = self.partitions.read(self.partition_of(key));
+        if let Some(entry) = rows.get(key.hash, key.key)
             && (entry.deadline() == NEVER || self.is_live(entry))
         {
-            entry.value.settle(&(), delta);
+            // Relaxed: the add is atomic, and the lock orders it before any exclusive use.
+            entry.view().map_or(entry.value.word(), |view| &view.added).fetch_add(delta, Relaxed);
             drop(rows);
             if random::sample() {
-                self.after_sample(key, false, |_| Some(()));
+                self.after_sampled_add(key);
             }
             return Ok(());
         }
@@ -106,8 +106,22 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     #[cold]
     #[inline(never)]
-    fn is_live(&self, entry: &Entry<V>) -> bool {
-        entry.is_live(&mut self.now())
+    fn after_sampled_add<Q>(&self, key: Hashed<'_, Q>)
+    where
+        V: Sum,
+        K: Borrow<Q>,
+        Q: Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let now = self.settings.time.now();
+        if self.weigh_adds(key, random::MEAN_SAMPLE_GAP as u32) {
+            self.upkeep(now);
+        } else {
+            self.after_sample(key, now, false, |_| Some(()));
+        }
+        // A model biases a lock by reading, so that the models that only add stay small.
+        if !MODEL {
+            self.maybe_bias(self.partition_of(key), now);
+        }
     }
 
     /// Unless `TIMED`, anything that needs the clock is kept out of line.
@@ -130,10 +144,11 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 None if TIMED => return Err(self.miss(cache, index, Miss::NoShard)),
                 None => return self.try_timed_shard(cache, key, step),
             };
-        // Relaxed: this thread is the only writer, and the gate orders the store.
-        let result = match step(&way.terms, shard.count.load(Relaxed), &mut now) {
+        // Relaxed: this thread is the only writer.
+        let result = match step(&way.held, shard.count.load(Relaxed), &mut now) {
             Step::Write(count, result) => {
-                shard.count.store(count, Relaxed);
+                // Release: pairs with `View::sum`.
+                shard.count.store(count, Release);
                 if !shard.gate.stayed_open(entered) {
                     // The recall saw the count before our store or after it. Before means redo.
                     let seen = self.give_back(cache, index) == Some(count);
@@ -174,7 +189,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     #[inline(never)]
     fn end_beat(&self, cache: &mut Cache<K, V::Terms>, index: usize) {
         let now = self.settings.time.now();
-        if !cache.note_beat(index, now) {
+        if let Some(key) = cache.sets.key(index).filter(|_| self.views.with(|_| ()).is_some()) {
+            self.weigh_adds(self.hashed(key), CALLS_PER_BEAT);
+        }
+        if !cache.note_beat(index, now) || !cache.sets.keeps_its_share(index) {
             self.give_back(cache, index);
         }
         self.upkeep(now);
@@ -197,26 +215,37 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if renew || random::sample() {
             // Moved first, so that the usual path keeps the result in registers.
             let sampled = result;
-            self.after_sample(key, renew, |entry| terms(entry, &sampled));
+            self.after_sample(key, self.settings.time.now(), renew, |entry| terms(entry, &sampled));
             return sampled;
         }
         result
     }
 
+    /// Lends a shard if the key is hot, and does a step of upkeep.
     #[cold]
     #[inline(never)]
     fn after_sample<Q>(
         &self,
         key: Hashed<'_, Q>,
+        now: Tick,
         renew: bool,
         terms: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Terms>,
     ) where
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let now = self.settings.time.now();
-        if renew || self.sightings.is_repeat(key.hash, now) {
-            self.caches.with_or_default(|cache| self.borrow_shard(cache, key, now, renew, terms));
+        let repeat = if renew {
+            Some(Repeat::Again)
+        } else {
+            self.caches.with(|cache| cache.sets.note_sample());
+            self.sightings.note(key.hash, now)
+        };
+        if let Some(repeat) = repeat {
+            self.caches.with_or_default(|cache| {
+                if cache.sets.admits(repeat, cache.way_for(key.hash, now).1) {
+                    self.borrow_shard(cache, key, now, renew, terms);
+                }
+            });
         }
         self.upkeep(now);
     }
@@ -233,43 +262,60 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
-        if cache.len() < MIN_SHARDS || cache.way_for(key.hash, now).1 {
+        if !cache.sets.is_usable() || cache.way_for(key.hash, now).1 {
             self.grow(cache);
         }
-        if cache.len() < MIN_SHARDS {
+        if !cache.sets.is_usable() {
             return;
         }
         let (index, _) = cache.way_for(key.hash, now);
         self.give_back(cache, index);
         // Copied first, so that a panic in the user's `Clone` leaves no loan without its way.
         let key_copy = key.key.to_owned();
-        self.modify(key, |entry| {
-            let Some(terms) = terms(entry) else { return };
+        let lent = self.modify(key, |entry| {
+            let terms = terms(entry)?;
             let slab = cache.slab.clone();
             let shard = &slab[index];
-            // Relaxed: others reach the shard only through the loan, under this lock.
-            shard.count.store(0, Relaxed);
+            // Release: pairs with `View::sum`, in a closed view of the shard's last key.
+            shard.count.store(0, Release);
+            // Relaxed: others reach the rest only through the loan, under this lock.
             shard.last_beat.store(now, Relaxed);
             if !renewal {
                 shard.beat_nanos.store(0, Relaxed);
             }
             shard.gate.open_until(entry.deadline());
-            entry.make_hot(key.hash).loans.push(Loan { slab, index, terms });
-            cache.fill(index, key.hash, key_copy, terms);
+            let loan = Loan { slab, index, owner: slot::current(), terms };
+            let loans = &mut entry.make_hot(key.hash).loans;
+            // Most warm keys have one loan, and a first push would make room for four.
+            loans.reserve_exact(usize::from(loans.is_empty()));
+            loans.push(loan);
+            Some(terms)
         });
+        if let Some(terms) = lent.flatten() {
+            cache.sets.fill(index, key.hash, key_copy, terms);
+        }
     }
 
     /// Replaces the cache by a larger, empty one, if the limits allow.
     fn grow(&self, cache: &mut Cache<K, V::Terms>) {
-        let shards = (cache.len() * GROWTH).clamp(MIN_SHARDS, MAX_SHARDS);
-        let more = shards - cache.len();
-        let claim = |used: usize| Some(used + more).filter(|used| *used <= MAX_CACHED_SHARDS);
-        if more > 0 && self.tallies.cached_shards.fetch_update(Relaxed, Relaxed, claim).is_ok() {
-            for index in 0..cache.len() {
+        if let Some(ways) = self.claim_growth(&cache.sets) {
+            for index in 0..cache.sets.len() {
                 self.give_back(cache, index);
             }
-            *cache = Cache::new(shards);
+            *cache = Cache::new(Sets::new(ways));
         }
+    }
+
+    /// Gives back this thread's shard of the key, if it has one.
+    pub(super) fn give_back_key<Q>(&self, key: Hashed<'_, Q>)
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        self.caches.with(|cache| {
+            let (index, ..) = cache.find(key)?;
+            self.give_back(cache, index)
+        });
     }
 
     /// Frees a way, and returns the count with which its shard was settled.
@@ -278,7 +324,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     #[cold]
     #[inline(never)]
     fn give_back(&self, cache: &mut Cache<K, V::Terms>, index: usize) -> Option<i64> {
-        let key = self.hashed(cache.key(index)?);
+        let key = self.hashed(cache.sets.key(index)?);
         let shard = &cache.slab[index];
         // A recall holds this lock from closing the gate until it has noted what it saw.
         let mut partition = self.lock(self.partition_of(key));
@@ -287,13 +333,13 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             loans.any(|loan| std::ptr::eq(loan.shard(), shard))
         };
         if let Some(entry) = partition.rows.find_mut(key.hash, lent_it) {
-            shard.gate.close();
+            entry.close_loans(|loan| std::ptr::eq(loan.shard(), shard));
             entry.settle_closed();
             partition.agenda.track(entry);
         }
         let count = shard.recalled_at.load(Relaxed);
         drop(partition);
-        cache.clear(index);
+        cache.sets.clear(index);
         Some(count)
     }
 }

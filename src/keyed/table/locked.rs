@@ -59,6 +59,7 @@ pub(super) fn run<V: Value, R>(
     created: bool,
     change: impl FnOnce(&mut Locked<'_, V>) -> R,
 ) -> R {
+    entry.end_view();
     let mut locked = Locked { entry, agenda, hash, now, created };
     let result = change(&mut locked);
     // A revived pin opens only now, lest a handle see it without its new lifetime.

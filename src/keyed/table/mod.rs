@@ -1,30 +1,40 @@
 //! The keyed table under every map.
 //!
-//! A cold key is a row in one of many partitions, changed under that partition's lock. The
-//! lock is a shared cache line, so a hot key avoids it: its entry lends each busy thread a shard,
+//! A key is a row in one of many partitions. Reads and plain adds share the partition's lock, and
+//! while they are its only users the lock is biased, so that they leave its cache line alone.
+//!
+//! A hot key's row is a contended cache line too. So its entry lends each busy thread a shard,
 //! which the thread finds in a private cache and writes with plain stores. Whoever needs the whole
 //! value for good (a removal, an expiry, a last unit) recalls the shards through their gates. So
-//! an idle thread keeps no key alive, and `max_keys` is exact.
+//! an idle thread keeps no count and no place, and `max_keys` is exact. A key that is read often
+//! lends its readers a view, through which they sum it with no lock.
 //!
 //! There is no background thread. Calls do the upkeep, a bounded step now and then.
 //!
-//! The weaknesses: reading a key always takes the partition's read lock, a recall costs a system
-//! call, and a partition is locked while it doubles.
+//! The weaknesses: a partition that is often locked exclusively loses its bias, a recall from
+//! another thread costs a system call, and a partition is locked while it doubles.
 
 mod agenda;
 mod cache;
+mod drain;
 mod entry;
+#[cfg(all(test, not(hotcount_loom)))]
+mod fence_tests;
 mod gate;
 mod lending;
 mod locked;
 mod partition;
 mod pin;
+mod reading;
+mod sets;
 mod sightings;
 mod sweep;
 mod upkeep;
+mod view;
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
+use std::sync::OnceLock;
 
 use crossbeam_utils::CachePadded;
 
@@ -42,7 +52,16 @@ use locked::run;
 pub(crate) use partition::Partition;
 use partition::vacate;
 pub(crate) use pin::{Pinned, Unfinished};
+pub(crate) use reading::Sum;
+use reading::Views;
+use sets::Sets;
 use sightings::Sightings;
+
+/// Room for shards and views in all of one table's caches together: 256 caches at full size.
+const MAX_CACHED: usize = 1 << 20;
+
+/// A quarter of the calls between two samples.
+const READERS_PER_SAMPLE: usize = 16;
 
 /// What every map's builder sets.
 pub(crate) struct Settings<S> {
@@ -66,8 +85,10 @@ impl<S> Settings<S> {
 pub(crate) struct Table<K, V: Value, S> {
     settings: Settings<S>,
     caches: Private<Cache<K, V::Terms>>,
-    partitions: Partitions<K, Entry<V>>,
-    agendas: Box<[Agenda]>,
+    views: Private<Views<K>>,
+    /// Reads do not ask that keys can be copied, so the first call that creates one leaves the way.
+    copy_key: OnceLock<fn(&K) -> K>,
+    partitions: Partitions<K, Entry<V>, Agenda>,
     sightings: Sightings,
     tallies: CachePadded<Tallies>,
 }
@@ -77,7 +98,7 @@ pub(crate) struct Table<K, V: Value, S> {
 struct Tallies {
     entries: AtomicUsize,
     vacant: AtomicUsize,
-    cached_shards: AtomicUsize,
+    cached: AtomicUsize,
 }
 
 /// A key with its hash, so that a call hashes once.
@@ -105,12 +126,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     pub(crate) fn new(settings: Settings<S>) -> Self {
         // Registers the heavy fence now, so that no add has to wait for it.
         fence::is_lopsided();
-        let count = partition_count();
         Self {
             settings,
             caches: Private::new(),
-            partitions: Partitions::new(count),
-            agendas: (0..count).map(|_| Agenda::new()).collect(),
+            views: Private::new(),
+            copy_key: OnceLock::new(),
+            partitions: Partitions::new(partition_count()),
             sightings: Sightings::new(),
             tallies: CachePadded::default(),
         }
@@ -127,6 +148,21 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Now::new(&self.settings.time)
     }
 
+    /// For paths on which few keys have a lifetime.
+    #[cold]
+    #[inline(never)]
+    fn is_live(&self, entry: &Entry<V>) -> bool {
+        entry.is_live(&mut self.now())
+    }
+
+    /// The next size of a thread's cache, now counted against the limit, if it may grow.
+    fn claim_growth<T>(&self, sets: &Sets<K, T>) -> Option<usize> {
+        let more = sets.next_len() - sets.len();
+        let claim = |used: usize| Some(used + more).filter(|used| more > 0 && *used <= MAX_CACHED);
+        self.tallies.cached.fetch_update(Relaxed, Relaxed, claim).ok()?;
+        Some(sets.next_len())
+    }
+
     /// Partitions must be locked in rising order of this number.
     #[inline(always)]
     pub(crate) fn partition_of<Q: ?Sized>(&self, key: Hashed<'_, Q>) -> usize {
@@ -135,8 +171,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     #[inline(always)]
     pub(crate) fn lock(&self, index: usize) -> Partition<'_, K, V, S> {
-        let (rows, agenda) = (self.partitions.write(index), &self.agendas[index]);
+        let (rows, agenda) = (self.partitions.write(index), self.partitions.extra(index));
         Partition { table: self, rows, agenda }
+    }
+
+    fn agendas(&self) -> impl Iterator<Item = (usize, &Agenda)> {
+        (0..self.partitions.len()).map(|index| (index, self.partitions.extra(index)))
     }
 
     /// Looks at a live key.
@@ -150,12 +190,37 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.maybe_upkeep();
         let key = self.hashed(key);
-        let rows = self.partitions.read(self.partition_of(key));
+        let index = self.partition_of(key);
+        if sample_read() {
+            self.after_sampled_read(index, self.settings.time.now());
+        }
+        let rows = self.partitions.read(index);
         let entry = rows.get(key.hash, key.key)?;
         let mut now = self.now();
         entry.is_live(&mut now).then(|| look(entry, &mut now))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn after_sampled_read(&self, index: usize, now: Tick) {
+        self.maybe_bias(index, now);
+        if !MODEL {
+            self.upkeep(now);
+        }
+    }
+
+    /// Sampled calls that share a partition's lock call this, with no lock held.
+    ///
+    /// The next writer pays for the bias with a look at each reader. So the more readers there are,
+    /// the fewer samples restore it, and that cost stays under one look for each locked call.
+    fn maybe_bias(&self, index: usize, now: Tick) {
+        if !self.partitions.is_biased(index)
+            && self.sightings.is_table_busy(now)
+            && random::below(1 + self.partitions.readers() / READERS_PER_SAMPLE) == 0
+        {
+            self.partitions.bias(index);
+        }
     }
 
     /// Changes a live key.
@@ -211,6 +276,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         // Another thread may create this very key in the place that we found taken.
         let mut last_look = false;
+        self.sightings.allocate();
+        self.copy_key.get_or_init(|| |key| key.borrow().to_owned());
         loop {
             let (agenda, mut now) = (partition.agenda, self.now());
             partition.make_way(&mut now);
@@ -221,7 +288,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 }
                 return Ok(run(entry, agenda, key.hash, now, created, change));
             }
-            if let Some(key_copy) = self.claim_place(key.key) {
+            if let Some(key_copy) = partition.claim_place(key.key) {
                 let rehash = |key: &K| self.hashed(key).hash;
                 let entry = partition.rows.insert(key.hash, (key_copy, Entry::new(NEVER)), rehash);
                 return Ok(run(entry, agenda, key.hash, now, true, change));
@@ -233,16 +300,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             last_look = !self.free_a_place();
             partition = self.lock(self.partition_of(key));
         }
-    }
-
-    /// Counts one more entry and copies its key, unless the table is full.
-    fn claim_place<Q: ToOwned<Owned = K> + ?Sized>(&self, key: &Q) -> Option<K> {
-        let one_more = |entries: usize| (entries < self.settings.max_keys).then(|| entries + 1);
-        // Looking first keeps a refusal cheap; copying before the claim keeps a panic harmless.
-        one_more(self.tallies.entries.load(Relaxed))?;
-        let key = key.to_owned();
-        self.tallies.entries.fetch_update(Relaxed, Relaxed, one_more).ok()?;
-        Some(key)
     }
 
     /// Starts a new life in an expired or vacant entry.
@@ -263,32 +320,30 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.maybe_upkeep();
         let key = self.hashed(key);
         let mut partition = self.lock(self.partition_of(key));
-        let (value, deadline) = partition.evict(key.hash, key.is())?;
+        // The clock is read before anything changes, so that its panic loses nothing.
+        let was_live = partition.rows.get(key.hash, key.key)?.is_live(&mut self.now());
+        let value = partition.evict(key.hash, key.is())?;
         partition.declutter();
         partition.shrink();
-        self.now().is_before(deadline).then_some(value)
+        was_live.then_some(value)
     }
 
-    /// Removes every key, a partition at a time, and hands over the live ones.
-    pub(crate) fn drain(&self, mut collect: impl FnMut(K, V))
-    where
-        K: Clone,
-    {
-        for index in 0..self.agendas.len() {
-            self.lock(index).drain(&mut collect);
-        }
-    }
-
-    /// Visits every live key, a partition at a time.
+    /// Visits every key that is live throughout the call, and no key twice. Writers go on meanwhile.
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&K, &Entry<V>)) {
-        for index in 0..self.agendas.len() {
-            let (rows, mut now) = (self.partitions.read(index), self.now());
-            rows.for_each(|key, entry| {
+        for index in 0..self.partitions.len() {
+            let mut now = self.now();
+            let visit_live = |key: &K, entry: &Entry<V>| {
                 if entry.is_live(&mut now) {
                     visit(key, entry);
                 }
-            });
+            };
+            self.partitions.scan(index, |key| self.hashed(key).hash, visit_live);
         }
+    }
+
+    /// A list with room for every key, so that it need not grow while a scan holds a lock.
+    pub(crate) fn list_for_all<T>(&self) -> Vec<T> {
+        Vec::with_capacity(self.tallies.entries.load(Relaxed))
     }
 
     /// The live keys; exact at rest.
@@ -305,6 +360,20 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             self.upkeep(self.settings.time.now());
         }
     }
+}
+
+#[cfg(hotcount_loom)]
+thread_local! {
+    /// Whether a model's reads are sampled. If all were, the models would take too long.
+    pub(crate) static SAMPLES_READS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+#[inline(always)]
+fn sample_read() -> bool {
+    #[cfg(hotcount_loom)]
+    return SAMPLES_READS.get();
+    #[cfg(not(hotcount_loom))]
+    random::sample()
 }
 
 pub(crate) fn has_lifetime(deadline: Tick) -> bool {

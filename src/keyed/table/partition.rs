@@ -4,11 +4,11 @@ use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 
 use super::agenda::Agenda;
+use super::gate::fence_writers;
 use super::locked::run;
 use super::{Entry, Hashed, Locked, Table, Value};
-use crate::keyed::clock::Tick;
+use crate::shards::RowsMut;
 use crate::shards::sync::Relaxed;
-use crate::shards::{RowsMut, fence};
 
 /// One partition under its write lock.
 pub(crate) struct Partition<'a, K, V: Value, S> {
@@ -34,57 +34,42 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         live.then(|| run(entry, self.agenda, key.hash, now, false, change))
     }
 
-    /// Ends the life of a wanted key, and returns its whole value and its deadline.
-    pub(super) fn evict(
-        &mut self,
-        hash: u64,
-        wanted: impl Fn(&K, &Entry<V>) -> bool,
-    ) -> Option<(V, Tick)> {
+    /// Counts one more entry and copies its key, unless the table is full.
+    pub(super) fn claim_place<Q: ToOwned<Owned = K> + ?Sized>(&mut self, key: &Q) -> Option<K> {
+        let (entries, max_keys) = (&self.table.tallies.entries, self.table.settings.max_keys);
+        let one_more = |entries: usize| (entries < max_keys).then(|| entries + 1);
+        // Looking first keeps a refusal cheap; copying before the claim keeps a panic harmless.
+        one_more(entries.load(Relaxed))?;
+        let key = key.to_owned();
+        if entries.fetch_update(Relaxed, Relaxed, one_more).is_err() {
+            self.rows.discard(key);
+            return None;
+        }
+        Some(key)
+    }
+
+    /// Ends the life of a wanted key, and returns its whole value.
+    pub(super) fn evict(&mut self, hash: u64, wanted: impl Fn(&K, &Entry<V>) -> bool) -> Option<V> {
         let present = |key: &K, entry: &Entry<V>| !entry.is_vacant() && wanted(key, entry);
         let entry = self.rows.find_mut(hash, present)?;
-        let (deadline, value) = (entry.deadline(), vacate(entry));
+        let value = vacate(entry);
         self.agenda.track(entry);
         if entry.hot().is_some() {
             self.table.tallies.vacant.fetch_add(1, Relaxed);
         } else {
             self.remove_unpinned_vacancy(hash);
         }
-        Some((value, deadline))
+        Some(value)
     }
 
     /// Such an entry exists only between two steps under the lock, so there is just the one.
     pub(super) fn remove_unpinned_vacancy(&mut self, hash: u64) {
         self.table.tallies.entries.fetch_sub(1, Relaxed);
-        self.rows.remove(hash, |_, entry| entry.is_vacant() && entry.hot().is_none());
-    }
-
-    pub(super) fn drain(&mut self, collect: &mut impl FnMut(K, V))
-    where
-        K: Clone,
-    {
-        let (table, mut writers) = (self.table, false);
-        self.rows.for_each(|_, entry| writers |= entry.close_all());
-        if writers {
-            fence::heavy();
+        let is_unpinned_vacancy =
+            |_: &K, entry: &Entry<V>| entry.is_vacant() && entry.hot().is_none();
+        if let Some((key, _)) = self.rows.remove(hash, is_unpinned_vacancy) {
+            self.rows.discard(key);
         }
-        let (mut now, mut freed) = (table.now(), 0);
-        for (key, mut entry) in self.rows.take() {
-            let (live, was_vacant) = (entry.is_live(&mut now), entry.is_vacant());
-            // A vacant key's counter may hold a racing add, whose writer is about to revive it.
-            let value = (!was_vacant).then(|| entry.vacate_closed());
-            self.agenda.track(&mut entry);
-            if let Some(hash) = entry.hot().map(|hot| hot.hash) {
-                table.tallies.vacant.fetch_add(usize::from(!was_vacant), Relaxed);
-                self.rows.insert(hash, (key.clone(), entry), |key| table.hashed(key).hash);
-            } else {
-                freed += 1;
-            }
-            if let Some(value) = value.filter(|_| live) {
-                collect(key, value);
-            }
-        }
-        table.tallies.entries.fetch_sub(freed, Relaxed);
-        self.agenda.replace_expiries(Vec::new());
     }
 
     pub(super) fn shrink(&mut self) {
@@ -94,7 +79,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
 
 pub(super) fn vacate<V: Value>(entry: &mut Entry<V>) -> V {
     if entry.close_all() {
-        fence::heavy();
+        fence_writers();
     }
     entry.vacate_closed()
 }

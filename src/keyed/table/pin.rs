@@ -9,7 +9,7 @@ use super::{Entry, Locked, Table, Value};
 use crate::counters::Counter;
 use crate::keyed::clock::{Now, Tick, Time};
 use crate::shards::sync::{Acquire, Relaxed, fence};
-use crate::shards::{CachedSum, Shortcut};
+use crate::shards::{CachedSum, Sharded, Shortcut};
 
 /// The counter that a key's handles write.
 #[derive(Default)]
@@ -23,6 +23,12 @@ pub(super) struct Pin {
 }
 
 impl Pin {
+    /// Out of line, to keep the loop over its shards out of every read.
+    #[inline(never)]
+    pub(super) fn sum(&self) -> i64 {
+        self.counter.get()
+    }
+
     pub(super) fn open_until(&self, deadline: Tick) {
         let was_free = self.gate.is_free();
         self.gate.open_until(deadline);
@@ -31,11 +37,19 @@ impl Pin {
         }
     }
 
-    pub(super) fn close(&self) {
+    /// True if the heavy fence must follow, because another thread has a shard of the counter.
+    ///
+    /// A writer with no shard uses a full fence, in the add that gains it one too. That pairs with
+    /// the fence in `forget`: either its shard is listed here, or it sees the closed gate.
+    pub(super) fn close(&self) -> bool {
         // Before the fence in `forget`, which pairs with the one in `Pinned::cached_sum`.
         self.cached_sum.clear();
-        self.gate.close();
+        if !self.gate.close() {
+            return false;
+        }
         self.counter.forget();
+        let shards = self.counter.shards();
+        shards.iter().len() > usize::from(shards.own().is_some())
     }
 
     #[inline(always)]
@@ -67,6 +81,7 @@ impl Pinned {
     pub(crate) fn add_checking(&self, delta: i64, time: &Time) -> Result<(), Unfinished> {
         let pin = &*self.0;
         let entered = pin.gate.enter(&mut Now::new(time)).ok_or(Unfinished::Everything)?;
+        let entered = if pin.counter.shards().own().is_some() { entered } else { Entered::UNKNOWN };
         pin.counter.add(delta);
         pin.counter.learn_if(|| pin.gate.is_free());
         pin.leave(entered)
@@ -137,17 +152,18 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         let key = self.hashed(key);
         let mut partition = self.lock(self.partition_of(key));
         let Some(entry) = partition.rows.get_mut(key.hash, key.key) else { return };
+        entry.end_view();
         let Some(hot) = entry.hot_mut() else { return };
         hot.handles -= 1;
         let last = hot.handles == 0;
         if let Some(pin) = hot.pin.take_if(|_| last) {
             entry.value.settle(&V::Terms::default(), pin.counter.get());
-            partition.agenda.track(entry);
-            if entry.is_vacant() {
-                self.tallies.vacant.fetch_sub(1, Relaxed);
-                partition.remove_unpinned_vacancy(key.hash);
-                partition.shrink();
-            }
+        }
+        partition.agenda.track(entry);
+        if last && entry.is_vacant() {
+            self.tallies.vacant.fetch_sub(1, Relaxed);
+            partition.remove_unpinned_vacancy(key.hash);
+            partition.shrink();
         }
     }
 }

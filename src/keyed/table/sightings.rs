@@ -1,5 +1,6 @@
-//! Decides which sampled keys deserve a shard.
+//! Decides from sampled calls which keys deserve a shard, and whether locks deserve a bias.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
 use crate::keyed::clock::Tick;
@@ -12,21 +13,55 @@ const REMEMBERED: usize = if MODEL { 2 } else { 1024 };
 /// a second, which is above the rate at which a shard cools.
 const TIME_SHIFT: u32 = 28;
 
-/// The last sample that fell in each bin: half its hash, and its time. It is only a guess, so
-/// accesses are relaxed and may overwrite each other.
-pub(super) struct Sightings(Box<[AtomicU64]>);
+/// Marks a sighting that was itself a repeat.
+const REPEATED: u64 = 1 << 63;
+
+/// How often in a row a key has come back to its bin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repeat {
+    Once,
+    Again,
+}
+
+/// All of this is only a guess, so accesses are relaxed and may overwrite each other.
+pub(super) struct Sightings {
+    /// The last sample that fell in each bin: `REPEATED`, 31 bits of its hash, and its time.
+    bins: OnceLock<Box<[AtomicU64; REMEMBERED]>>,
+    /// The time of the last call to `is_table_busy`.
+    last_asked: AtomicU64,
+}
 
 impl Sightings {
     pub(super) fn new() -> Self {
-        Self((0..REMEMBERED).map(|_| AtomicU64::new(0)).collect())
+        Self { bins: OnceLock::new(), last_asked: AtomicU64::new(u64::MAX / 2) }
+    }
+
+    /// Called when a key is created, so that an empty map is small and later adds do not allocate.
+    pub(super) fn allocate(&self) {
+        self.bins.get_or_init(|| Box::new([const { AtomicU64::new(0) }; REMEMBERED]));
     }
 
     /// Notes a sampled call, and tells whether the key was also sampled a moment ago.
-    pub(super) fn is_repeat(&self, hash: u64, now: Tick) -> bool {
-        let sighting = hash & !u64::from(u32::MAX) | u64::from((now >> TIME_SHIFT) as u32);
-        let bin = &self.0[hash as usize % REMEMBERED];
-        let repeat = sighting.wrapping_sub(bin.load(Relaxed)) <= 1;
-        bin.store(sighting, Relaxed);
-        MODEL || repeat
+    pub(super) fn note(&self, hash: u64, now: Tick) -> Option<Repeat> {
+        let bin = &self.bins.get()?[hash as usize % REMEMBERED];
+        let sighting = hash >> 33 << 32 | u64::from((now >> TIME_SHIFT) as u32);
+        let last = bin.load(Relaxed);
+        let is_repeat = MODEL || sighting.wrapping_sub(last & !REPEATED) <= 1;
+        bin.store(if is_repeat { sighting | REPEATED } else { sighting }, Relaxed);
+        is_repeat.then_some(if MODEL || last & REPEATED != 0 {
+            Repeat::Again
+        } else {
+            Repeat::Once
+        })
+    }
+
+    /// Notes a sampled call, and tells whether any key was sampled a moment ago.
+    pub(super) fn is_table_busy(&self, now: Tick) -> bool {
+        let time = now >> TIME_SHIFT;
+        let gap = time.wrapping_sub(self.last_asked.load(Relaxed));
+        if gap != 0 {
+            self.last_asked.store(time, Relaxed);
+        }
+        MODEL || gap <= 1
     }
 }

@@ -26,7 +26,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Takes back the shards that have cooled, even if no call comes to do the upkeep.
     pub(crate) fn cool_all(&self) {
         let now = self.settings.time.now();
-        for (index, agenda) in self.agendas.iter().enumerate() {
+        for (index, agenda) in self.agendas() {
             if agenda.next_cooling() <= now {
                 self.lock(index).cool(now);
             }
@@ -35,7 +35,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     /// Takes back every shard, holding each partition's lock in turn.
     pub(crate) fn recall_all(&self) {
-        for index in 0..self.agendas.len() {
+        for index in 0..self.partitions.len() {
             self.lock(index).recall_where(|_| true);
         }
     }

@@ -1,13 +1,16 @@
 //! Frees expired keys and takes shards back from cool ones, in bounded steps.
 
+use std::cell::Cell;
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 
 use super::cache::{COOL_AFTER, is_cool};
 use super::entry::Shard;
+use super::gate::fence_writers;
 use super::{Entry, Partition, Table, Value, has_lifetime};
 use crate::keyed::clock::{Now, Tick};
-use crate::shards::sync::Relaxed;
-use crate::shards::{fence, random};
+use crate::shards::random;
+use crate::shards::sync::{Relaxed, local};
 
 /// More than one, so that a stream of new keys frees dead ones faster than it makes them.
 const EXPIRIES_PER_CREATION: usize = 4;
@@ -15,22 +18,45 @@ const EXPIRIES_PER_CREATION: usize = 4;
 /// Twice the calls between two steps, and a few microseconds of work.
 const EXPIRIES_PER_STEP: usize = 128;
 
+local! {
+    static IS_FREEING: Cell<bool> = Cell::new(false);
+}
+
+/// Marks a thread that is freeing expired keys. A key's `Drop` may call the map, and if that call
+/// freed more keys in turn, a mass expiry would overflow the stack.
+struct Freeing;
+
+impl Freeing {
+    fn begin() -> Option<Self> {
+        if IS_FREEING.with(|flag| flag.replace(true)) { None } else { Some(Self) }
+    }
+}
+
+impl Drop for Freeing {
+    fn drop(&mut self) {
+        IS_FREEING.with(|flag| flag.set(false));
+    }
+}
+
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// One step, on a random partition so that threads need not agree on a cursor.
     #[inline(never)]
     pub(super) fn upkeep(&self, now: Tick) {
-        let index = random::below(self.agendas.len());
-        let agenda = &self.agendas[index];
+        let index = random::below(self.partitions.len());
+        let agenda = self.partitions.extra(index);
         if agenda.next_expiry() <= now {
-            self.lock(index).free_expired(now, EXPIRIES_PER_STEP);
+            if let Some(_freeing) = Freeing::begin() {
+                self.lock(index).free_expired(now, EXPIRIES_PER_STEP);
+            }
         } else if agenda.next_cooling() <= now {
             self.lock(index).cool(now);
         }
     }
 
     pub(super) fn free_all_expired(&self) {
+        let Some(_freeing) = Freeing::begin() else { return };
         let mut now = self.now();
-        for (index, agenda) in self.agendas.iter().enumerate() {
+        for (index, agenda) in self.agendas() {
             while !now.is_before(agenda.next_expiry()) {
                 self.lock(index).free_expired(now.get(), EXPIRIES_PER_STEP);
             }
@@ -41,7 +67,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     pub(super) fn free_a_place(&self) -> bool {
         let has_room = || self.tallies.entries.load(Relaxed) < self.settings.max_keys;
         let mut now = self.now();
-        for (index, agenda) in self.agendas.iter().enumerate() {
+        for (index, agenda) in self.agendas() {
             while !now.is_before(agenda.next_expiry()) {
                 self.lock(index).free_expired(now.get(), EXPIRIES_PER_CREATION);
                 if has_room() {
@@ -59,16 +85,13 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         let now = self.settings.time.now();
         let mut rated: Vec<(f64, K)> = Vec::new();
-        for index in 0..self.agendas.len() {
+        for index in 0..self.partitions.len() {
             let mut partition = self.lock(index);
             partition.cool(now);
-            let mut hashes = partition.agenda.sharded();
-            hashes.sort_unstable();
-            hashes.dedup();
-            for hash in hashes {
+            for hash in partition.agenda.hot_hashes() {
                 partition.rows.for_each_near(hash, |key, entry| {
                     let rate = beats_a_nanosecond(entry, now);
-                    if is_hot_with(entry, hash) && rate > 0.0 && now < entry.deadline() {
+                    if entry.is_hot_with(hash) && rate > 0.0 && now < entry.deadline() {
                         rated.push((rate, key.clone()));
                     }
                 });
@@ -77,10 +100,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         rated.sort_by(|a, b| b.0.total_cmp(&a.0));
         rated.into_iter().map(|(_, key)| key).collect()
     }
-}
-
-fn is_hot_with<V: Value>(entry: &Entry<V>, hash: u64) -> bool {
-    entry.hot().is_some_and(|hot| hot.hash == hash)
 }
 
 /// Shards that have not finished a beat count for nothing: chance alone may have lent them.
@@ -116,10 +135,30 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         }
     }
 
+    /// Frees the keys of `most_notes` due notes, behind one fence. If that fence is needed, it takes
+    /// a whole step's worth, so that a mass expiry of hot keys needs few.
     fn free_expired(&mut self, now: Tick, most_notes: usize) {
-        for _ in 0..most_notes {
-            let Some(hash) = self.agenda.pop_expiry(now) else { break };
-            while self.evict(hash, |_, entry| entry.deadline() <= now).is_some() {}
+        let (mut due, mut count, mut writers) = ([0; EXPIRIES_PER_STEP], 0, false);
+        while count < if writers { EXPIRIES_PER_STEP } else { most_notes }
+            && let Some(hash) = self.agenda.pop_expiry(now)
+        {
+            due[count] = hash;
+            count += 1;
+            self.rows.for_each_near(hash, |_, entry| {
+                if entry.is_hot_with(hash) && entry.deadline() <= now {
+                    writers |= entry.close_all();
+                }
+            });
+        }
+        if writers {
+            fence_writers();
+        }
+        for &hash in &due[..count] {
+            // A hot neighbour with another hash is still open, and waits for its own note.
+            let is_due = |_: &K, entry: &Entry<V>| {
+                entry.deadline() <= now && entry.hot().is_none_or(|hot| hot.hash == hash)
+            };
+            while self.evict(hash, is_due).is_some() {}
             // The note's key may have been given longer. Several keys may share the hash.
             let mut soonest = None;
             self.rows.for_each_near(hash, |key, entry| {
@@ -140,28 +179,28 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         self.agenda.cool_at(now + COOL_AFTER / 2);
     }
 
-    /// Recalls the wanted shards behind one fence. Adds run this, so it must not allocate.
+    /// Recalls the wanted shards behind one fence, and ends the views that no thread holds any more.
+    /// Adds run this, so it must not allocate.
     pub(super) fn recall_where(&mut self, wanted: impl Fn(&Shard) -> bool) {
         let (mut listed, mut writers) = (0, false);
         while let Some(hash) = self.agenda.sharded_at(listed) {
             listed += 1;
             self.rows.for_each_near(hash, |_, entry| {
-                if is_hot_with(entry, hash) {
+                if entry.is_hot_with(hash) {
                     writers |= entry.close_loans(|loan| wanted(loan.shard()));
+                    if let Some(view) = entry.view().filter(|view| Arc::strong_count(view) == 1) {
+                        view.gate.close();
+                    }
                 }
             });
         }
         if writers {
-            fence::heavy();
+            fence_writers();
         }
-        let has_closed = |_: &K, entry: &Entry<V>| {
-            let mut loans = entry.loans().iter();
-            loans.any(|loan| loan.shard().gate.is_closed())
-        };
         // Backwards, since `track` fills a gap in the list from its end.
         for index in (0..listed).rev() {
             let Some(hash) = self.agenda.sharded_at(index) else { continue };
-            while let Some(entry) = self.rows.find_mut(hash, has_closed) {
+            while let Some(entry) = self.rows.find_mut(hash, |_, entry| entry.has_closed()) {
                 entry.settle_closed();
                 self.agenda.track(entry);
             }

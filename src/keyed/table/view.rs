@@ -1,0 +1,48 @@
+//! All the parts of one key's sum, listed where readers can add them up without the key's lock.
+//!
+//! A view never changes its list. Whoever changes the key under its lock closes the view first, and
+//! a reader checks the gate after summing, so a sum that passes is of parts that were still the
+//! key's. Adds leave the view open, since they go to one of the parts.
+
+use std::sync::Arc;
+
+use super::entry::Slab;
+use super::gate::{Entered, Gate};
+use super::pin::Pin;
+use crate::shards::sync::{Acquire, AtomicI64, Relaxed};
+
+/// On a cache line of its own, since adds write it.
+#[repr(align(64))]
+pub(super) struct View {
+    pub(super) gate: Gate,
+    base: i64,
+    /// Takes the adds that would go to the row. They share the key's lock, so whoever holds it
+    /// exclusively sees them all. Relaxed, as the row's own word is.
+    pub(super) added: AtomicI64,
+    shards: Box<[(Slab, usize)]>,
+    pin: Option<Arc<Pin>>,
+}
+
+impl View {
+    /// Closed until its gate is opened.
+    pub(super) fn new(base: i64, shards: Box<[(Slab, usize)]>, pin: Option<Arc<Pin>>) -> Self {
+        Self { gate: Gate::default(), base, added: AtomicI64::new(0), shards, pin }
+    }
+
+    /// `None` if the view was closed meanwhile.
+    #[inline(always)]
+    pub(super) fn sum(&self, entered: Entered) -> Option<i64> {
+        let mut sum = self.base.wrapping_add(self.added.load(Relaxed));
+        for (slab, index) in &self.shards {
+            // Acquire: pairs with the owner's stores. If the shard has gone on to count for another
+            // key, the check below then sees the closing that came first.
+            sum = sum.wrapping_add(slab[*index].count.load(Acquire));
+        }
+        if let Some(pin) = &self.pin {
+            sum = sum.wrapping_add(pin.sum());
+        }
+        // The gate's fence pairs with a recall's. Without it the sum could hold an add that the
+        // recall missed, and the next read, under the lock, would be lower until that add is redone.
+        self.gate.stayed_open(entered).then_some(sum)
+    }
+}

@@ -1,0 +1,62 @@
+//! A scan that pauses, as it does after every two buckets in a model, while keys come and go.
+
+use std::sync::Arc;
+
+use super::counter_map::{Map, builder};
+use super::harness::{explore, race};
+use crate::ManualClock;
+
+/// Keys of the first partition, which hash to 1, 2, 3 and so on.
+fn key(hash: u64) -> u64 {
+    hash.wrapping_neg()
+}
+
+/// Three keys, which are all that the smallest table holds before it grows.
+fn full() -> Arc<Map> {
+    let map = builder(&ManualClock::new()).build();
+    [1, 6, 7].into_iter().for_each(|hash| map.set(&key(hash), hash as i64).unwrap());
+    Arc::new(map)
+}
+
+fn values(map: &Map) -> Vec<i64> {
+    let mut values = Vec::from_iter(map.snapshot().into_iter().map(|(_, value)| value));
+    values.sort_unstable();
+    values
+}
+
+#[test]
+fn a_scan_against_an_insert_that_grows_the_table() {
+    explore([vec![1, 6, 7], vec![1, 4, 6, 7]], || {
+        let map = full();
+        let (seen, ()) = race(&map, values, |map| map.set(&key(4), 4).unwrap());
+        assert_eq!(values(&map), [1, 4, 6, 7]);
+        seen
+    });
+}
+
+#[test]
+fn a_scan_never_sees_two_lives_of_one_key() {
+    explore([vec![1, 6, 7], vec![6, 7], vec![1, 7], vec![7], vec![7, 10]], || {
+        let move_key = |map: &Map| {
+            // Frees a bucket in the scan's second half, and then puts the first key in anew.
+            map.remove(&key(1));
+            map.remove(&key(6));
+            map.set(&key(1), 10).unwrap();
+        };
+        race(&full(), values, move_key).0
+    });
+}
+
+#[test]
+fn a_drain_takes_a_key_that_was_inserted_during_a_scan() {
+    explore([4], || {
+        let insert_and_drain = |map: &Map| {
+            map.set(&key(4), 4).unwrap();
+            map.drain().len()
+        };
+        let map = full();
+        let (_, drained) = race(&map, values, insert_and_drain);
+        assert_eq!((map.len(), values(&map)), (0, vec![]));
+        drained
+    });
+}
