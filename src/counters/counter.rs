@@ -30,7 +30,8 @@ pub enum Pick {
     /// Each thread keeps to one shard. Threads beyond the shard count share, with a locked add.
     #[default]
     PerThread,
-    /// Each add draws a shard, as with shard rows in a database. Always a locked add.
+    /// A thread draws a shard at random, and keeps it for its next 1,024 adds to counters of this
+    /// kind, so that the shard stays in its core's cache. Always a locked add.
     Random,
 }
 
@@ -40,7 +41,8 @@ pub enum Pick {
 /// [`set`], [`swap`], [`take`] and [`compare_and_set`] are linearizable among themselves; a plain
 /// add that races with one of them is kept, but may escape its comparison or overflow check.
 ///
-/// A counter orders no other memory, and must not be written from a signal handler.
+/// A counter orders no other memory, and must not be written from a signal handler. A global
+/// allocator may call `add`, `inc` and `dec`, which never wait for a lock.
 ///
 /// ```
 /// use hotcount::Counter;
@@ -144,27 +146,42 @@ impl Counter {
         }
     }
 
+    /// An add by a thread that owns no shard.
+    ///
+    /// A random pick is quick only while this saves no registers. So all else is out of line, and
+    /// `inline` has this compiled in the caller's crate, where a thread-local needs no call.
+    #[cold]
+    #[inline]
+    fn add_shared(&self, delta: i64) {
+        if self.fixed == Some(Pick::Random)
+            && let Some(draw) = random::continue_run()
+            && let Some(shard) = self.shards.pick(draw)
+        {
+            // Relaxed: the add is atomic, and publishes nothing else.
+            shard.shared.fetch_add(delta, Relaxed);
+        } else {
+            self.choose_and_add(delta);
+        }
+    }
+
     #[cold]
     #[inline(never)]
-    fn add_shared(&self, delta: i64) {
-        let word = match self.fixed {
+    fn choose_and_add(&self, delta: i64) {
+        let shard = match self.fixed {
             None => {
                 if self.heat.note_write() {
-                    self.shards.own_or_insert(Shard::default);
+                    self.shards.own_or_try_insert(Shard::default);
                 }
                 None
             }
-            Some(pick) => {
+            Some(Pick::PerThread) => {
                 let mut shards = self.shards.iter();
-                let index = match pick {
-                    Pick::PerThread => slot::lease().unwrap_or(0) % shards.len(),
-                    Pick::Random => random::below(shards.len()),
-                };
-                shards.nth(index).map(|shard| &shard.shared)
+                shards.nth(slot::lease().unwrap_or(0) % shards.len())
             }
+            Some(Pick::Random) => self.shards.pick(random::start_run()),
         };
-        // Relaxed: the add is atomic, and publishes nothing else.
-        word.unwrap_or(&self.base).fetch_add(delta, Relaxed);
+        // Relaxed: as in `add_shared`.
+        shard.map_or(&self.base, |shard| &shard.shared).fetch_add(delta, Relaxed);
     }
 
     /// The sum of the shards, with every add that happened before this call.

@@ -1,8 +1,7 @@
 //! Tells when a word is written often enough to deserve shards.
 
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
-use std::time::Instant;
+use std::time::UNIX_EPOCH;
 
 use crate::shards::sync::{MODEL, Relaxed};
 
@@ -41,11 +40,12 @@ impl Heat {
 
     #[cold]
     fn end_run(&self, began: u32) -> bool {
-        static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
-        // Starts past the hot span, so that a first run, which has no start time, is not hot.
-        let ticks = EPOCH.elapsed().as_millis() / TICK_MILLIS + 2 * u128::from(HOT_WITHIN_TICKS);
+        // The wall clock needs no origin of ours, which a global allocator could have to wait for.
+        // If it steps, one run is misjudged.
+        let ticks = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() / TICK_MILLIS;
         let now = (ticks as u32) << WRITE_BITS;
         self.0.store(now, Relaxed);
-        now.wrapping_sub(began) >> WRITE_BITS <= HOT_WITHIN_TICKS
+        // A first run has no start time, and is not hot.
+        began != 0 && now.wrapping_sub(began) >> WRITE_BITS <= HOT_WITHIN_TICKS
     }
 }

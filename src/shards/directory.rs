@@ -2,20 +2,23 @@
 //!
 //! An add's time goes by its loads. So the entries follow the header directly, and their number is
 //! kept in the low bits of the pointer: an entry is one load away, bounds check included.
+//! Entry 0 belongs to no slot. A null pointer reads as a directory of that entry alone, so the
+//! bounds check is the null check too.
 //! Valgrind may take such an inner pointer, in a static counter, for a possible leak.
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::marker::PhantomData;
+use std::num::NonZeroUsize;
 use std::ptr::{NonNull, null_mut};
 use std::slice;
 
 use super::CachedSum;
 use super::sync::{Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
 
-/// The bits that `Header`'s alignment leaves free. They hold the logarithm of the slots.
+/// The bits that `Header`'s alignment leaves free. They hold the logarithm of `entries`.
 const SIZE_BITS: usize = 63;
 
-/// Followed by an entry for each slot, and then as many for the dense list.
+/// Followed by the entries, which go by slot, and then as many for the dense list.
 #[repr(align(64))]
 pub(super) struct Header<T> {
     listed: AtomicUsize,
@@ -34,8 +37,8 @@ pub(super) struct Directory<'a, T> {
 impl<'a, T> Directory<'a, T> {
     /// An empty directory for at least `slots`, which lives until it is passed to `free_chain`.
     pub(super) fn allocate(slots: usize, older: Tagged<T>) -> Self {
-        let slots = slots.next_power_of_two();
-        let layout = Self::layout(slots);
+        let count = (slots + 1).next_power_of_two();
+        let layout = Self::layout(count);
         // SAFETY: the header gives the layout a size.
         let header = NonNull::new(unsafe { alloc(layout) }.cast::<Header<T>>())
             .unwrap_or_else(|| handle_alloc_error(layout));
@@ -47,15 +50,15 @@ impl<'a, T> Directory<'a, T> {
                 cached_sum: CachedSum::default(),
             });
             let entries = header.add(1).cast::<AtomicPtr<T>>();
-            (0..2 * slots).for_each(|index| entries.add(index).write(AtomicPtr::new(null_mut())));
+            (0..2 * count).for_each(|index| entries.add(index).write(AtomicPtr::new(null_mut())));
         }
-        let tagged = header.map_addr(|address| address | slots.ilog2() as usize);
+        let tagged = header.map_addr(|address| address | count.ilog2() as usize);
         Self { tagged, life: PhantomData }
     }
 
     /// Whole 64-byte lines, to keep a neighbouring allocation's writes off them.
-    fn layout(slots: usize) -> Layout {
-        let whole = Layout::array::<[AtomicPtr<T>; 2]>(slots)
+    fn layout(entries: usize) -> Layout {
+        let whole = Layout::array::<[AtomicPtr<T>; 2]>(entries)
             .and_then(|entries| Layout::new::<Header<T>>().extend(entries));
         whole.expect("a few thousand slots at most").0.pad_to_align()
     }
@@ -68,6 +71,24 @@ impl<'a, T> Directory<'a, T> {
         Some(Self { tagged: NonNull::new(tagged)?, life: PhantomData })
     }
 
+    /// The entry of the slot at `position`, if there is a directory and it reaches that far.
+    ///
+    /// # Safety
+    /// As for `from_tagged`.
+    #[inline(always)]
+    pub(super) unsafe fn entry(
+        tagged: Tagged<T>,
+        position: NonZeroUsize,
+    ) -> Option<&'a AtomicPtr<T>> {
+        if position.get() >> (tagged.addr() & SIZE_BITS) != 0 {
+            return None;
+        }
+        let start = tagged.map_addr(|address| address & !SIZE_BITS);
+        // SAFETY: no position passes the check above for null, so this is a directory that has
+        // more than `position` entries right after its header, and they live for `'a`.
+        Some(unsafe { &*start.add(1).cast::<AtomicPtr<T>>().add(position.get()) })
+    }
+
     /// Frees a directory and all older ones, but not their values.
     ///
     /// # Safety
@@ -77,7 +98,7 @@ impl<'a, T> Directory<'a, T> {
         while let Some(directory) = unsafe { Self::from_tagged(newest) } {
             newest = directory.header().older;
             // SAFETY: `allocate` used this layout, and atomics need no dropping.
-            unsafe { dealloc(directory.start().cast(), Self::layout(directory.slots())) };
+            unsafe { dealloc(directory.start().cast(), Self::layout(directory.entries())) };
         }
     }
 
@@ -91,7 +112,7 @@ impl<'a, T> Directory<'a, T> {
     }
 
     #[inline(always)]
-    fn slots(&self) -> usize {
+    fn entries(&self) -> usize {
         1 << (self.tagged.addr().get() & SIZE_BITS)
     }
 
@@ -104,15 +125,16 @@ impl<'a, T> Directory<'a, T> {
     #[inline(always)]
     pub(super) fn by_slot(&self) -> &'a [AtomicPtr<T>] {
         // SAFETY: `allocate` wrote these right after the header, and they live for `'a`.
-        unsafe { slice::from_raw_parts(self.start().add(1).cast(), self.slots()) }
+        let entries = unsafe { slice::from_raw_parts(self.start().add(1).cast(), self.entries()) };
+        &entries[1..]
     }
 
     #[inline]
     fn dense(&self) -> &'a [AtomicPtr<T>] {
         // SAFETY: as in `by_slot`, for the second half of the entries.
         unsafe {
-            let first = self.start().add(1).cast::<AtomicPtr<T>>().add(self.slots());
-            slice::from_raw_parts(first, self.slots())
+            let first = self.start().add(1).cast::<AtomicPtr<T>>().add(self.entries());
+            slice::from_raw_parts(first, self.entries())
         }
     }
 
@@ -131,6 +153,7 @@ impl<'a, T> Directory<'a, T> {
 
     #[inline]
     pub(super) fn listed(&self) -> &'a [AtomicPtr<T>] {
-        &self.dense()[..self.header().listed.load(Acquire)]
+        // SAFETY: `push` counts an entry only after it has indexed it.
+        unsafe { self.dense().get_unchecked(..self.header().listed.load(Acquire)) }
     }
 }

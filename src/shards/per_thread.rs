@@ -11,11 +11,12 @@ use std::ptr::null_mut;
 use crossbeam_utils::CachePadded;
 
 use super::directory::{Directory, Header};
-use super::sync::{Acquire, AtomicPtr, MODEL, Mutex, Relaxed, Release, const_fn};
+use super::random::Draw;
+use super::sync::{Acquire, AtomicPtr, MODEL, Mutex, MutexGuard, Relaxed, Release, const_fn};
 use super::{CachedSum, slot};
 
 /// Enough that most processes never replace a directory.
-const MIN_SLOTS: usize = if MODEL { 1 } else { 16 };
+const MIN_SLOTS: usize = if MODEL { 1 } else { 15 };
 
 pub(crate) struct PerThread<T> {
     newest: AtomicPtr<Header<CachePadded<T>>>,
@@ -71,25 +72,48 @@ impl<T> PerThread<T> {
     /// The value of this thread's slot. No other live thread gets the same one from here.
     #[inline(always)]
     pub(crate) fn own(&self) -> Option<&T> {
+        // Acquire: as in `directory`.
+        let newest = self.newest.load(Acquire);
+        // SAFETY: only null or a directory is ever stored there, and only `drop` frees it.
+        let entry = unsafe { Directory::entry(newest, slot::position()) }?;
         // Relaxed: a holder of this slot stored it, and the slot's hand-over orders that before
-        // us; or `grown` copied it, and `directory` does.
-        let value = self.directory()?.by_slot().get(slot::current())?.load(Relaxed);
+        // us; or `grown` copied it, and the load above does.
+        let value = entry.load(Relaxed);
         // SAFETY: a listed value is a live box that only `drop` frees.
         unsafe { value.as_ref() }.map(|padded| &**padded)
     }
 
     /// Like `own`, but leases a slot and makes the value if need be.
     pub(crate) fn own_or_insert(&self, make: impl FnOnce() -> T) -> Option<&T> {
-        self.own().or_else(|| slot::with_lease(|slot| self.insert(slot, make))?)
+        self.own_or_insert_with(make, || Some(self.inserting.lock()))
     }
 
-    fn insert(&self, slot: usize, make: impl FnOnce() -> T) -> Option<&T> {
+    /// Like `own_or_insert`, but gives up if another thread is inserting.
+    ///
+    /// A global allocator may call this, provided that nobody calls `own_or_insert` on the same
+    /// `PerThread`. Waiting for the lock, and waking a waiter, both use parking_lot's table of
+    /// threads, and parking_lot allocates while it holds that table locked.
+    pub(crate) fn own_or_try_insert(&self, make: impl FnOnce() -> T) -> Option<&T> {
+        self.own_or_insert_with(make, || self.inserting.try_lock())
+    }
+
+    fn own_or_insert_with<'a>(
+        &'a self,
+        make: impl FnOnce() -> T,
+        lock: impl FnOnce() -> Option<MutexGuard<'a, ()>>,
+    ) -> Option<&'a T> {
         // A slot leased just now may come with its last holder's value.
-        if let Some(value) = self.own() {
-            return Some(value);
-        }
+        let set_up = |slot| self.own().or_else(|| self.insert(slot, lock()?, make));
+        self.own().or_else(|| slot::with_lease(set_up)?)
+    }
+
+    fn insert(
+        &self,
+        slot: usize,
+        _inserting: MutexGuard<'_, ()>,
+        make: impl FnOnce() -> T,
+    ) -> Option<&T> {
         let value = Box::new(CachePadded::new(make()));
-        let _inserting = self.inserting.lock();
         let directory = match self.directory() {
             Some(directory) if slot < directory.by_slot().len() => directory,
             _ => self.grown((slot + 1).max(MIN_SLOTS)),
@@ -119,6 +143,13 @@ impl<T> PerThread<T> {
     #[inline]
     pub(crate) fn cached_sum(&self) -> Option<&CachedSum> {
         self.directory().map(|directory| directory.cached_sum())
+    }
+
+    /// The value that `draw` falls on, if there is any.
+    #[inline]
+    pub(crate) fn pick(&self, draw: Draw) -> Option<&T> {
+        let mut values = Values(self.directory()?.listed().iter(), PhantomData);
+        values.nth(draw.below(values.len()))
     }
 
     /// Every value, in the order of insertion. `nth` takes constant time.

@@ -13,7 +13,7 @@ pub(crate) struct Private<T>(PerThread<Unshared<T>>);
 struct Unshared<T>(UnsafeCell<RefCell<T>>);
 
 // SAFETY: `Private` reaches a value only through `own`, which serves one live thread at a time,
-// and the slot pool's lock orders one holder before the next. So the value moves but is not shared.
+// and the slot pool orders one holder before the next. So the value moves but is not shared.
 unsafe impl<T: Send> Sync for Unshared<T> {}
 
 impl<T> Private<T> {

@@ -21,7 +21,8 @@ pub(crate) trait Sharded {
 
 /// Never lends its owner mutably, so nothing can drop the values that `near` points to.
 pub(crate) struct Shortcut<O: Sharded> {
-    near: [AtomicPtr<O::Shard>; NEAR_SLOTS],
+    /// By `slot::position`, so the first is never used.
+    near: [AtomicPtr<O::Shard>; NEAR_SLOTS + 1],
     owner: O,
 }
 
@@ -30,7 +31,7 @@ impl<O: Sharded> Shortcut<O> {
     #[inline(always)]
     pub(crate) fn own(&self) -> Option<&O::Shard> {
         // Relaxed: a holder of this slot stored it, and the slot's hand-over orders that before us.
-        let value = self.near.get(slot::current())?.load(Relaxed);
+        let value = self.near.get(slot::position().get())?.load(Relaxed);
         // SAFETY: it is null or one of the owner's values, which are boxed, so a move of `self`
         // leaves them in place, and which only dropping the owner frees.
         unsafe { value.as_ref() }
@@ -39,7 +40,7 @@ impl<O: Sharded> Shortcut<O> {
     /// Notes this thread's value, if it has one and `is_allowed`.
     #[inline]
     pub(crate) fn learn_if(&self, is_allowed: impl Fn() -> bool) {
-        if let Some(near) = self.near.get(slot::current())
+        if let Some(near) = self.near.get(slot::position().get())
             && is_allowed()
             && let Some(value) = self.owner.shards().own()
         {
@@ -56,7 +57,7 @@ impl<O: Sharded> Shortcut<O> {
     pub(crate) fn forget(&self) {
         fence::full();
         // Relaxed: coherence shows the store to any add that happens after this call.
-        self.near.iter().for_each(|near| near.store(null_mut(), Relaxed));
+        self.near[1..].iter().for_each(|near| near.store(null_mut(), Relaxed));
     }
 }
 

@@ -4,21 +4,23 @@
 //! only once it writes something hot, so idle threads do not crowd the low numbers.
 
 use std::cell::{Cell, OnceCell};
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::sync::Arc;
+use std::num::NonZeroUsize;
 
-use super::sync::{Mutex, global, local};
+use super::sync::{Acquire, AtomicU64, Global, MODEL, Release, atomic_zeros, global, local};
 
-/// Bounds each counter's shard table to 64 KiB. Further threads share one word.
-const MAX_SLOTS: usize = 4096;
+/// Bounds each counter's shard table to 128 KiB. Further threads share one word.
+const MAX_SLOTS: usize = if MODEL { WORD_BITS } else { 4096 };
+
+const WORD_BITS: usize = u64::BITS as usize;
 
 /// Larger than any table, so one bounds check also covers a thread that has no slot.
-const NONE: usize = usize::MAX;
+const NO_POSITION: NonZeroUsize = NonZeroUsize::MAX;
+
+const NONE: usize = NO_POSITION.get() - 1;
 
 local! {
     /// Apart from `LEASE` because a thread-local with no destructor needs no liveness check.
-    static SLOT: Cell<usize> = Cell::new(NONE);
+    static POSITION: Cell<NonZeroUsize> = Cell::new(NO_POSITION);
 }
 local! {
     static LEASE: OnceCell<Option<Lease>> = OnceCell::new();
@@ -27,38 +29,45 @@ local! {
     static IS_SETTING_UP: Cell<bool> = Cell::new(false);
 }
 global! {
-    /// Its lock orders a slot's last write by the old holder before the first by the new one.
-    static POOL: Arc<Mutex<Pool>> = Arc::default();
+    static POOL: Pool = Pool(atomic_zeros!());
 }
 
-#[derive(Default)]
-struct Pool {
-    returned: BinaryHeap<Reverse<usize>>,
-    issued: usize,
-}
+/// A bit for each slot, set while it is leased. The pool has no lock and allocates nothing, since
+/// a global allocator may lease a slot by writing a counter.
+struct Pool([AtomicU64; MAX_SLOTS / WORD_BITS]);
 
 impl Pool {
-    fn take(&mut self) -> Option<usize> {
-        if let Some(Reverse(slot)) = self.returned.pop() {
-            return Some(slot);
+    fn take(&self) -> Option<usize> {
+        for (index, word) in self.0.iter().enumerate() {
+            let mut leased = 0_u64;
+            while leased != u64::MAX {
+                let bit = leased.trailing_ones() as usize;
+                // Acquire: pairs with `give_back`, so the new holder sees the old one's last write.
+                leased = word.fetch_or(1 << bit, Acquire);
+                if leased & (1 << bit) == 0 {
+                    return Some(index * WORD_BITS + bit);
+                }
+            }
         }
-        (self.issued < MAX_SLOTS).then(|| {
-            self.issued += 1;
-            self.issued - 1
-        })
+        None
+    }
+
+    fn give_back(&self, slot: usize) {
+        // Release: pairs with `take`.
+        self.0[slot / WORD_BITS].fetch_and(!(1 << (slot % WORD_BITS)), Release);
     }
 }
 
 struct Lease {
     slot: usize,
-    pool: Arc<Mutex<Pool>>,
+    pool: Global<Pool>,
 }
 
 impl Lease {
     fn begin() -> Option<Self> {
-        let slot = POOL.lock().take()?;
-        let lease = Self { slot, pool: Arc::clone(&POOL) };
-        SLOT.try_with(|current| current.set(slot)).ok()?;
+        let slot = POOL.take()?;
+        let lease = Self { slot, pool: Clone::clone(&POOL) };
+        POSITION.try_with(|position| position.set(NonZeroUsize::MIN.saturating_add(slot))).ok()?;
         Some(lease)
     }
 }
@@ -66,15 +75,21 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         // Destructors that run after this one must find no slot: it may have a new holder.
-        let _ = SLOT.try_with(|slot| slot.set(NONE));
-        self.pool.lock().returned.push(Reverse(self.slot));
+        let _ = POSITION.try_with(|position| position.set(NO_POSITION));
+        self.pool.give_back(self.slot);
     }
+}
+
+/// This thread's slot plus one, which is how a `Directory` looks it up.
+#[inline(always)]
+pub(super) fn position() -> NonZeroUsize {
+    POSITION.try_with(Cell::get).unwrap_or(NO_POSITION)
 }
 
 /// This thread's slot, or a number past every table if it has none.
 #[inline(always)]
 pub(crate) fn current() -> usize {
-    SLOT.try_with(Cell::get).unwrap_or(NONE)
+    position().get() - 1
 }
 
 /// This thread's slot, leased now if need be. `None` in an exiting thread or past `MAX_SLOTS`.
@@ -88,8 +103,8 @@ pub(crate) fn lease() -> Option<usize> {
 
 /// Leases a slot if need be, and runs `set_up` with it. `None` as for `lease`.
 ///
-/// A call from within a call gets `None` too. Both steps allocate under locks, and a global
-/// allocator that writes counters would otherwise wait for its own thread.
+/// A call from within a call gets `None` too. Setting up allocates, and a global allocator that
+/// writes counters would otherwise recurse, or wait for a lock that its own thread holds.
 #[cold]
 pub(super) fn with_lease<R>(set_up: impl FnOnce(usize) -> R) -> Option<R> {
     if IS_SETTING_UP.try_with(|flag| flag.replace(true)).unwrap_or(true) {
@@ -121,11 +136,11 @@ mod tests {
 
     #[test]
     fn the_lowest_free_slot_goes_first_and_the_pool_is_bounded() {
-        let mut pool = Pool::default();
+        let pool = Pool(atomic_zeros!());
         assert!((0..MAX_SLOTS).all(|slot| pool.take() == Some(slot)));
         assert_eq!(pool.take(), None);
-        pool.returned.extend([Reverse(7), Reverse(3)]);
-        assert_eq!([pool.take(), pool.take()], [Some(3), Some(7)]);
+        [700, 7, 3].into_iter().for_each(|slot| pool.give_back(slot));
+        assert_eq!([(); 4].map(|()| pool.take()), [Some(3), Some(7), Some(700), None]);
     }
 
     #[test]

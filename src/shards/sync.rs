@@ -32,16 +32,40 @@ macro_rules! local {
 }
 pub(crate) use local;
 
-/// Defines a lazily built static, which loom builds anew for each execution.
+/// Defines a static with a constant first value, which loom builds anew for each execution.
 macro_rules! global {
     ($(#[$meta:meta])* static $name:ident: $type:ty = $first:expr;) => {
         #[cfg(not(hotcount_loom))]
-        $(#[$meta])* static $name: std::sync::LazyLock<$type> = std::sync::LazyLock::new(|| $first);
+        $(#[$meta])* static $name: $crate::shards::sync::Global<$type> = {
+            static VALUE: $type = $first;
+            &VALUE
+        };
         #[cfg(hotcount_loom)]
-        loom::lazy_static!($(#[$meta])* static ref $name: $type = $first;);
+        loom::lazy_static! {
+            $(#[$meta])* static ref $name: $crate::shards::sync::Global<$type> = $first.into();
+        }
     };
 }
 pub(crate) use global;
+
+/// What `global!` holds. loom drops its statics before a thread's locals, so a local that needs
+/// one in its destructor keeps a clone of this.
+#[cfg(not(hotcount_loom))]
+pub(crate) type Global<T> = &'static T;
+#[cfg(hotcount_loom)]
+pub(crate) type Global<T> = std::sync::Arc<T>;
+
+/// An array of `AtomicU64`s at 0, which is a constant except under loom.
+macro_rules! atomic_zeros {
+    () => {{
+        #[cfg(not(hotcount_loom))]
+        let zeros = [const { $crate::shards::sync::AtomicU64::new(0) }; _];
+        #[cfg(hotcount_loom)]
+        let zeros = std::array::from_fn(|_| $crate::shards::sync::AtomicU64::new(0));
+        zeros
+    }};
+}
+pub(crate) use atomic_zeros;
 
 #[cfg(not(hotcount_loom))]
 mod real {
