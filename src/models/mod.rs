@@ -7,12 +7,13 @@
 //! Under that flag a thread's first write to a counter or key gives it a shard, so a model sets up
 //! a cached writer with one call. A `sampled` read gains a view and biases the key's lock.
 //!
-//! The light and heavy fences are both `SeqCst` fences here: that
-//! `membarrier` makes them act so is the kernel's promise, and is not checked.
+//! `shards::fence` stands in for `membarrier` with a model of the kernel's promise, and
+//! `tests/fences` checks that the real call is made.
 
 mod bias;
 mod counter;
 mod counter_map;
+mod fence;
 mod handle;
 mod harness;
 mod keys;

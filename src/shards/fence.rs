@@ -6,20 +6,23 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::sync::{MODEL, fence};
+#[cfg(hotcount_loom)]
+use model as os;
+#[cfg(all(test, hotcount_loom))]
+pub(crate) use model::without_membarrier;
+
+use super::sync::fence;
 
 /// Whether `light` is enough against `heavy`. The first call may take some milliseconds.
 pub(crate) fn is_lopsided() -> bool {
-    MODEL || os::is_registered()
+    os::is_registered()
 }
 
 #[inline(always)]
 pub(crate) fn light() {
-    if MODEL {
-        full();
-    } else {
-        std::sync::atomic::compiler_fence(SeqCst);
-    }
+    std::sync::atomic::compiler_fence(SeqCst);
+    #[cfg(hotcount_loom)]
+    model::meet_membarrier();
 }
 
 #[inline]
@@ -29,12 +32,53 @@ pub(crate) fn full() {
 
 pub(crate) fn heavy() {
     full();
-    if !MODEL && os::is_registered() {
+    if os::is_registered() {
         os::fence_every_thread();
     }
 }
 
-#[cfg(target_os = "linux")]
+/// `membarrier` for loom, no stronger than the real one: a light fence orders nothing against a
+/// full fence, and nothing at all where the call is missing.
+///
+/// The call and the light fence both change one word. Whichever comes second then sees all that
+/// the other's thread did before it, as if the kernel had fenced the writer at that point.
+#[cfg(hotcount_loom)]
+mod model {
+    use std::cell::Cell;
+    use std::sync::atomic::Ordering::AcqRel;
+
+    use crate::shards::sync::{AtomicU64, global};
+
+    // `std`'s, since all of a model's threads run on its test's thread.
+    std::thread_local!(static HAS_MEMBARRIER: Cell<bool> = const { Cell::new(true) });
+    global! {
+        static MEETING: AtomicU64 = AtomicU64::new(0);
+    }
+
+    pub(super) fn is_registered() -> bool {
+        HAS_MEMBARRIER.get()
+    }
+
+    pub(super) fn fence_every_thread() {
+        MEETING.fetch_add(1, AcqRel);
+    }
+
+    pub(super) fn meet_membarrier() {
+        if is_registered() {
+            MEETING.fetch_add(1, AcqRel);
+        }
+    }
+
+    /// Runs models as on a system that lacks the call.
+    #[cfg(test)]
+    pub(crate) fn without_membarrier(models: impl FnOnce()) {
+        HAS_MEMBARRIER.set(false);
+        models();
+        HAS_MEMBARRIER.set(true);
+    }
+}
+
+#[cfg(all(target_os = "linux", not(hotcount_loom)))]
 mod os {
     use std::sync::LazyLock;
     use std::time::Duration;
@@ -62,7 +106,7 @@ mod os {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(any(target_os = "linux", hotcount_loom)))]
 mod os {
     pub(super) fn is_registered() -> bool {
         false
