@@ -81,6 +81,9 @@ pub(crate) const FAR: Tick = FIRST_BOX - 1;
 /// slowest; this allows for 25 of those.
 pub(crate) const ROUGH_LAG: Tick = SECOND / 4;
 
+/// How far the rough time is behind at most while the kernel ticks: two of its slowest ticks.
+const TICKING_LAG: Tick = SECOND / 50;
+
 pub(crate) fn after(now: Tick, span: u64) -> Tick {
     now.saturating_add(span).min(FAR)
 }
@@ -140,6 +143,16 @@ impl<'a> Now<'a> {
     #[inline(always)]
     pub(crate) fn coarse(&mut self) -> Tick {
         self.rough().unwrap_or_else(|| self.get())
+    }
+
+    /// A time no earlier than the present and at most `TICKING_LAG` later, from the readings that
+    /// this call has already made.
+    #[inline(always)]
+    pub(crate) fn at_latest(&mut self) -> Tick {
+        match (self.exact, self.rough) {
+            (None, Some(rough)) => rough + TICKING_LAG,
+            _ => self.get(),
+        }
     }
 
     #[inline(always)]

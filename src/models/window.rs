@@ -59,12 +59,14 @@ fn an_unlimited_add_voids_an_allowance_that_no_longer_fits() {
 
 #[test]
 fn a_new_period_against_a_local_add() {
-    // At the boundary the whole of the previous period is still in view.
-    explore([((true, false), 2), ((false, true), 5)], || {
+    // An add from the allowance comes half a period after the first, so the key does not start
+    // afresh, and at the boundary the whole of the previous period is still in view.
+    explore([((true, false), 2), ((true, true), 5)], || {
         let clock = ManualClock::new();
         let window = lent(&clock);
+        clock.advance(PERIOD / 2);
         let in_next_period = move |window: &Limiter| {
-            clock.advance(PERIOD);
+            clock.advance(PERIOD / 2);
             admit(4)(window)
         };
         (race(&window, admit(1), in_next_period), window.get(A))

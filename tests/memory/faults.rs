@@ -100,6 +100,19 @@ fn tickets() {
     assert_eq!(sorted(tickets.into_iter().flatten()), Vec::from_iter(1..=1600));
 }
 
+#[test]
+fn lone_caller() {
+    for gap in [10, 11, 19].map(Duration::from_secs) {
+        let clock = ManualClock::new();
+        let window = Window::<u64>::builder(Duration::from_secs(10)).clock(clock.clone()).build();
+        let is_admitted = |_: &u32| {
+            clock.advance(gap);
+            window.try_add(&7, 1, 1).is_ok()
+        };
+        assert_eq!((0..1000).filter(is_admitted).count(), 1000, "{gap:?}");
+    }
+}
+
 fn allowed(window: &Window<u64>) -> usize {
     (0..1000).filter(|_| window.try_add(&7, 1, 10).is_ok()).count()
 }

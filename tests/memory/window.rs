@@ -31,20 +31,41 @@ fn a_fixed_period_starts_with_the_first_add() {
 #[test]
 fn a_sliding_count_fades_evenly_and_rounds_up() {
     let (window, clock) = window(MINUTE, true);
-    window.add(&7, 10).unwrap();
-    assert_eq!(wait(window.try_add(&7, 1, 10)), Some(66 * SECOND));
+    window.add(&7, 9).unwrap();
+    clock.advance(59 * SECOND);
+    window.add(&7, 1).unwrap();
+    assert_eq!(wait(window.try_add(&7, 1, 10)), Some(7 * SECOND));
     let after = |seconds| {
         clock.advance(seconds * SECOND);
         window.get(&7)
     };
-    assert_eq!([60, 5, 1, 24, 29, 1].map(after), [10, 10, 9, 5, 1, 0]);
+    assert_eq!([1, 5, 1, 24, 28, 1].map(after), [10, 10, 9, 5, 1, 0]);
+}
+
+#[test]
+fn a_key_starts_afresh_one_period_after_its_last_add_hot_or_cold() {
+    for calls in [1, BURST] {
+        let (window, clock) = window(MINUTE, true);
+        for _ in 0..2 {
+            clock.advance(20 * SECOND);
+            (0..calls).for_each(|_| window.try_add(&7, 1, 100_000).unwrap());
+        }
+        // Neither a call that counts nothing nor a refusal keeps the key going.
+        clock.advance(SECOND);
+        window.try_add(&7, 0, 100_000).unwrap();
+        clock.advance(MINUTE - SECOND - NANO);
+        assert_eq!(wait(window.try_add(&7, 5, 5)), Some(NANO));
+        clock.advance(NANO);
+        assert_eq!((window.get(&7), window.try_add(&7, 5, 5)), (0, Ok(())));
+    }
 }
 
 #[test]
 fn the_default_window_slides_on_the_real_clock() {
     let window = Window::<String>::new(1000 * MINUTE);
     window.try_add("ada", 10, 10).unwrap();
-    assert!(wait(window.try_add("ada", 10, 10)) > Some(1000 * MINUTE));
+    assert!(wait(window.try_add("ada", 10, 10)) > Some(999 * MINUTE));
+    assert!(format!("{window:?}").contains("sliding: true"));
     assert_eq!((window.get("ada"), window.get("bob"), window.len()), (10, 0, 1));
 }
 
@@ -96,11 +117,11 @@ fn calls_on_another_key_free_idle_ones() {
 
 #[test]
 fn a_period_of_zero_is_a_nanosecond() {
-    for (sliding, lasts) in [(false, NANO), (true, 2 * NANO)] {
+    for sliding in [false, true] {
         let (window, clock) = window(Duration::ZERO, sliding);
         window.try_add(&7, 1, 1).unwrap();
-        assert_eq!(wait(window.try_add(&7, 1, 1)), Some(lasts));
-        clock.advance(lasts);
+        assert_eq!(wait(window.try_add(&7, 1, 1)), Some(NANO));
+        clock.advance(NANO);
         assert_eq!(window.try_add(&7, 1, 1), Ok(()));
     }
 }

@@ -10,6 +10,9 @@ use rand::RngExt;
 use crate::support::{MAX_UNITS, Worker, one_of, seeded};
 use crate::window::window;
 
+/// In nanoseconds. The last is longer than a thread's allowance lasts.
+const PERIODS: [u64; 4] = [7, 1_000_003, 60_000_000_000, 3_600_000_000_000];
+
 /// Times are in nanoseconds.
 struct Model {
     period: u64,
@@ -23,6 +26,9 @@ impl Model {
         let Some(log @ [(origin, _), ..]) = self.logs.get(&key).map(Vec::as_slice) else {
             return 0;
         };
+        if log.last().is_some_and(|(time, _)| now - time >= self.period) {
+            return 0;
+        }
         let period_of = |time: u64| (time - origin) / self.period;
         let sum = |periods_ago: u64| -> u128 {
             let events =
@@ -44,6 +50,11 @@ impl Model {
         }
     }
 
+    fn added_within(&self, span: u64, now: u64) -> usize {
+        let last_adds = self.logs.values().filter_map(|log| log.last());
+        last_adds.filter(|(time, _)| now - time < span).count()
+    }
+
     /// Found by search, so that it shares no arithmetic with the library. Idle counts only fall.
     fn wait(&self, key: u64, now: u64, amount: u64, limit: u64) -> Duration {
         let (mut too_soon, mut enough) = (0, 2 * self.period);
@@ -59,8 +70,8 @@ impl Model {
 /// `calls` are the lengths of runs of equal calls. `scale` multiplies amounts and limits.
 fn run(calls: &[u64], scale: u64, threads: u64) {
     let worker = Worker::new();
-    for seed in 0..12 {
-        let (period, sliding) = ([7, 1_000_003, 60_000_000_000][seed as usize % 3], seed % 2 == 0);
+    for seed in 0..16 {
+        let (period, sliding) = (PERIODS[seed as usize / 2 % 4], seed % 2 == 0);
         let (window, clock) = window(Duration::from_nanos(period), sliding);
         let (window, mut rng, mut now) = (Arc::new(window), seeded(seed), 0);
         let mut model = Model { period, sliding, logs: HashMap::new() };
@@ -105,7 +116,9 @@ fn run(calls: &[u64], scale: u64, threads: u64) {
             let counts = [0, 1].map(|key| model.count(key, now));
             assert_eq!([0, 1].map(|key| u128::from(window.get(&key))), counts, "{at}");
             if step % 20 == 0 {
-                assert_eq!(window.len(), counts.iter().filter(|count| **count > 0).count(), "{at}");
+                let counting = counts.iter().filter(|count| **count > 0).count();
+                let held = if sliding { model.added_within(2 * period, now) } else { counting };
+                assert!((counting..=held).contains(&window.len()), "{at}");
             }
         }
     }

@@ -1,12 +1,14 @@
 //! Counts per key and period, with a limit that holds under any race.
 //!
-//! A busy thread is lent an allowance out of the room under the limit, good until the period ends.
+//! A busy thread is lent an allowance out of the room under the limit, good until the period ends
+//! or about a minute has passed.
 //! A call that might not fit beside the allowances recalls them, and so decides on the true count.
 //! A thread that keeps being refused is lent a copy of the counts instead: within a period they
 //! only grow, so a refusal by the copy is right, and it writes nothing shared.
 
 mod builder;
 mod rule;
+mod spent;
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -14,12 +16,13 @@ use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
 use super::RandomState;
-use super::clock::{Now, after};
+use super::clock::{Now, Tick, after};
 use super::table::{Entry, Locked, Step, Table, Value};
 use crate::counters::units::{MAX_UNITS, allowance};
 use crate::error::{MapFull, WindowError};
 pub use builder::WindowBuilder;
 use rule::{Rule, Tally};
+use spent::{MAX_ALLOWANCE, MAX_ALLOWANCE_SPAN, Spent};
 
 /// Counts each key's recent events, and limits them: requests per user per minute.
 ///
@@ -32,7 +35,10 @@ use rule::{Rule, Tally};
 /// came late and too high if they came early. So a steady stream is held to the limit, and no
 /// stretch of one period admits twice the limit.
 ///
-/// Keys free themselves once their counts no longer matter. Counts stop at `i64::MAX`. Share the
+/// A key that has counted nothing for a whole period starts afresh, so a caller that keeps a period
+/// between its calls is never refused. On Linux's clock that may take up to 20 ms longer.
+///
+/// Keys free themselves within two periods of their last add. Counts stop at `i64::MAX`. Share the
 /// window by reference or in an `Arc`.
 ///
 /// ```
@@ -53,6 +59,8 @@ pub struct Window<K, S = RandomState> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Terms {
     allowance: u64,
+    /// When the allowance ends.
+    until: Tick,
     /// With every allowance spent, the key is still within this limit.
     limit: u64,
     /// The counts when the shard was lent.
@@ -66,8 +74,9 @@ impl Value for Tally {
     type Terms = Terms;
     const ALWAYS_EXPIRES: bool = true;
 
-    fn settle(&mut self, _: &Terms, count: i64) {
-        self.current += count.cast_unsigned();
+    fn settle(&mut self, terms: &Terms, count: i64) {
+        let spent = Spent::from_count(count);
+        self.add(spent.units, terms.until - spent.before_end);
     }
 
     fn may_write(terms: &Terms) -> bool {
@@ -113,9 +122,11 @@ impl Rule {
         amount: u64,
         limit: u64,
     ) -> Step<Result<(), Refusal>> {
-        let covered = limit >= terms.limit && amount <= terms.allowance - count.cast_unsigned();
-        if covered && now.is_before(after(terms.seen.start, self.period)) {
-            return Step::Write(count + amount.cast_signed(), Ok(()));
+        let units = Spent::from_count(count).units;
+        let covered = limit >= terms.limit && amount <= terms.allowance - units;
+        if covered && now.is_before(terms.until) {
+            let spent = Spent { units: units + amount, before_end: terms.until - now.at_latest() };
+            return Step::Write(if amount > 0 { spent.to_count() } else { count }, Ok(()));
         }
         if terms.allowance == 0
             && let Some(rough) = now.rough()
@@ -139,7 +150,7 @@ impl Rule {
     fn prepare(self, entry: &mut Locked<'_, Tally>, amount: u64, limit: u64) {
         let now = entry.now.get();
         if entry.created {
-            entry.value.start = now;
+            entry.value = Tally::starting(now);
         } else if !self.is_current(&entry.value, now) {
             entry.recall(|_| true);
             entry.value = self.rolled(entry.value, now);
@@ -168,7 +179,8 @@ impl Rule {
 
     #[inline]
     fn count(self, entry: &mut Locked<'_, Tally>, amount: u64) {
-        entry.value.current = (entry.value.current + amount).min(MAX_UNITS);
+        let time = entry.now.at_latest();
+        entry.value.add(amount, time);
         let deadline = self.deadline(entry.value.start);
         if entry.deadline() != deadline {
             entry.set_deadline(deadline);
@@ -190,12 +202,13 @@ impl Rule {
         }
         if !admitted {
             // Above every call's limit, so that the copy admits nothing, not even an amount of 0.
-            return Some(Terms { allowance: 0, limit: u64::MAX, seen: entry.value });
+            return Some(Terms { allowance: 0, until: 0, limit: u64::MAX, seen: entry.value });
         }
         let (worst, limit) = entry.at_worst(limit);
         let room = limit.saturating_sub(self.used(&worst, now));
-        let allowance = allowance(room, amount, entry.terms().len());
-        (allowance > 0).then_some(Terms { allowance, limit, seen: entry.value })
+        let allowance = allowance(room.min(MAX_ALLOWANCE), amount, entry.terms().len());
+        let until = self.current_until(&entry.value).min(after(now, MAX_ALLOWANCE_SPAN));
+        (allowance > 0).then_some(Terms { allowance, until, limit, seen: entry.value })
     }
 }
 
@@ -275,20 +288,22 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         Q: Hash + Eq + ?Sized,
     {
         let used = self.table.read(key, |entry, now| {
-            let current = entry.value.current + entry.unsettled().cast_unsigned();
-            let tally = self.rule.rolled(Tally { current, ..entry.value }, now.get());
+            let mut tally = entry.value;
+            entry.shards().for_each(|(terms, count)| tally.settle(terms, count));
+            let tally = self.rule.rolled(tally, now.get());
             self.rule.used(&tally, now.get())
         });
         used.unwrap_or(0).min(MAX_UNITS)
     }
 
-    /// How many keys have counts that still matter.
+    /// How many keys it holds: those whose counts still matter, and in a sliding window those
+    /// that started afresh less than a period ago.
     #[must_use]
     pub fn len(&self) -> usize {
         self.table.len()
     }
 
-    /// Whether no key has.
+    /// Whether it holds no key.
     #[must_use]
     pub fn is_empty(&self) -> bool {
         self.len() == 0

@@ -1,5 +1,6 @@
 //! The arithmetic of a window, apart from any locking.
 
+use crate::counters::units::MAX_UNITS;
 use crate::keyed::clock::{ROUGH_LAG, Tick, after};
 
 #[derive(Clone, Copy)]
@@ -15,15 +16,38 @@ pub(super) struct Tally {
     pub(super) start: Tick,
     pub(super) previous: u64,
     pub(super) current: u64,
+    /// When a call last counted something. A whole period after that, the key starts afresh.
+    pub(super) last_add: Tick,
+}
+
+impl Tally {
+    pub(super) fn starting(now: Tick) -> Self {
+        Self { start: now, previous: 0, current: 0, last_add: now }
+    }
+
+    /// Counts `amount`, which was admitted no later than `time`.
+    #[inline]
+    pub(super) fn add(&mut self, amount: u64, time: Tick) {
+        self.current = (self.current + amount).min(MAX_UNITS);
+        if amount > 0 {
+            self.last_add = self.last_add.max(time);
+        }
+    }
 }
 
 impl Rule {
+    /// Whether the tally's period is still running, and the key has not been idle for a whole one.
     #[inline]
     pub(super) fn is_current(self, tally: &Tally, now: Tick) -> bool {
-        now.saturating_sub(tally.start) < self.period
+        now.saturating_sub(tally.start.min(tally.last_add)) < self.period
     }
 
-    /// When the counts of the period that began at `start` stop mattering.
+    /// When the tally stops being current, unless more is counted.
+    pub(super) fn current_until(self, tally: &Tally) -> Tick {
+        after(tally.start.min(tally.last_add), self.period)
+    }
+
+    /// When the counts of the period that began at `start` stop mattering, at the latest.
     pub(super) fn deadline(self, start: Tick) -> Tick {
         after(after(start, self.period), if self.sliding { self.period } else { 0 })
     }
@@ -34,10 +58,10 @@ impl Rule {
         if self.is_current(&tally, now) {
             return tally;
         }
-        if now >= self.deadline(tally.start) {
-            return Tally { start: now, previous: 0, current: 0 };
+        if now >= self.deadline(tally.start).min(after(tally.last_add, self.period)) {
+            return Tally::starting(now);
         }
-        Tally { start: tally.start + self.period, previous: tally.current, current: 0 }
+        Tally { start: tally.start + self.period, previous: tally.current, current: 0, ..tally }
     }
 
     /// The current count plus the part of the previous one still in view, rounded up.
@@ -73,6 +97,13 @@ impl Rule {
     /// The tally is current, and `amount` is at most `limit`.
     #[inline]
     pub(super) fn wait(self, tally: &Tally, now: Tick, amount: u64, limit: u64) -> Option<u64> {
+        let until_afresh = || tally.last_add.saturating_add(self.period).saturating_sub(now);
+        self.wait_for_room(tally, now, amount, limit).map(|wait| wait.min(until_afresh()))
+    }
+
+    /// As `wait`, if an idle key did not start afresh.
+    #[inline]
+    fn wait_for_room(self, tally: &Tally, now: Tick, amount: u64, limit: u64) -> Option<u64> {
         let to_end = self.period - now.saturating_sub(tally.start);
         // The longest view of `count` that leaves no more than `room` of it.
         let view = |count: u64, room: u64| match room.checked_mul(self.period) {
@@ -104,11 +135,13 @@ mod tests {
     #[test]
     fn a_rough_decision_is_the_exact_one_and_its_wait_is_enough() {
         let (mut random, mut decided) = (SmallRng::seed_from_u64(1), [0; 2]);
-        for _ in 0..20_000 {
+        for _ in 0..40_000 {
             let rule =
                 Rule { period: random.random_range(1..8 * ROUGH_LAG), sliding: random.random() };
             let previous = if rule.sliding { random.random_range(0..12) } else { 0 };
-            let tally = Tally { start: ROUGH_LAG, previous, current: random.random_range(0..12) };
+            let (start, current) = (8 * ROUGH_LAG, random.random_range(0..12));
+            let last_add = start - rule.period / 2 + random.random_range(0..rule.period);
+            let tally = Tally { start, previous, current, last_add };
             let exact = tally.start + random.random_range(0..2 * rule.period);
             let lag = random.random_range(0..=ROUGH_LAG);
             if let Some(rough) = rule.wait_roughly(&tally, exact - lag, 1, 10) {
