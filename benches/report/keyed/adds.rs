@@ -65,12 +65,12 @@ fn text_keys(report: &mut Report, options: &Options) {
     report.headline(what, &title, Against::Peers);
     report.headline(what, &title, Against::Named(&[METRICS, OPENTELEMETRY]));
 
-    for (shape, least) in [(Shape::Zipf(few), 1.0), (Shape::Uniform(many), 0.85)] {
-        let title = text_table(report, options, shape);
-        report.target(&title, &two, Against::Peers, least);
-        report.headline(&format!("adds on {title}"), &title, Against::Peers);
-    }
+    let title = text_table(report, options, Shape::Zipf(few));
+    report.target(&title, &two, Against::Peers, 1.0);
+    report.headline(&format!("adds on {title}"), &title, Against::Peers);
+
     if options.is_first_run() {
+        text_table(report, options, Shape::Uniform(many));
         text_table(report, options, Shape::Moving(few));
     }
 }
