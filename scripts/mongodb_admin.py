@@ -70,16 +70,34 @@ def add_user(port: int, password: str) -> None:
         )
 
 
+def step_down(port: int) -> None:
+    """Make the only member of a replica set a secondary, for up to an hour."""
+    with member(port) as client:
+        client.admin.command("replSetStepDown", 3600, force=True)
+
+
+def step_up(port: int) -> None:
+    """Let the only member of a replica set elect itself again."""
+    with member(port) as client:
+        client.admin.command("replSetFreeze", 0)
+    wait_for_primary([port])
+
+
 def main() -> None:
     """Run one action. add-user reads the password from standard input."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["initiate", "primary", "add-user"])
+    actions = ["initiate", "primary", "step-down", "step-up", "add-user"]
+    parser.add_argument("action", choices=actions)
     parser.add_argument("ports", type=int, nargs="+")
     arguments = parser.parse_args()
     if arguments.action == "initiate":
         initiate(arguments.ports)
     elif arguments.action == "primary":
         print(wait_for_primary(arguments.ports))
+    elif arguments.action == "step-down":
+        step_down(arguments.ports[0])
+    elif arguments.action == "step-up":
+        step_up(arguments.ports[0])
     else:
         add_user(wait_for_primary(arguments.ports), input())
 

@@ -1,9 +1,14 @@
 # ClickHouse's embedded engine, chdb, behind an HTTP front: it cannot listen by itself.
+#
+# Further actions:
+#   read_only   hotcount's table in the database `hotcount` refuses inserts
+#   writable    it takes them again
 # shellcheck shell=bash disable=SC2154 # scripts/servers sets dir, scripts and tools
 servers+=(clickhouse)
 
 clickhouse_install() {
   local pins=(chdb==4.5.1 chdb-core==26.11.1 mypy==2.5.0 ruff==0.17.8)
+  from_debian curl:curl
   if [[ ! -x $tools/chdb/bin/pip ]]; then
     python3 -c 'import ensurepip' 2>/dev/null || from_debian python3-venv:python3-venv
     python3 -m venv "$tools/chdb"
@@ -39,3 +44,11 @@ clickhouse_restart() {
 }
 
 clickhouse_stop() { end_recorded clickhouse/pid python KILL; }
+
+set_clickhouse_table_readonly() {
+  curl -sS --fail-with-body --noproxy '*' "http://127.0.0.1:$(<"$dir/clickhouse/port")" \
+    --data-binary "ALTER TABLE hotcount.hotcount_counters MODIFY SETTING table_readonly = $1" >&2
+}
+
+clickhouse_read_only() { set_clickhouse_table_readonly 1; }
+clickhouse_writable() { set_clickhouse_table_readonly 0; }

@@ -63,13 +63,24 @@ make_unprivileged_dir() {
   unprivileged test -w "$1" || die "the user nobody cannot reach $dir; try mktemp -d"
 }
 
-# The first of $1 free ports in a row, below the range that outgoing connections take theirs from.
+# A link here claims eight ports for the directory that it points to. Without claims, runs side by
+# side could pick the ports of a server that is not listening yet, or has crashed.
+port_claims=${TMPDIR:-/tmp}/hotcount-ports-$EUID
+
+# Also drops the claims of directories that are gone.
+release_ports() { find "$port_claims" \( -lname "$dir" -o -xtype l \) -delete 2>/dev/null || true; }
+
+# The first of $1 free ports in a row, at most eight, below the range that outgoing connections take
+# theirs from.
 free_ports() {
   local port taken
+  mkdir -p "$port_claims"
+  [[ -w $port_claims ]] || die "cannot write in $port_claims"
   while :; do
     port=$((20000 + RANDOM % 1500 * 8))
     taken=$(seq "$port" $((port + $1 - 1)) | xargs printf '%04X\n' | paste -sd '|')
-    grep -qsE ":($taken) " /proc/net/tcp /proc/net/tcp6 || break
+    grep -qsE ":($taken) " /proc/net/tcp /proc/net/tcp6 && continue
+    ln -sT "$dir" "$port_claims/$port" 2>/dev/null && break
   done
   echo "$port"
 }

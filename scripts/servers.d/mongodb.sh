@@ -1,13 +1,12 @@
 # MongoDB. `mongodb` is a replica set of one member; `mongodb_three` has three, and its `crash` kills
 # the primary; `mongodb_tls` has TLS and a password; `mongodb_standalone` is in no replica set.
+#
+# Further actions of `mongodb`:
+#   read_only   the member steps down, and stays a secondary
+#   writable    it becomes the primary again
 # shellcheck shell=bash disable=SC2154 # scripts/servers sets dir
 servers+=(mongodb mongodb_tls)
-
-# Only the tests that start them for themselves use these, so they run only when named.
-case " $* " in *" mongodb_three "* | *" mongodb_standalone "* | " stop "*)
-  servers+=(mongodb_three mongodb_standalone)
-  ;;
-esac
+on_request+=(mongodb_three mongodb_standalone)
 
 mongodb_install() {
   from_conda_forge mongodb mongodb mongod
@@ -50,10 +49,15 @@ mongodb_start() {
 mongodb_crash() { kill_mongod mongodb; }
 mongodb_stop() { kill_mongod mongodb; }
 
+mongodb_port() { sed -n 2p "$dir/mongodb/arguments"; }
+
 mongodb_restart() {
   run_mongod mongodb
-  mongodb_admin primary "$(sed -n 2p "$dir/mongodb/arguments")" >/dev/null
+  mongodb_admin primary "$(mongodb_port)" >/dev/null
 }
+
+mongodb_read_only() { mongodb_admin step-down "$(mongodb_port)"; }
+mongodb_writable() { mongodb_admin step-up "$(mongodb_port)"; }
 
 mongodb_tls_start() {
   local home=$dir/mongodb_tls port password

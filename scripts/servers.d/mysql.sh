@@ -5,14 +5,14 @@ servers+=(mysql mariadb)
 mysql_install() { from_conda_forge mysql mysql-server mysqld; }
 mariadb_install() { from_debian mariadbd:mariadb-server; }
 
-# Writes the options and the start-up script of the server $1, and prints its variables. The other
-# arguments are options of its own.
+mysql_only_options=('mysqlx = OFF' 'auto-generate-certs = OFF' 'innodb-redo-log-capacity = 64M')
+
+# Writes the options and the start-up script of a server. Takes its directory under $dir, its port,
+# a password, and options of its own.
 configure_mysql() {
-  local name=$1 home=$dir/$1 port password
-  shift
-  port=$(free_ports 1)
-  password=$(openssl rand -hex 12)
-  mkdir "$home" "$home/tmp"
+  local home=$dir/$1 port=$2 password=$3
+  shift 3
+  mkdir -p "$home/tmp"
   cat >"$home/options" <<END
 [mysqld]
 user = $(id -un)
@@ -39,6 +39,14 @@ CREATE USER IF NOT EXISTS hotcount@'127.0.0.1' IDENTIFIED BY '$password';
 CREATE USER IF NOT EXISTS hotcount_tls@'127.0.0.1' IDENTIFIED BY '$password' REQUIRE SSL;
 GRANT ALL ON *.* TO hotcount@'127.0.0.1', hotcount_tls@'127.0.0.1' WITH GRANT OPTION;
 END
+}
+
+# Configures the server $1, and prints its variables. The other arguments are options of its own.
+configure_single_mysql() {
+  local name=$1 port password
+  port=$(free_ports 1)
+  password=$(openssl rand -hex 12)
+  configure_mysql "$name" "$port" "$password" "${@:2}"
   local place=$password@127.0.0.1:$port/hotcount
   export_as "${name^^}" "$name://hotcount:$place?ssl-mode=disabled"
   export_as "${name^^}_TLS" "$name://hotcount_tls:$place?ssl-mode=verify_identity&ssl-ca=$dir/ca.crt"
@@ -57,16 +65,21 @@ launch_mysql() {
   wait_for mysql_greets "$(sed -n 's/^port = //p' "$home/options")"
 }
 
-mysql_start() {
-  configure_mysql mysql 'mysqlx = OFF' 'auto-generate-certs = OFF' 'innodb-redo-log-capacity = 64M'
+# Takes the server's directory under $dir.
+init_mysql() {
   # Initialising syncs thousands of times unless it is told not to.
-  "$tools/mysql/bin/mysqld" --defaults-file="$dir/mysql/options" --initialize \
+  "$tools/mysql/bin/mysqld" --defaults-file="$dir/$1/options" --initialize \
     --innodb-flush-method=nosync >&2
+}
+
+mysql_start() {
+  configure_single_mysql mysql "${mysql_only_options[@]}"
+  init_mysql mysql
   mysql_restart
 }
 
 mariadb_start() {
-  configure_mysql mariadb 'innodb-log-file-size = 64M'
+  configure_single_mysql mariadb 'innodb-log-file-size = 64M'
   mariadb-install-db --defaults-file="$dir/mariadb/options" --skip-test-db >"$dir/mariadb/install.log" 2>&1
   mariadb_restart
 }

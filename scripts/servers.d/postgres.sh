@@ -6,15 +6,22 @@ PATH=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1):$PATH
 
 postgres_install() { from_debian initdb:postgresql pgbouncer:pgbouncer; }
 
-create_postgres() {
-  local port=$1 password=$2
-  unprivileged initdb -D "$dir/postgres/data" -U postgres -A trust -E UTF8 --locale C.UTF-8 \
+# Prepares $dir/$1/data for a server on the port $2.
+init_postgres() {
+  unprivileged initdb -D "$dir/$1/data" -U postgres -A trust -E UTF8 --locale C.UTF-8 \
     --no-sync >"$dir/initdb.log"
-  cat >>"$dir/postgres/data/postgresql.conf" <<END
+  cat >>"$dir/$1/data/postgresql.conf" <<END
 listen_addresses = '127.0.0.1'
-port = $port
+port = $2
 unix_socket_directories = ''
 max_connections = 200
+END
+}
+
+create_postgres() {
+  local port=$1 password=$2
+  init_postgres postgres "$port"
+  cat >>"$dir/postgres/data/postgresql.conf" <<END
 ssl = on
 ssl_cert_file = '../server.crt'
 ssl_key_file = '../server.key'
@@ -71,9 +78,10 @@ postgres_start() {
     "postgres://hotcount_tls:$password@127.0.0.1:$port/hotcount?sslmode=verify-full&sslrootcert=$dir/ca.crt"
 }
 
-postgres_crash() {
+# Takes the server's directory under $dir.
+crash_postgres() {
   local pid children
-  pid=$(recorded postgres/data/postmaster.pid postgres) || die "PostgreSQL is not running in $dir"
+  pid=$(recorded "$1/data/postmaster.pid" postgres) || die "PostgreSQL is not running in $dir"
   # Stopped first, so that it forks no child that the list would miss.
   kill -STOP "$pid"
   mapfile -t children < <(pgrep -P "$pid")
@@ -81,11 +89,15 @@ postgres_crash() {
   for pid in "$pid" "${children[@]}"; do wait_for gone "$pid"; done
 }
 
-postgres_restart() {
-  recorded postgres/data/postmaster.pid postgres >/dev/null && return
-  rm -f "$dir/postgres/data/postmaster.pid"
-  unprivileged pg_ctl start -s -w -D "$dir/postgres/data" -l "$dir/postgres/log" </dev/null >&2
+# Takes the server's directory under $dir.
+run_postgres() {
+  recorded "$1/data/postmaster.pid" postgres >/dev/null && return
+  rm -f "$dir/$1/data/postmaster.pid"
+  unprivileged pg_ctl start -s -w -D "$dir/$1/data" -l "$dir/$1/log" </dev/null >&2
 }
+
+postgres_crash() { crash_postgres postgres; }
+postgres_restart() { run_postgres postgres; }
 
 postgres_stop() {
   end_recorded pgbouncer/pid pgbouncer TERM

@@ -6,10 +6,10 @@ servers+=(redis valkey cluster)
 redis_rights='~hotcount* +eval +evalsha +time +info +select +type +get +set +hget +hmget +hset'
 redis_rights+=' +hsetnx +hdel +zadd +zrange +zrem +cluster|slots +asking +ping'
 
-# Takes the node's directory under $dir, the first of its three ports, a password, and more settings.
-configure_redis_node() {
-  local node=$dir/$1 port=$2 password=$3
-  shift 3
+# Takes the node's directory under $dir, the first of its ports, and more settings.
+configure_redis_process() {
+  local node=$dir/$1 port=$2
+  shift 2
   mkdir -p "$node"
   echo "$port" >"$node/port"
   cat - <(printf '%s\n' "$@") >"$node/conf" <<END
@@ -20,23 +20,37 @@ tls-cert-file "$dir/server.crt"
 tls-key-file "$dir/server.key"
 tls-ca-cert-file "$dir/ca.crt"
 tls-auth-clients optional
-user hotcount_tls on >$password $redis_rights
 dir "$node"
 pidfile "$node/pid"
 logfile "$node/log"
 daemonize yes
-save ""
-appendonly yes
 END
 }
 
+# The same for a node that holds data. A password comes before the further settings.
+configure_redis_node() {
+  configure_redis_process "$1" "$2" "user hotcount_tls on >$3 $redis_rights" 'save ""' \
+    'appendonly yes' "${@:4}"
+}
+
+# Takes the node's directory under $dir, and a password that its default user then needs.
+require_redis_password() {
+  echo "requirepass $2" >>"$dir/$1/conf"
+  echo "$2" >"$dir/$1/password"
+}
+
 # Takes the node's directory under $dir, and a command.
-ask_redis_node() { redis-cli -h 127.0.0.1 -p "$(<"$dir/$1/port")" "${@:2}"; }
+ask_redis_node() {
+  local login=()
+  [[ ! -e $dir/$1/password ]] || login=(--no-auth-warning --pass "$(<"$dir/$1/password")")
+  redis-cli -e -h 127.0.0.1 -p "$(<"$dir/$1/port")" "${login[@]}" "${@:2}"
+}
+
 redis_node_says() { [[ $(ask_redis_node "$1" "${@:3}") == *"$2"* ]]; }
 
-# Takes the node's directory under $dir, and the program.
+# Takes the node's directory under $dir, the program, and its further arguments.
 run_redis_node() {
-  recorded "$1/pid" "${2##*/}" >/dev/null || "$2" "$dir/$1/conf" </dev/null >&2
+  recorded "$1/pid" "${2##*/}" >/dev/null || "$2" "$dir/$1/conf" "${@:3}" </dev/null >&2
   wait_for redis_node_says "$1" PONG ping
 }
 
