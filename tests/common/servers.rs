@@ -1,5 +1,6 @@
 //! The servers of `scripts/servers`: the shared ones, and one of a test's own to kill.
 
+use std::path::Path;
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
@@ -37,14 +38,19 @@ impl OwnServer {
         self.run("restart");
     }
 
-    fn run(&self, action: &str) -> String {
+    /// Runs one of the actions that the server's file in `scripts/servers.d` lists.
+    pub fn run(&self, action: &str) -> String {
         let output = self.script(action, &[self.name]).unwrap();
         assert!(output.status.success(), "{action}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
 
     fn script(&self, action: &str, servers: &[&str]) -> std::io::Result<Output> {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/servers");
+        // The benchmarks use this file too, from a package further down the tree.
+        let folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+        let script =
+            folders.map(|folder| folder.join("scripts/servers")).find(|path| path.exists());
+        let script = script.ok_or(std::io::ErrorKind::NotFound)?;
         Command::new(script).arg(action).arg(self.dir.path()).args(servers).output()
     }
 }

@@ -12,6 +12,9 @@ mod client;
 #[path = "../view_counter/process.rs"]
 mod process;
 #[allow(dead_code, reason = "shared with another test")]
+#[path = "../common/relay.rs"]
+mod relay;
+#[allow(dead_code, reason = "shared with another test")]
 #[path = "../view_counter/server.rs"]
 mod server;
 #[path = "../common/servers.rs"]

@@ -1,0 +1,62 @@
+//! Redis Sentinel replaces the primary, under load.
+
+use crate::client::{Client, connect};
+use crate::load::Load;
+use crate::servers::OwnServer;
+use crate::support::{side_by_side, until};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Failover {
+    PrimaryKilled,
+    PrimaryKilledOverTls,
+    FirstSentinelAndPrimaryKilled,
+    /// The old primary goes on taking writes until the Sentinels demote it, some seconds later.
+    OrderedWhileThePrimaryLives,
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn writes_resume_after_a_sentinel_failover() {
+    use Failover::*;
+
+    let failovers = [
+        PrimaryKilled,
+        PrimaryKilledOverTls,
+        FirstSentinelAndPrimaryKilled,
+        OrderedWhileThePrimaryLives,
+    ];
+    side_by_side(failovers, async |failover| {
+        let name = if failover == PrimaryKilledOverTls { "sentinel_tls" } else { "sentinel" };
+        let servers = OwnServer::start(name);
+        let variable = format!("HOTCOUNT_TEST_{}", name.to_uppercase());
+        let promoted = servers.variable(&format!("{variable}_STANDBY"));
+        if failover == FirstSentinelAndPrimaryKilled {
+            servers.run("crash_first");
+        }
+        let client = Client::start(connect(&servers.variable(&variable)).await).await;
+        let mut load = Load::on(&client).await;
+        servers.run("catch_up");
+
+        servers.run(if failover == OrderedWhileThePrimaryLives { "fail_over" } else { "crash" });
+        let witness = client.replica(&promoted).await;
+        // Once the replica takes writes, it copies none from the old primary.
+        witness.store("promoted", 1).await;
+        until("a write to reach the new primary", async || {
+            client.counters.inc("probe").unwrap();
+            witness.counters.get_fresh("probe").await.is_ok_and(|probes| probes > 0)
+        })
+        .await;
+        load.wait_for_progress().await;
+        let account = load.finish().await;
+
+        // Replication is asynchronous, so the last writes may be lost; but never silently.
+        let [views, tickets] = client.stored_at(&promoted, ["views", "tickets"]).await;
+        assert!(views.max(tickets) <= account.rounds, "{views}, {tickets} of {}", account.rounds);
+        let is_whole = views.min(tickets) == account.rounds;
+        assert!(is_whole || client.losses() > 0, "{views}, {tickets} of {}", account.rounds);
+        client.store("views", 100).await;
+        assert_eq!(client.ticket("last").await, Some(tickets + 1));
+        assert_eq!(client.stored_at(&promoted, ["views"]).await, [views + 100]);
+        assert_eq!(client.engine.stats().unreachable_for, None);
+    });
+}
