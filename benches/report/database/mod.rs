@@ -3,10 +3,20 @@
 // Each store uses a part of what is shared.
 #![cfg_attr(not(all(feature = "postgres", feature = "redis")), allow(unused))]
 
+#[path = "../../../tests/common/deployment.rs"]
+mod deployment;
+#[allow(dead_code, reason = "shared with the tests")]
+#[path = "../../../tests/common/relay.rs"]
+mod relay;
+#[allow(dead_code, reason = "shared with the tests")]
+#[path = "../../../tests/common/servers.rs"]
+mod servers;
+
 mod engine;
 mod others;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod recovery;
 
 use std::time::Duration;
 
@@ -24,12 +34,14 @@ fn long_race(options: &Options, threads: usize) -> Race {
 }
 
 pub fn report(options: &Options) -> Fallible<Report> {
-    if options.url.is_empty() {
+    let only_recovery = options.only.is_some() && options.wants(recovery::TITLE);
+    if options.url.is_empty() && !only_recovery {
         return Err("the database report needs a --url for each server".into());
     }
     let arguments = "--all-features -- database --url URL…";
     let mut report = Report::new("database", "Counting into a database", arguments, String::new());
-    let mut methods = Vec::new();
+    // First, so that a server that is not installed ends the run before the long measurements.
+    let mut methods = Vec::from_iter(recovery::measure(&mut report, options));
     for url in &options.url {
         methods.push(match url.split_once(':').unwrap_or_default().0 {
             #[cfg(feature = "postgres")]

@@ -1,7 +1,6 @@
 //! Buffered adds, with the engine flushing at its default interval.
 
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use hdrhistogram::Histogram;
@@ -9,6 +8,7 @@ use hotcount::CounterMap;
 
 use super::server::Server;
 use crate::database::engine::Counting;
+use crate::database::relay::Relay;
 use crate::output::{Role, Table, Turn};
 use crate::race::Race;
 use crate::streams::batches;
@@ -38,12 +38,16 @@ pub fn against_memory(table: &mut Table, case: &str, server: &Server, race: Race
 pub const HEALTHY: &str = "store healthy";
 
 pub fn latency_in_an_outage(table: &mut Table, server: &Server, stream: &[i64], race: Race) {
-    let (builder, down) = server.runtime.block_on(server.builder_with_switch());
+    let relay = Relay::to(&server.address());
+    let builder = server.builder_through(&relay);
     let (counting, mut calls) = (server.runtime.block_on(Counting::<i64>::start(builder)), 0);
     for (name, role, outage) in
         [(HEALTHY, Role::Variant, false), ("store down", Role::Subject, true)]
     {
-        down.store(outage, Relaxed);
+        if outage {
+            relay.refuse_new();
+            relay.cut_open();
+        }
         let histogram = Mutex::new(Histogram::<u64>::new(3).expect("a valid precision"));
         let outcome = race.run(|_| {
             let (mut histogram, mut batches, counters) =
@@ -64,6 +68,6 @@ pub fn latency_in_an_outage(table: &mut Table, server: &Server, stream: &[i64], 
             table.record(case, name, role, histogram.value_at_quantile(quantile) as f64);
         }
     }
-    down.store(false, Relaxed);
+    relay.forward_new_to(&server.address());
     server.runtime.block_on(counting.finish(calls));
 }

@@ -1,16 +1,12 @@
 //! A schema of the benchmark's own on the given server, and ways to reach it.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
-
 use hotcount::store::postgres::from_sqlx_0_9_pool;
 use hotcount::{Engine, EngineBuilder};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
+
+use crate::database::relay::Relay;
 
 pub struct Server {
     pub runtime: Runtime,
@@ -64,40 +60,14 @@ impl Server {
         Engine::builder(from_sqlx_0_9_pool(pool))
     }
 
-    /// An engine behind a loopback relay, which cuts it off while the flag is set.
-    pub async fn builder_with_switch(&self) -> (EngineBuilder, Arc<AtomicBool>) {
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
-        let port = listener.local_addr().expect("an address").port();
-        let (down, server) = (
-            Arc::new(AtomicBool::new(false)),
-            (self.options.get_host().to_owned(), self.options.get_port()),
-        );
-        let switch = Arc::clone(&down);
-        tokio::spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, server.clone(), Arc::clone(&down)));
-            }
-        });
-        (self.builder_for(self.options.clone().host("127.0.0.1").port(port)), switch)
+    /// The host and port.
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.options.get_host(), self.options.get_port())
     }
-}
 
-async fn relay(
-    mut client: TcpStream,
-    server: (String, u16),
-    down: Arc<AtomicBool>,
-) -> std::io::Result<()> {
-    let cut = async {
-        while !down.load(Relaxed) {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    let copy = async {
-        let mut server = TcpStream::connect(server).await?;
-        client.set_nodelay(true).and(server.set_nodelay(true))?;
-        tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
-    };
-    tokio::select! { biased; () = cut => Ok(()), result = copy => result }
+    pub fn builder_through(&self, relay: &Relay) -> EngineBuilder {
+        self.builder_for(self.options.clone().host("127.0.0.1").port(relay.port()))
+    }
 }
 
 impl Drop for Server {
