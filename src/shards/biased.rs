@@ -5,10 +5,11 @@
 //! instead, fences, and checks the bias. A writer ends the bias, fences, and waits for the readers
 //! that it finds. One of the two always sees the other. Dice and Kogan call this BRAVO.
 //!
-//! The weakness is that ending a bias visits every registered reader, so callers restore it rarely.
+//! The weakness is that ending a bias visits every registered reader, so it is restored only after
+//! a run of reads with no writer.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{self, AtomicU16, AtomicU32};
 use std::time::Duration;
 
 use crossbeam_utils::{Backoff, CachePadded};
@@ -22,6 +23,14 @@ use super::{Masked, PerThread, fence};
 /// What a reader announces while it is inside no lock.
 const OUTSIDE: usize = 0;
 
+/// The calls to `favour_readers` with no writer between them that bias a lock. Callers sample one
+/// read in 64, so a lock that is written once in ten calls is seldom biased in vain.
+const QUIET_SAMPLES: usize = if MODEL { 1 } else { 3 };
+
+/// So many readers add one to `QUIET_SAMPLES`, which keeps the writers' visits to them well under one
+/// for each read.
+const READERS_PER_SAMPLE: usize = 16;
+
 /// Locks that share one list of readers. Each guards a `T`, and has an unguarded `X` beside it.
 pub(super) struct BiasedLocks<T, X> {
     locks: Locks<T, X>,
@@ -31,15 +40,21 @@ pub(super) struct BiasedLocks<T, X> {
 
 type Locks<T, X> = Masked<Box<[CachePadded<Lock<T, X>>]>>;
 
-/// In this order, so that the start of the value shares a cache line with the lock's word.
+/// In this order, so that the word shares its cache line with the start of the value, and not with
+/// the flags. A look at a flag on that line would fetch it once to read and again to lock.
+///
+/// The fields after `biased` only tune the speed, so they are relaxed, and hidden from loom.
 #[repr(C)]
 struct Lock<T, X> {
     word: RwLock<()>,
+    value: UnsafeCell<T>,
     /// Set under the read lock and cleared under the write lock.
     biased: AtomicBool,
-    /// Relaxed, and hidden from loom: it only hints that a long reader should make way.
+    has_long_reader: atomic::AtomicBool,
+    /// Calls to `favour_readers` since the last writer.
+    quiet_samples: AtomicU16,
+    /// Counted only while there is a long reader.
     waiting_writers: AtomicU32,
-    value: UnsafeCell<T>,
     beside: X,
 }
 
@@ -59,6 +74,8 @@ impl<T: Default, X: Default> BiasedLocks<T, X> {
         let lock = || Lock {
             word: RwLock::new(()),
             biased: AtomicBool::new(false),
+            has_long_reader: false.into(),
+            quiet_samples: AtomicU16::new(0),
             waiting_writers: AtomicU32::new(0),
             value: UnsafeCell::new(T::default()),
             beside: X::default(),
@@ -90,7 +107,7 @@ impl<T, X> BiasedLocks<T, X> {
             reader.store(lock.address(), Release);
             // Pairs with the fence in `end_bias`.
             fence::full();
-            // Acquire: pairs with `bias`, and shows what earlier writers did.
+            // Acquire: pairs with `favour_readers`, and shows what earlier writers did.
             if lock.biased.load(Acquire) {
                 return ReadGuard { value: &lock.value, hold: Hold::Announced(reader) };
             }
@@ -109,10 +126,14 @@ impl<T, X> BiasedLocks<T, X> {
     #[inline(always)]
     pub(super) fn write(&self, index: usize) -> WriteGuard<'_, T> {
         let lock = &*self.locks[index];
-        // Trying first only serves the hint, and would multiply the schedules of a model.
-        let tried = if MODEL { None } else { lock.word.try_write() };
-        let word = tried.unwrap_or_else(|| Self::wait_to_write(lock));
-        // Relaxed: the word orders this after the `bias` that set it.
+        let word = match lock.has_long_reader.load(Relaxed) {
+            true => Self::wait_to_write(lock),
+            false => lock.word.write(),
+        };
+        if lock.quiet_samples.load(Relaxed) != 0 {
+            lock.quiet_samples.store(0, Relaxed);
+        }
+        // Relaxed: the word orders this after the store that set it.
         if lock.biased.load(Relaxed) {
             self.end_bias(lock);
         }
@@ -142,6 +163,11 @@ impl<T, X> BiasedLocks<T, X> {
         }
     }
 
+    /// While this is set, writers that arrive show in `has_waiting_writer`.
+    pub(super) fn set_long_reader(&self, index: usize, is_reading: bool) {
+        self.locks[index].has_long_reader.store(is_reading, Relaxed);
+    }
+
     #[inline]
     pub(super) fn has_waiting_writer(&self, index: usize) -> bool {
         self.locks[index].waiting_writers.load(Relaxed) > 0
@@ -152,15 +178,15 @@ impl<T, X> BiasedLocks<T, X> {
         self.locks[index].biased.load(Relaxed) && self.readers.own().is_some()
     }
 
-    /// How many threads the end of a bias has to visit.
-    pub(super) fn readers(&self) -> usize {
-        self.readers.iter().len()
-    }
-
-    /// Registers this thread as a reader, and biases the lock until its next writer.
-    pub(super) fn bias(&self, index: usize) {
-        if self.readers.own_or_insert(|| AtomicUsize::new(OUTSIDE)).is_some() {
-            let lock = &*self.locks[index];
+    /// Notes a sampled read. After enough with no writer, it registers this thread as a reader, and
+    /// biases the lock until its next writer.
+    pub(super) fn favour_readers(&self, index: usize) {
+        let lock = &*self.locks[index];
+        let samples = lock.quiet_samples.load(Relaxed).saturating_add(1);
+        lock.quiet_samples.store(samples, Relaxed);
+        if usize::from(samples) >= QUIET_SAMPLES + self.readers.iter().len() / READERS_PER_SAMPLE
+            && self.readers.own_or_insert(|| AtomicUsize::new(OUTSIDE)).is_some()
+        {
             let _no_writer = lock.word.read();
             // Release: pairs with `read`.
             lock.biased.store(true, Release);

@@ -103,14 +103,9 @@ impl<K, V, X> Partitions<K, V, X> {
         self.locks.is_biased(index)
     }
 
-    /// How many threads the next `write` of a biased partition has to visit.
-    pub(crate) fn readers(&self) -> usize {
-        self.locks.readers()
-    }
-
-    /// Spares this thread's reads the partition's lock, until the next `write`.
-    pub(crate) fn bias(&self, index: usize) {
-        self.locks.bias(index);
+    /// Notes a sampled `read`. A few of these with no `write` between them bias the partition.
+    pub(crate) fn favour_readers(&self, index: usize) {
+        self.locks.favour_readers(index);
     }
 
     /// Starts loading the likely row of `hash`, so that its miss overlaps the lock's.
@@ -134,7 +129,9 @@ impl<K, V, X> Partitions<K, V, X> {
     ) {
         let Beside { scan_turn, is_scan_paused, .. } = self.locks.beside(index);
         let _turn = scan_turn.lock();
+        self.locks.set_long_reader(index, true);
         let _end = OnDrop(|| {
+            self.locks.set_long_reader(index, false);
             // Only the holder of the turn writes the flag, so it needs no lock to read it.
             if is_scan_paused.load(Relaxed) {
                 self.write(index).end_scan(&rehash);

@@ -9,6 +9,10 @@ use hashbrown::raw::RawTable;
 use super::ends::{Ends, Mark, Unmarked, has_ends};
 use super::sync::Relaxed;
 
+/// A map of smaller tables stays in the cache. Prefetching would only take a contended row from the
+/// lock's holder.
+const MIN_PREFETCHED_BUCKETS: usize = 256;
+
 struct Row<K, V, M> {
     key: K,
     mark: M,
@@ -170,8 +174,11 @@ impl Whereabouts {
             true => size_of::<Row<K, V, Ends>>(),
             false => size_of::<Row<K, V, Unmarked>>(),
         };
-        let (control, bucket) =
-            (self.control.load(Relaxed), hash as usize & self.mask.load(Relaxed));
+        let mask = self.mask.load(Relaxed);
+        if mask < MIN_PREFETCHED_BUCKETS - 1 {
+            return;
+        }
+        let (control, bucket) = (self.control.load(Relaxed), hash as usize & mask);
         // hashbrown lays control bytes upward from this address, and rows downward.
         let row_end = control.wrapping_sub(bucket.wrapping_mul(row));
         prefetch(control.wrapping_add(bucket), false);

@@ -133,10 +133,6 @@ mod modelled {
             self.0.read().unwrap()
         }
 
-        pub(crate) fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
-            self.0.try_write().ok()
-        }
-
         pub(crate) fn write(&self) -> RwLockWriteGuard<'_, T> {
             self.0.write().unwrap()
         }

@@ -332,6 +332,7 @@ where
 /// Gives a key that this call created its first value, and tells whether it did.
 ///
 /// It adds rather than sets: a handle's add that raced with the key's removal may already be there.
+#[inline]
 fn seed(entry: &mut Locked<'_, Count>, value: i64) -> bool {
     if entry.created {
         entry.value.add(value);
@@ -339,6 +340,7 @@ fn seed(entry: &mut Locked<'_, Count>, value: i64) -> bool {
     entry.created
 }
 
+#[inline]
 fn add_or_insert(entry: &mut Locked<'_, Count>, delta: i64, initial: i64) -> Result<i64, Overflow> {
     if seed(entry, initial) { Ok(initial) } else { entry.add_and_get(delta) }
 }

@@ -210,7 +210,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
-        self.partitions.prefetch(key.hash);
         let result = locked(key);
         if renew || random::sample() {
             // Moved first, so that the usual path keeps the result in registers.

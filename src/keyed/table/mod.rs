@@ -60,9 +60,6 @@ use sightings::Sightings;
 /// Room for shards and views in all of one table's caches together: 256 caches at full size.
 const MAX_CACHED: usize = 1 << 20;
 
-/// A quarter of the calls between two samples.
-const READERS_PER_SAMPLE: usize = 16;
-
 /// What every map's builder sets.
 pub(crate) struct Settings<S> {
     pub(crate) max_keys: usize,
@@ -175,6 +172,13 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Partition { table: self, rows, agenda }
     }
 
+    /// Locks the key's partition, and fetches its row meanwhile.
+    #[inline(always)]
+    fn lock_key<Q: ?Sized>(&self, key: Hashed<'_, Q>) -> Partition<'_, K, V, S> {
+        self.partitions.prefetch(key.hash);
+        self.lock(self.partition_of(key))
+    }
+
     fn agendas(&self) -> impl Iterator<Item = (usize, &Agenda)> {
         (0..self.partitions.len()).map(|index| (index, self.partitions.extra(index)))
     }
@@ -195,6 +199,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if sample_read() {
             self.after_sampled_read(index, self.settings.time.now());
         }
+        self.partitions.prefetch_to_read(key.hash);
         let rows = self.partitions.read(index);
         let entry = rows.get(key.hash, key.key)?;
         let mut now = self.now();
@@ -211,15 +216,9 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     }
 
     /// Sampled calls that share a partition's lock call this, with no lock held.
-    ///
-    /// The next writer pays for the bias with a look at each reader. So the more readers there are,
-    /// the fewer samples restore it, and that cost stays under one look for each locked call.
     fn maybe_bias(&self, index: usize, now: Tick) {
-        if !self.partitions.is_biased(index)
-            && self.sightings.is_table_busy(now)
-            && random::below(1 + self.partitions.readers() / READERS_PER_SAMPLE) == 0
-        {
-            self.partitions.bias(index);
+        if !self.partitions.is_biased(index) && self.sightings.is_table_busy(now) {
+            self.partitions.favour_readers(index);
         }
     }
 
@@ -234,7 +233,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
-        self.lock(self.partition_of(key)).modify(key, change)
+        self.lock_key(key).modify(key, change)
     }
 
     /// Call after shortening a key's lifetime, which leaves an outdated note behind.
@@ -253,7 +252,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let mut partition = self.lock(self.partition_of(key));
+        let mut partition = self.lock_key(key);
         let (agenda, mut now) = (partition.agenda, self.now());
         if let Some(entry) = partition.rows.get_mut(key.hash, key.key)
             && entry.is_live(&mut now)
@@ -319,7 +318,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         self.maybe_upkeep();
         let key = self.hashed(key);
-        let mut partition = self.lock(self.partition_of(key));
+        let mut partition = self.lock_key(key);
         // The clock is read before anything changes, so that its panic loses nothing.
         let was_live = partition.rows.get(key.hash, key.key)?.is_live(&mut self.now());
         let value = partition.evict(key.hash, key.is())?;

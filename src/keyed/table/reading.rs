@@ -23,6 +23,10 @@ const READS_PER_ADD: u32 = 2;
 /// enough that the chance of sampling seldom crosses it.
 const MAX_READ_LEAD: u32 = 8 * CALLS_PER_BEAT;
 
+/// A view that was closed before it had served a beat cost more than it saved. The thread then lets
+/// this many samples pass before it asks for another.
+const SAMPLES_AFTER_SHORT_VIEW: u32 = 16;
+
 pub(super) type Views<K> = Sets<K, HeldView>;
 
 pub(super) struct HeldView {
@@ -30,6 +34,8 @@ pub(super) struct HeldView {
     last_beat: Tick,
     /// This thread's recent reads of the key, less `READS_PER_ADD` for each of its adds.
     read_lead: u32,
+    /// How many samples must pass before a closed view is replaced.
+    samples_to_skip: u32,
 }
 
 /// A value that is one wrapping sum, to which any thread may add while it shares the key's lock.
@@ -114,15 +120,22 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         Q: Eq + ?Sized,
     {
         if let Some((index, way)) = views.find(key) {
-            match self.lend_view(key) {
-                Some((_, view)) => way.held.view = view,
-                None => views.clear(index),
+            let held = &mut way.held;
+            if held.samples_to_skip > 0 {
+                held.samples_to_skip -= 1;
+            } else if let Some((_, view)) = self.lend_view(key) {
+                (held.view, held.samples_to_skip) = (view, SAMPLES_AFTER_SHORT_VIEW);
+                held.last_beat = now;
+                way.restart_beat();
+            } else {
+                views.clear(index);
             }
             return;
         }
         let busy_since = |_, held: &HeldView| {
             let is_cool = now.saturating_sub(held.last_beat) >= COOL_AFTER;
-            (!is_cool && !held.view.gate.is_closed()).then_some(held.last_beat)
+            let is_of_use = !held.view.gate.is_closed() || held.samples_to_skip > 0;
+            (!is_cool && is_of_use).then_some(held.last_beat)
         };
         let (_, is_crowded) = views.way_for(key.hash, busy_since);
         if !views.admits(repeat, is_crowded) {
@@ -136,7 +149,12 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         }
         if views.is_usable() {
             let (index, _) = views.way_for(key.hash, busy_since);
-            views.fill(index, key.hash, key_copy, HeldView { view, last_beat: now, read_lead: 0 });
+            views.fill(
+                index,
+                key.hash,
+                key_copy,
+                HeldView { view, last_beat: now, read_lead: 0, samples_to_skip: 0 },
+            );
         }
     }
 
@@ -173,7 +191,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         let key = Hashed { key, hash };
         let Some((index, way)) = views.find(key) else { return };
         let (held, now) = (&mut way.held, self.settings.time.now());
-        held.last_beat = now;
+        (held.last_beat, held.samples_to_skip) = (now, 0);
         held.read_lead = (held.read_lead + CALLS_PER_BEAT).min(MAX_READ_LEAD);
         if held.read_lead == MAX_READ_LEAD {
             self.give_back_key(key);

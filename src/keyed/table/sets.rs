@@ -44,6 +44,10 @@ impl<K, T> Way<K, T> {
         self.calls = self.calls.wrapping_add(1);
         self.calls.is_multiple_of(CALLS_PER_BEAT)
     }
+
+    pub(super) fn restart_beat(&mut self) {
+        self.calls = 0;
+    }
 }
 
 type Ways<K, T> = Masked<Box<[Option<Way<K, T>>]>>;
