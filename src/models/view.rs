@@ -57,6 +57,17 @@ fn a_view_against_a_swap() {
 }
 
 #[test]
+fn a_view_is_never_negative_beside_an_add_to_a_shard_and_a_reset() {
+    explore_up_to(2, [0, 3, 7], || {
+        let map = cached(builder(&ManualClock::new()));
+        let reader = spawn_reader(&map, get);
+        add_four(&map);
+        assert_eq!(map.swap(A, 0), Ok(7));
+        reader.join().unwrap()
+    });
+}
+
+#[test]
 fn an_add_to_a_view_against_a_drain() {
     explore([(vec![(*A, 3)], 4), (vec![(*A, 7)], 0)], || {
         let map = viewed(&ManualClock::new());

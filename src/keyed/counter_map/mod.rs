@@ -68,7 +68,7 @@ impl Value for Count {
     type Terms = ();
 
     fn settle(&mut self, (): &(), count: i64) {
-        self.add(count);
+        self.0.store(self.get().wrapping_add(count), Relaxed);
     }
 }
 
@@ -84,11 +84,6 @@ impl Count {
     fn get(&self) -> i64 {
         self.0.load(Relaxed)
     }
-
-    #[inline(always)]
-    fn add(&mut self, delta: i64) {
-        self.0.store(self.get().wrapping_add(delta), Relaxed);
-    }
 }
 
 impl Entry<Count> {
@@ -99,7 +94,7 @@ impl Entry<Count> {
         if let Some(cached) = self.cached_sum() {
             cached.clear();
         }
-        self.value.add(new.wrapping_sub(old));
+        self.add(new.wrapping_sub(old));
         Ok(old)
     }
 
@@ -325,7 +320,7 @@ where
 {
     table.upsert(key, move |entry| {
         start_life(entry, ttl);
-        entry.value.add(delta);
+        entry.add(delta);
     })
 }
 
@@ -335,7 +330,7 @@ where
 #[inline]
 fn seed(entry: &mut Locked<'_, Count>, value: i64) -> bool {
     if entry.created {
-        entry.value.add(value);
+        entry.add(value);
     }
     entry.created
 }

@@ -78,7 +78,8 @@ pub(super) struct Hot<T> {
 }
 
 pub(crate) struct Entry<V: Value> {
-    /// Without what the shards have counted.
+    /// Without what the shards have counted. A view holds a copy, so a `Sum` changes only by
+    /// `Entry::add`.
     pub(crate) value: V,
     /// A cold key's deadline, or all that a hot key has. A cold add's time goes mostly to the
     /// cache miss on its row, so rows are kept small.
@@ -157,7 +158,7 @@ impl<V: Value> Entry<V> {
         }
     }
 
-    /// Must come before any change to the key's value, deadline, shards or pin.
+    /// Must come before any change to the key's deadline, shards or pin.
     #[inline(always)]
     pub(super) fn end_view(&mut self) {
         if self.view().is_some() {

@@ -92,8 +92,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if let Some(entry) = rows.get(key.hash, key.key)
             && (entry.deadline() == NEVER || self.is_live(entry))
         {
-            // Relaxed: the add is atomic, and the lock orders it before any exclusive use.
-            entry.view().map_or(entry.value.word(), |view| &view.added).fetch_add(delta, Relaxed);
+            entry.add_shared(delta);
             drop(rows);
             if random::sample() {
                 self.after_sampled_add(key);
@@ -284,6 +283,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             }
             shard.gate.open_until(entry.deadline());
             let loan = Loan { slab, index, owner: slot::current(), terms };
+            entry.end_view();
             let loans = &mut entry.make_hot(key.hash).loans;
             // Most warm keys have one loan, and a first push would make room for four.
             loans.reserve_exact(usize::from(loans.is_empty()));

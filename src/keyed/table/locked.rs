@@ -37,6 +37,7 @@ impl<V: Value> Locked<'_, V> {
     }
 
     pub(crate) fn set_deadline(&mut self, deadline: Tick) {
+        self.entry.end_view();
         if deadline < self.entry.deadline() {
             self.agenda.note_expiry(deadline, self.hash);
         }
@@ -59,7 +60,6 @@ pub(super) fn run<V: Value, R>(
     created: bool,
     change: impl FnOnce(&mut Locked<'_, V>) -> R,
 ) -> R {
-    entry.end_view();
     let mut locked = Locked { entry, agenda, hash, now, created };
     let result = change(&mut locked);
     // A revived pin opens only now, lest a handle see it without its new lifetime.

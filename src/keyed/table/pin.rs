@@ -112,6 +112,7 @@ impl<V: Value> Entry<V> {
 impl<V: Value> Locked<'_, V> {
     pub(crate) fn pinned(&mut self) -> Pinned {
         let (deadline, hash) = (self.deadline(), self.hash);
+        self.end_view();
         let hot = self.make_hot(hash);
         hot.handles += 1;
         let pin = hot.pin.get_or_insert_default();

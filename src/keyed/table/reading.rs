@@ -14,7 +14,7 @@ use super::sightings::Repeat;
 use super::view::View;
 use super::{Entry, Hashed, Table, Value, sample_read};
 use crate::keyed::clock::{NEVER, Tick};
-use crate::shards::sync::{AtomicI64, Relaxed};
+use crate::shards::sync::{AtomicI64, Relaxed, Release};
 
 /// A thread goes without a shard while it makes more than this many reads for each add.
 const READS_PER_ADD: u32 = 2;
@@ -48,6 +48,26 @@ impl<V: Sum> Entry<V> {
     pub(crate) fn sum(&self) -> i64 {
         // Relaxed: coherence shows every earlier add, and the lock orders all else.
         self.value.word().load(Relaxed).wrapping_add(self.unsettled())
+    }
+
+    #[inline(always)]
+    fn live_word(&self) -> &AtomicI64 {
+        self.view().map_or(self.value.word(), |view| &view.added)
+    }
+
+    /// Adds under the exclusive lock, which leaves no other writer of the word.
+    #[inline(always)]
+    pub(crate) fn add(&mut self, delta: i64) {
+        let word = self.live_word();
+        // Release: pairs with `View::sum`.
+        word.store(word.load(Relaxed).wrapping_add(delta), Release);
+    }
+
+    /// Adds under the shared lock.
+    #[inline(always)]
+    pub(super) fn add_shared(&self, delta: i64) {
+        // Relaxed: the add is atomic, and the lock orders it before any exclusive use.
+        self.live_word().fetch_add(delta, Relaxed);
     }
 }
 

@@ -1,23 +1,23 @@
 //! All the parts of one key's sum, listed where readers can add them up without the key's lock.
 //!
-//! A view never changes its list. Whoever changes the key under its lock closes the view first, and
-//! a reader checks the gate after summing, so a sum that passes is of parts that were still the
-//! key's. Adds leave the view open, since they go to one of the parts.
+//! A view never changes its list. Whoever changes the key's shards, handles or lifetime closes the
+//! view first, and a reader checks the gate after summing, so a sum that passes is of parts that
+//! were still the key's. Changes of the value leave the view open, since they go to one of the parts.
 
 use std::sync::Arc;
 
 use super::entry::Slab;
 use super::gate::{Entered, Gate};
 use super::pin::Pin;
-use crate::shards::sync::{Acquire, AtomicI64, Relaxed};
+use crate::shards::sync::{Acquire, AtomicI64};
 
 /// On a cache line of its own, since adds write it.
 #[repr(align(64))]
 pub(super) struct View {
     pub(super) gate: Gate,
     base: i64,
-    /// Takes the adds that would go to the row. They share the key's lock, so whoever holds it
-    /// exclusively sees them all. Relaxed, as the row's own word is.
+    /// Takes the changes that would go to the row. All are made under the key's lock, shared or not,
+    /// so whoever holds it exclusively sees them all.
     pub(super) added: AtomicI64,
     shards: Box<[(Slab, usize)]>,
     pin: Option<Arc<Pin>>,
@@ -32,7 +32,9 @@ impl View {
     /// `None` if the view was closed meanwhile.
     #[inline(always)]
     pub(super) fn sum(&self, entered: Entered) -> Option<i64> {
-        let mut sum = self.base.wrapping_add(self.added.load(Relaxed));
+        // Acquire, and first: pairs with `Entry::add`. A base that a reset has lowered is then summed
+        // with shards at least as new as those that the reset saw.
+        let mut sum = self.base.wrapping_add(self.added.load(Acquire));
         for (slab, index) in &self.shards {
             // Acquire: pairs with the owner's stores. If the shard has gone on to count for another
             // key, the check below then sees the closing that came first.
