@@ -32,6 +32,17 @@ fn nothing_is_admitted_past_the_limit() {
 }
 
 #[test]
+fn two_calls_that_share_the_lock_take_the_last_room_once() {
+    explore([((true, false), 5), ((false, true), 5)], || {
+        let window = Window::builder(PERIOD).clock(ManualClock::new()).hasher(Fixed::default());
+        let window = Arc::new(window.build());
+        // This leaves too little room for an allowance.
+        assert!(admit(3)(&window));
+        (race(&window, admit(2), admit(2)), window.get(A))
+    });
+}
+
+#[test]
 fn nothing_is_refused_below_the_limit() {
     explore([((true, true), 5)], || {
         let window = lent(&ManualClock::new());

@@ -66,6 +66,7 @@ struct Count(AtomicI64);
 
 impl Value for Count {
     type Terms = ();
+    const SHARES_LOCK: bool = true;
 
     fn settle(&mut self, (): &(), count: i64) {
         self.0.store(self.get().wrapping_add(count), Relaxed);

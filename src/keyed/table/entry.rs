@@ -20,6 +20,9 @@ pub(crate) trait Value: Default {
     /// Whether every key has a lifetime, which makes reading the clock the common case.
     const ALWAYS_EXPIRES: bool = false;
 
+    /// Whether most writes only share the lock, which makes it worth a bias.
+    const SHARES_LOCK: bool = false;
+
     /// Takes back a shard that has counted to `count`.
     fn settle(&mut self, terms: &Self::Terms, count: i64);
 

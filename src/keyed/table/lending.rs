@@ -87,19 +87,15 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if added == Some(true) {
             return Ok(());
         }
-        self.partitions.prefetch(key.hash);
-        let rows = self.partitions.read(self.partition_of(key));
-        if let Some(entry) = rows.get(key.hash, key.key)
-            && (entry.deadline() == NEVER || self.is_live(entry))
-        {
-            entry.add_shared(delta);
-            drop(rows);
+        let add_if_live = |entry: &Entry<V>, _: &mut Now<'_>| {
+            (entry.deadline() == NEVER || self.is_live(entry)).then(|| entry.add_shared(delta))
+        };
+        if self.try_shared(key, add_if_live).is_some() {
             if random::sample() {
                 self.after_sampled_add(key);
             }
             return Ok(());
         }
-        drop(rows);
         out_of_line(move || self.write_locked(key, false, create, |_, _| Some(())))
     }
 
@@ -113,14 +109,26 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         let now = self.settings.time.now();
         if self.weigh_adds(key, random::MEAN_SAMPLE_GAP as u32) {
-            self.upkeep(now);
+            self.after_shared_sample(self.partition_of(key), now);
         } else {
             self.after_sample(key, now, false, |_| Some(()));
         }
-        // A model biases a lock by reading, so that the models that only add stay small.
-        if !MODEL {
-            self.maybe_bias(self.partition_of(key), now);
-        }
+    }
+
+    /// Offers a key's entry, which may have expired, to a write that only shares the lock.
+    #[inline(always)]
+    pub(crate) fn try_shared<Q, R>(
+        &self,
+        key: Hashed<'_, Q>,
+        write: impl FnOnce(&Entry<V>, &mut Now<'_>) -> Option<R>,
+    ) -> Option<R>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        self.partitions.prefetch(key.hash);
+        let rows = self.partitions.read(self.partition_of(key));
+        write(rows.get(key.hash, key.key)?, &mut self.now())
     }
 
     /// Unless `TIMED`, anything that needs the clock is kept out of line.
@@ -245,7 +253,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 }
             });
         }
-        self.upkeep(now);
+        // A model biases a lock by reading, so that the models that only write stay small.
+        if V::SHARES_LOCK && !MODEL {
+            self.after_shared_sample(self.partition_of(key), now);
+        } else {
+            self.upkeep(now);
+        }
     }
 
     #[cold]
@@ -345,6 +358,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
 /// Keeps a slow path's code, and the registers that it needs, out of its caller.
 #[inline(never)]
-fn out_of_line<R>(path: impl FnOnce() -> R) -> R {
+pub(crate) fn out_of_line<R>(path: impl FnOnce() -> R) -> R {
     path()
 }

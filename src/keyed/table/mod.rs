@@ -47,6 +47,7 @@ use cache::Cache;
 pub(crate) use cache::Step;
 use entry::VACANT;
 pub(crate) use entry::{Entry, Value};
+pub(crate) use lending::out_of_line;
 pub(crate) use locked::Locked;
 use locked::run;
 pub(crate) use partition::Partition;
@@ -197,7 +198,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         let key = self.hashed(key);
         let index = self.partition_of(key);
         if sample_read() {
-            self.after_sampled_read(index, self.settings.time.now());
+            self.after_shared_sample(index, self.settings.time.now());
         }
         self.partitions.prefetch_to_read(key.hash);
         let rows = self.partitions.read(index);
@@ -206,19 +207,15 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         entry.is_live(&mut now).then(|| look(entry, &mut now))
     }
 
+    /// Sampled calls that share a partition's lock call this, with no lock held.
     #[cold]
     #[inline(never)]
-    fn after_sampled_read(&self, index: usize, now: Tick) {
-        self.maybe_bias(index, now);
-        if !MODEL {
-            self.upkeep(now);
-        }
-    }
-
-    /// Sampled calls that share a partition's lock call this, with no lock held.
-    fn maybe_bias(&self, index: usize, now: Tick) {
+    fn after_shared_sample(&self, index: usize, now: Tick) {
         if !self.partitions.is_biased(index) && self.sightings.is_table_busy(now) {
             self.partitions.favour_readers(index);
+        }
+        if !MODEL {
+            self.upkeep(now);
         }
     }
 

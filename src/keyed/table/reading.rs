@@ -131,7 +131,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         if let Some(repeat) = self.sightings.note(!key.hash, now) {
             self.views.with_or_default(|views| self.borrow_view(views, key, now, repeat));
         }
-        self.after_sampled_read(self.partition_of(key), now);
+        self.after_shared_sample(self.partition_of(key), now);
     }
 
     fn borrow_view<Q>(&self, views: &mut Views<K>, key: Hashed<'_, Q>, now: Tick, repeat: Repeat)

@@ -3,10 +3,12 @@
 //! A busy thread is lent an allowance out of the room under the limit, good until the period ends
 //! or about a minute has passed.
 //! A call that might not fit beside the allowances recalls them, and so decides on the true count.
+//! Other calls share the lock and count by compare-and-swap, unless they start a period.
 //! A thread that keeps being refused is lent a copy of the counts instead: within a period they
 //! only grow, so a refusal by the copy is right, and it writes nothing shared.
 
 mod builder;
+mod counts;
 mod rule;
 mod spent;
 
@@ -17,10 +19,11 @@ use std::time::Duration;
 
 use super::RandomState;
 use super::clock::{Now, Tick, after};
-use super::table::{Entry, Locked, Step, Table, Value};
+use super::table::{Entry, Locked, Step, Table, Value, out_of_line};
 use crate::counters::units::{MAX_UNITS, allowance};
 use crate::error::{MapFull, WindowError};
 pub use builder::WindowBuilder;
+use counts::Counts;
 use rule::{Rule, Tally};
 use spent::{MAX_ALLOWANCE, MAX_ALLOWANCE_SPAN, Spent};
 
@@ -52,7 +55,7 @@ use spent::{MAX_ALLOWANCE, MAX_ALLOWANCE_SPAN, Spent};
 /// # Ok::<(), hotcount::WindowError>(())
 /// ```
 pub struct Window<K, S = RandomState> {
-    table: Table<K, Tally, S>,
+    table: Table<K, Counts, S>,
     rule: Rule,
 }
 
@@ -70,13 +73,22 @@ pub(super) struct Terms {
 /// Stands for the limit of a call that has none.
 const UNLIMITED: u64 = MAX_UNITS;
 
-impl Value for Tally {
-    type Terms = Terms;
-    const ALWAYS_EXPIRES: bool = true;
-
+impl Tally {
     fn settle(&mut self, terms: &Terms, count: i64) {
         let spent = Spent::from_count(count);
         self.add(spent.units, terms.until - spent.before_end);
+    }
+}
+
+impl Value for Counts {
+    type Terms = Terms;
+    const ALWAYS_EXPIRES: bool = true;
+    const SHARES_LOCK: bool = true;
+
+    fn settle(&mut self, terms: &Terms, count: i64) {
+        let mut tally = self.get();
+        tally.settle(terms, count);
+        self.set(tally);
     }
 
     fn may_write(terms: &Terms) -> bool {
@@ -84,11 +96,12 @@ impl Value for Tally {
     }
 }
 
-impl Entry<Tally> {
+impl Entry<Counts> {
     /// The tally as if every allowance were spent, and the lowest limit that those rely on.
-    fn at_worst(&self, limit: u64) -> (Tally, u64) {
+    #[inline(always)]
+    fn at_worst(&self, tally: Tally, limit: u64) -> (Tally, u64) {
         let lent = self.terms().filter(|terms| terms.allowance > 0);
-        lent.fold((self.value, limit), |(mut tally, limit), terms| {
+        lent.fold((tally, limit), |(mut tally, limit), terms| {
             tally.current += terms.allowance;
             (tally, limit.min(terms.limit))
         })
@@ -144,44 +157,61 @@ impl Rule {
         }
     }
 
-    /// Brings the entry to the present period, and takes back any allowances that `amount` more
-    /// could carry past a limit.
-    #[inline]
-    fn prepare(self, entry: &mut Locked<'_, Tally>, amount: u64, limit: u64) {
-        let now = entry.now.get();
-        if entry.created {
-            entry.value = Tally::starting(now);
-        } else if !self.is_current(&entry.value, now) {
-            entry.recall(|_| true);
-            entry.value = self.rolled(entry.value, now);
-        } else if entry.terms().len() > 0 {
-            let (worst, limit) = entry.at_worst(limit);
-            if amount > limit || self.wait(&worst, now, amount, limit).is_some() {
-                entry.recall(Tally::may_write);
+    /// Decides a call under the shared lock. `None` if it needs a new period or a recall, or if it
+    /// lost a race with another call.
+    #[inline(always)]
+    fn decide_shared(
+        self,
+        entry: &Entry<Counts>,
+        now: &mut Now<'_>,
+        amount: u64,
+        limit: u64,
+    ) -> Option<Result<(), Refusal>> {
+        // The count is read before the clock. It only grows, so a refusal is right at that time.
+        let tally = entry.value.get();
+        let (worst, limit) = entry.at_worst(tally, limit);
+        if amount > limit {
+            return None;
+        }
+        let roughly = now.rough().and_then(|rough| self.wait_roughly(&worst, rough, amount, limit));
+        let exactly = || {
+            let now = now.get();
+            self.is_current(&worst, now).then(|| self.wait(&worst, now, amount, limit))
+        };
+        // A key whose period is running is live, since its deadline is no earlier than that ends.
+        match roughly.or_else(exactly)? {
+            Some(wait) => (worst.current == tally.current).then_some(Err(Refusal::Wait(wait))),
+            None => {
+                let outlives_counts = entry.deadline() == self.deadline(tally.start);
+                (outlives_counts && entry.value.try_add(tally, amount, now.at_latest()))
+                    .then_some(Ok(()))
             }
         }
     }
 
-    /// `None` if `amount` fits now, in which case the entry is ready to count it.
-    #[inline]
-    fn wait_for(self, entry: &mut Locked<'_, Tally>, amount: u64, limit: u64) -> Option<u64> {
-        if !entry.created
-            && entry.terms().all(|terms| terms.allowance == 0)
-            && let Some(rough) = entry.now.rough()
-            && let Some(wait) = self.wait_roughly(&entry.value, rough, amount, limit)
-        {
-            return wait;
+    /// Brings the entry to the present period, and takes back any allowances that `amount` more
+    /// could carry past a limit.
+    fn prepare(self, entry: &mut Locked<'_, Counts>, amount: u64, limit: u64) {
+        let (now, tally) = (entry.now.get(), entry.value.get());
+        if entry.created {
+            entry.value.set(Tally::starting(now));
+        } else if !self.is_current(&tally, now) {
+            entry.recall(|_| true);
+            let rolled = self.rolled(entry.value.get(), now);
+            entry.value.set(rolled);
+        } else if entry.terms().len() > 0 {
+            let (worst, limit) = entry.at_worst(tally, limit);
+            if amount > limit || self.wait(&worst, now, amount, limit).is_some() {
+                entry.recall(Counts::may_write);
+            }
         }
-        self.prepare(entry, amount, limit);
-        let now = entry.now.get();
-        self.wait(&entry.value, now, amount, limit)
     }
 
-    #[inline]
-    fn count(self, entry: &mut Locked<'_, Tally>, amount: u64) {
-        let time = entry.now.at_latest();
-        entry.value.add(amount, time);
-        let deadline = self.deadline(entry.value.start);
+    fn count(self, entry: &mut Locked<'_, Counts>, amount: u64) {
+        let mut tally = entry.value.get();
+        tally.add(amount, entry.now.get());
+        entry.value.set(tally);
+        let deadline = self.deadline(tally.start);
         if entry.deadline() != deadline {
             entry.set_deadline(deadline);
         }
@@ -189,26 +219,26 @@ impl Rule {
 
     fn terms(
         self,
-        entry: &mut Locked<'_, Tally>,
+        entry: &mut Locked<'_, Counts>,
         amount: u64,
         limit: u64,
         admitted: bool,
     ) -> Option<Terms> {
-        let now = entry.now.get();
+        let (now, seen) = (entry.now.get(), entry.value.get());
         // An allowance needs a key that will outlive its period's counts.
-        let counted = entry.deadline() == self.deadline(entry.value.start);
-        if !self.is_current(&entry.value, now) || admitted && !counted {
+        let counted = entry.deadline() == self.deadline(seen.start);
+        if !self.is_current(&seen, now) || admitted && !counted {
             return None;
         }
         if !admitted {
             // Above every call's limit, so that the copy admits nothing, not even an amount of 0.
-            return Some(Terms { allowance: 0, until: 0, limit: u64::MAX, seen: entry.value });
+            return Some(Terms { allowance: 0, until: 0, limit: u64::MAX, seen });
         }
-        let (worst, limit) = entry.at_worst(limit);
+        let (worst, limit) = entry.at_worst(seen, limit);
         let room = limit.saturating_sub(self.used(&worst, now));
         let allowance = allowance(room.min(MAX_ALLOWANCE), amount, entry.terms().len());
-        let until = self.current_until(&entry.value).min(after(now, MAX_ALLOWANCE_SPAN));
-        (allowance > 0).then_some(Terms { allowance, until, limit, seen: entry.value })
+        let until = self.current_until(&seen).min(after(now, MAX_ALLOWANCE_SPAN));
+        (allowance > 0).then_some(Terms { allowance, until, limit, seen })
     }
 }
 
@@ -239,8 +269,10 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         if amount > limit {
             return Err(WindowError::TooLarge);
         }
-        let decide = move |entry: &mut Locked<'_, Tally>| {
-            if let Some(wait) = rule.wait_for(entry, amount, limit) {
+        let decide = move |entry: &mut Locked<'_, Counts>| {
+            rule.prepare(entry, amount, limit);
+            let now = entry.now.get();
+            if let Some(wait) = rule.wait(&entry.value.get(), now, amount, limit) {
                 return Err(Refusal::Wait(wait));
             }
             rule.count(entry, amount);
@@ -249,7 +281,17 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         Ok(self.table.write(
             key,
             move |terms, count, now| rule.step(terms, count, now, amount, limit),
-            move |key| self.table.upsert(key, decide).map_err(Refusal::Full)?,
+            #[inline(always)]
+            move |key| {
+                let shared = self.table.try_shared(
+                    key,
+                    #[inline(always)]
+                    |entry, now| rule.decide_shared(entry, now, amount, limit),
+                );
+                shared.unwrap_or_else(|| {
+                    out_of_line(move || self.table.upsert(key, decide).map_err(Refusal::Full)?)
+                })
+            },
             move |entry, result| rule.terms(entry, amount, limit, result.is_ok()),
         )?)
     }
@@ -265,7 +307,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         let (rule, amount) = (self.rule, amount.min(UNLIMITED));
-        let count = move |entry: &mut Locked<'_, Tally>| {
+        let count = move |entry: &mut Locked<'_, Counts>| {
             rule.prepare(entry, amount, UNLIMITED);
             rule.count(entry, amount);
         };
@@ -275,7 +317,12 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
                 Step::Write(count, _) => Step::Write(count, Ok(())),
                 Step::Answer(_) | Step::Lock => Step::Lock,
             },
-            move |key| self.table.upsert(key, count),
+            move |key| {
+                let shared = self.table.try_shared(key, |entry, now| {
+                    rule.decide_shared(entry, now, amount, UNLIMITED)?.ok()
+                });
+                shared.map_or_else(|| out_of_line(move || self.table.upsert(key, count)), Ok)
+            },
             move |entry, _| rule.terms(entry, amount, UNLIMITED, true),
         )
     }
@@ -288,7 +335,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         Q: Hash + Eq + ?Sized,
     {
         let used = self.table.read(key, |entry, now| {
-            let mut tally = entry.value;
+            let mut tally = entry.value.get();
             entry.shards().for_each(|(terms, count)| tally.settle(terms, count));
             let tally = self.rule.rolled(tally, now.get());
             self.rule.used(&tally, now.get())
