@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::counter_map::{MINUTE, Map, builder};
-use super::harness::{explore, race, spawn};
+use super::harness::{explore, explore_up_to, race, spawn};
 use super::keys::{A, B, Fixed};
 use crate::shards::slot;
 use crate::{CounterMapBuilder, Handle, ManualClock};
@@ -23,6 +23,16 @@ fn remove_against_a_handle() {
         let (map, handle) = pinned(builder(&ManualClock::new()));
         let ((), removed) = race(&map, |_| handle.add(4), |map| map.remove(A));
         (removed, map.get(A), map.len())
+    });
+}
+
+#[test]
+fn remove_against_a_handles_first_add() {
+    // The add has no shard yet, so the removal may skip its heavy fence.
+    explore_up_to(2, [(Some(0), 1), (Some(1), 0)], || {
+        let map = Arc::new(builder(&ManualClock::new()).ttl(MINUTE).build());
+        let handle = map.handle(A).unwrap();
+        (race(&map, |_| handle.inc(), |map| map.remove(A)).1, map.get(A))
     });
 }
 

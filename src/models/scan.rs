@@ -11,10 +11,11 @@ fn key(hash: u64) -> u64 {
     hash.wrapping_neg()
 }
 
-/// Three keys, which are all that the smallest table holds before it grows.
+/// Three keys, which are all that the smallest table holds before it grows. The first lies in the
+/// first two buckets, and growth would move it beyond them.
 fn full() -> Arc<Map> {
     let map = builder(&ManualClock::new()).build();
-    [1, 6, 7].into_iter().for_each(|hash| map.set(&key(hash), hash as i64).unwrap());
+    [5, 6, 7].into_iter().for_each(|hash| map.set(&key(hash), hash as i64).unwrap());
     Arc::new(map)
 }
 
@@ -26,24 +27,26 @@ fn values(map: &Map) -> Vec<i64> {
 
 #[test]
 fn a_scan_against_an_insert_that_grows_the_table() {
-    explore([vec![1, 6, 7], vec![1, 4, 6, 7]], || {
+    explore([vec![5, 6, 7], vec![4, 5, 6, 7]], || {
         let map = full();
         let (seen, ()) = race(&map, values, |map| map.set(&key(4), 4).unwrap());
-        assert_eq!(values(&map), [1, 4, 6, 7]);
+        assert_eq!(values(&map), [4, 5, 6, 7]);
         seen
     });
 }
 
 #[test]
 fn a_scan_never_sees_two_lives_of_one_key() {
-    explore([vec![1, 6, 7], vec![6, 7], vec![1, 7], vec![7], vec![7, 10]], || {
+    explore([vec![], vec![5], vec![50]], || {
         let move_key = |map: &Map| {
-            // Frees a bucket in the scan's second half, and then puts the first key in anew.
-            map.remove(&key(1));
+            // Another key takes the first one's bucket, so that its next life lies further on.
+            map.remove(&key(5));
+            map.set(&key(1), 1).unwrap();
             map.remove(&key(6));
-            map.set(&key(1), 10).unwrap();
+            map.set(&key(5), 50).unwrap();
         };
-        race(&full(), values, move_key).0
+        let (seen, ()) = race(&full(), values, move_key);
+        Vec::from_iter(seen.into_iter().filter(|value| value % 5 == 0))
     });
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use loom::sync::mpsc::{Sender, channel};
 use loom::thread::JoinHandle;
 
 use super::counter_map::{MINUTE, Map, add_four, builder, cached};
@@ -17,19 +18,21 @@ fn viewed(clock: &ManualClock) -> Arc<Map> {
     map
 }
 
-/// Starts a thread that runs `read` with a view of `A` at 3, and returns once it has the view.
+/// Starts a thread that runs `read` with a view of `A` at 3, once the sender tells it to. The
+/// caller then runs first, which lets loom find the races within a few preemptions.
 fn spawn_reader<R: 'static>(
     map: &Arc<Map>,
     read: impl FnOnce(&Map) -> R + 'static,
-) -> JoinHandle<R> {
-    let (has_view, wait) = loom::sync::mpsc::channel();
+) -> (JoinHandle<R>, Sender<()>) {
+    let [(has_view, wait_for_view), (start, wait_for_start)] = [(); 2].map(|()| channel());
     let reader = spawn(map, move |map| {
         assert_eq!(sampled(|| map.get(A)), 3);
         has_view.send(()).unwrap();
+        wait_for_start.recv().unwrap();
         read(map)
     });
-    wait.recv().unwrap();
-    reader
+    wait_for_view.recv().unwrap();
+    (reader, start)
 }
 
 fn get(map: &Map) -> i64 {
@@ -50,9 +53,10 @@ fn a_view_against_an_add_to_the_row_and_one_to_a_new_shard() {
 fn a_view_against_a_swap() {
     explore([3, 10], || {
         let map = viewed(&ManualClock::new());
-        let (read, old) = race(&map, get, |map| map.swap(A, 10).unwrap());
-        assert_eq!((old, map.get(A)), (3, 10));
-        read
+        let (reader, start) = spawn_reader(&map, get);
+        start.send(()).unwrap();
+        assert_eq!(map.swap(A, 10), Ok(3));
+        reader.join().unwrap()
     });
 }
 
@@ -60,7 +64,8 @@ fn a_view_against_a_swap() {
 fn a_view_is_never_negative_beside_an_add_to_a_shard_and_a_reset() {
     explore_up_to(2, [0, 3, 7], || {
         let map = cached(builder(&ManualClock::new()));
-        let reader = spawn_reader(&map, get);
+        let (reader, start) = spawn_reader(&map, get);
+        start.send(()).unwrap();
         add_four(&map);
         assert_eq!(map.swap(A, 0), Ok(7));
         reader.join().unwrap()
@@ -81,7 +86,8 @@ fn a_view_never_counts_a_shard_that_has_been_lent_again() {
     // The old base of 1 is never summed with the new life's shard, which is at 0.
     explore_up_to(2, [0, 3, 10], || {
         let map = cached(builder(&ManualClock::new()));
-        let reader = spawn_reader(&map, get);
+        let (reader, start) = spawn_reader(&map, get);
+        start.send(()).unwrap();
         map.remove(A);
         // The new life of `A` takes the same shard, as any key with its tag would.
         map.add(A, 10).unwrap();
@@ -91,12 +97,19 @@ fn a_view_never_counts_a_shard_that_has_been_lent_again() {
 
 #[test]
 fn reads_do_not_go_down_when_a_recall_misses_an_add() {
-    explore_up_to(2, [(3, 3), (3, 7), (7, 7)], || {
+    explore_up_to(1, [(3, 3), (3, 7), (7, 7)], || {
         let clock = ManualClock::new();
         let map = cached(builder(&clock));
         clock.advance(MINUTE);
-        let reader = spawn_reader(&map, |map| (get(map), get(map)));
-        race(&map, add_four, Map::hot_keys);
+        let (reader, start_reader) = spawn_reader(&map, |map| (get(map), get(map)));
+        let (start_writer, wait_for_start) = channel();
+        let recaller = spawn(&map, move |map| {
+            [start_reader, start_writer].iter().for_each(|start| start.send(()).unwrap());
+            map.hot_keys()
+        });
+        wait_for_start.recv().unwrap();
+        add_four(&map);
+        recaller.join().unwrap();
         reader.join().unwrap()
     });
 }

@@ -50,24 +50,21 @@ impl<V: Sum> Entry<V> {
         self.value.word().load(Relaxed).wrapping_add(self.unsettled())
     }
 
-    #[inline(always)]
-    fn live_word(&self) -> &AtomicI64 {
-        self.view().map_or(self.value.word(), |view| &view.added)
-    }
-
-    /// Adds under the exclusive lock, which leaves no other writer of the word.
+    /// Adds under the exclusive lock.
     #[inline(always)]
     pub(crate) fn add(&mut self, delta: i64) {
-        let word = self.live_word();
-        // Release: pairs with `View::sum`.
-        word.store(word.load(Relaxed).wrapping_add(delta), Release);
+        match self.view() {
+            // Release: pairs with `View::sum`.
+            Some(view) => _ = view.added.fetch_add(delta, Release),
+            None => self.value.settle(&(), delta),
+        }
     }
 
     /// Adds under the shared lock.
     #[inline(always)]
     pub(super) fn add_shared(&self, delta: i64) {
         // Relaxed: the add is atomic, and the lock orders it before any exclusive use.
-        self.live_word().fetch_add(delta, Relaxed);
+        self.view().map_or(self.value.word(), |view| &view.added).fetch_add(delta, Relaxed);
     }
 }
 
