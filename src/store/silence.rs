@@ -13,40 +13,52 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Silence(Mutex<Option<Unanswered>>);
+pub struct Silence(Mutex<State>);
 
-struct Unanswered {
-    since: Instant,
+#[derive(Default)]
+struct State {
+    /// When the first request since the last reply was sent.
+    unanswered_since: Option<Instant>,
+    /// A request has timed out. Other replies do not undo that, since they may have come before the
+    /// fault or over another of the client's sockets.
     timed_out: bool,
 }
 
 impl Silence {
-    /// Awaits a request. Call `end` afterwards if its result came from the server.
+    /// Awaits a request. Call `note_reply` afterwards if its result came from the server.
     pub async fn during<T>(&self, request: impl Future<Output = T>) -> T {
-        self.0.lock().get_or_insert(Unanswered { since: Instant::now(), timed_out: false });
-        let dropped = Dropped(self);
+        let sent = Instant::now();
+        self.0.lock().unanswered_since.get_or_insert(sent);
+        let dropped = Dropped { silence: self, sent };
         let result = request.await;
         std::mem::forget(dropped);
         result
     }
 
-    pub fn end(&self) {
-        *self.0.lock() = None;
+    pub fn note_reply(&self) {
+        self.0.lock().unanswered_since = None;
+    }
+
+    /// Gives the connection another chance.
+    pub fn reset(&self) {
+        *self.0.lock() = State::default();
     }
 
     pub fn is_too_long(&self) -> bool {
-        let unanswered = self.0.lock();
-        unanswered.as_ref().is_some_and(|u| u.timed_out || u.since.elapsed() > LONGEST_WAIT)
+        let state = self.0.lock();
+        state.timed_out
+            || state.unanswered_since.is_some_and(|since| since.elapsed() > LONGEST_WAIT)
     }
 }
 
 /// Notes a request whose future was dropped, which is how the engine's timeout ends one.
-struct Dropped<'a>(&'a Silence);
+struct Dropped<'a> {
+    silence: &'a Silence,
+    sent: Instant,
+}
 
 impl Drop for Dropped<'_> {
     fn drop(&mut self) {
-        if let Some(unanswered) = &mut *self.0.0.lock() {
-            unanswered.timed_out |= unanswered.since.elapsed() >= SHORTEST_TIMEOUT;
-        }
+        self.silence.0.lock().timed_out |= self.sent.elapsed() >= SHORTEST_TIMEOUT;
     }
 }

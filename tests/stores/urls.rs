@@ -57,6 +57,7 @@ async fn a_parameter_that_matters_and_is_not_honoured_is_refused_by_name() {
         ("postgres", "password=hunter2&sslcrl=revoked.pem", "`sslcrl`"),
         ("postgres", "ssl_min_protocol_version=TLSv1.3", "`ssl_min_protocol_version`"),
         ("postgres", "target_session_attrs=standby", "`target_session_attrs`"),
+        ("postgres", "password=x&hunterSecure", "`…`"),
         ("postgres", "service=billing", "`service`"),
         ("postgres", "database=other", "`database`"),
         ("postgres", "sslmode=hunter2", "`sslmode`"),

@@ -4,6 +4,8 @@
 //! empties its pool. After a network has silently dropped its connections, each idle one would cost
 //! a whole timeout, and two stuck handshakes would keep it from ever connecting again.
 
+use std::sync::Arc;
+
 use mongodb::options::{ClientOptions, DatabaseOptions, ReadConcern, ReadPreference};
 use mongodb::{Client, Database};
 use parking_lot::Mutex;
@@ -14,10 +16,9 @@ use crate::store::Error;
 use crate::store::silence::Silence;
 
 pub struct Clients {
-    current: Mutex<Database>,
+    current: Mutex<(Database, Arc<Silence>)>,
     /// `None` for the user's client, which cannot be made again.
     options: Option<ClientOptions>,
-    silence: Silence,
 }
 
 /// The same database, with the concerns that exact counts depend on.
@@ -32,8 +33,14 @@ fn with_concerns(client: &Client, name: &str) -> Database {
 
 impl Clients {
     pub fn new(database: &Database, options: Option<ClientOptions>) -> Self {
-        let current = Mutex::new(with_concerns(database.client(), database.name()));
-        Self { current, options, silence: Silence::default() }
+        let current = (with_concerns(database.client(), database.name()), Arc::default());
+        Self { current: Mutex::new(current), options }
+    }
+
+    /// The size of the driver's pool. The user's client does not tell, so it is taken to have the default.
+    pub fn connections(&self) -> usize {
+        const DEFAULT: u32 = 10;
+        self.options.as_ref().and_then(|options| options.max_pool_size).unwrap_or(DEFAULT) as usize
     }
 
     /// Runs one request of the store's, all on one client.
@@ -41,18 +48,19 @@ impl Clients {
         &self,
         request: impl AsyncFnOnce(&Database) -> Result<T, Fault>,
     ) -> Result<T, Error> {
-        let result = self.silence.during(request(&self.database())).await;
-        self.silence.end();
+        let (database, silence) = self.current();
+        let result = silence.during(request(&database)).await;
+        silence.note_reply();
         Ok(result?)
     }
 
-    fn database(&self) -> Database {
+    fn current(&self) -> (Database, Arc<Silence>) {
         let mut current = self.current.lock();
-        if let Some(options) = self.options.as_ref().filter(|_| self.silence.is_too_long()) {
-            self.silence.end();
+        if let Some(options) = self.options.as_ref().filter(|_| current.1.is_too_long()) {
+            current.1.reset();
             // Requests that are under way keep the old client until they end.
             if let Ok(client) = Client::with_options(options.clone()) {
-                *current = with_concerns(&client, current.name());
+                *current = (with_concerns(&client, current.0.name()), Arc::default());
             }
         }
         current.clone()

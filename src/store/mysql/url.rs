@@ -89,7 +89,7 @@ fn with_tls(options: MySqlConnectOptions, tls: &Tls<'_>) -> Result<MySqlConnectO
     if let Some(root) = tls.root_at(level)? {
         options = options.ssl_ca_from_pem(root);
     }
-    if let Some((certificate, key)) = tls.identity_at(level)? {
+    if let [Some(certificate), Some(key)] = tls.identity_at(level, false)? {
         options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
     }
     Ok(options)

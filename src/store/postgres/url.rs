@@ -50,9 +50,15 @@ fn parse<'a>(url: &Url<'a>) -> Result<Target<'a>, Error> {
     let Address { login, hosts, path, mut parameters } = url.address()?;
     let passed_on =
         |name: &str| name.starts_with("options[") || PASSED_ON.split(' ').any(|n| n == name);
-    let query = parameters.for_driver(passed_on);
-    // libpq takes a login with no host, as in `user@/db?host=/run/postgresql`, and sqlx does not.
-    let hosts = if hosts.is_empty() && !login.is_empty() { "localhost" } else { hosts };
+    let (mut hosts, mut query) = (hosts, parameters.for_driver(passed_on));
+    // libpq takes a login with no host, as in `user@/db?host=/run/postgresql`, and sqlx does not. So
+    // a placeholder goes there, which the default host and then the URL's own parameters override.
+    if hosts.is_empty() && !login.is_empty() {
+        let default = PgConnectOptions::new_without_pgpass();
+        let is_given = query.split('&').any(|pair| pair.starts_with("host="));
+        query = if is_given { query } else { format!("host={}&{query}", default.get_host()) };
+        hosts = "localhost";
+    }
     let several =
         url.database.invalid("it names several hosts; give one that leads to the primary");
     let options: PgConnectOptions = match format!("postgres://{login}{hosts}{path}?{query}").parse()
@@ -108,9 +114,11 @@ fn with_tls(options: PgConnectOptions, tls: &Tls<'_>) -> Result<PgConnectOptions
     if let Some(root) = tls.root_at(level)? {
         options = options.ssl_root_cert_from_pem(root);
     }
-    if let Some((certificate, key)) = tls.identity_at(level)? {
-        options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
-    }
+    let in_environment =
+        ["PGSSLCERT", "PGSSLKEY"].iter().any(|name| std::env::var_os(name).is_some());
+    let [certificate, key] = tls.identity_at(level, in_environment)?;
+    options = certificate.into_iter().fold(options, PgConnectOptions::ssl_client_cert_from_pem);
+    options = key.into_iter().fold(options, PgConnectOptions::ssl_client_key_from_pem);
     Ok(options)
 }
 
@@ -124,7 +132,8 @@ impl Target<'_> {
         // Earlier releases ignored these, so to follow one now would leave the counts behind.
         for schema in &self.schemas {
             let value = schema.value()?;
-            if value.split(',').next().map(|first| first.trim().trim_matches('"')) != Some(reached)
+            let mut path = value.split(',').map(|name| name.trim().trim_matches('"'));
+            if path.find(|name| !["", "$user"].contains(name)).is_some_and(|first| first != reached)
             {
                 return Err(schema.refused(format_args!(
                     "does not name the schema that this connection reaches, {reached:?}; remove it \

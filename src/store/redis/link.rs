@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::{ClusterClient, ClusterConfig};
@@ -22,6 +23,9 @@ use crate::store::{Error, ErrorKind};
 
 /// Far past any script. It ends the Cluster client's own requests to a node that has vanished.
 const CLUSTER_RESPONSE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A connection is not checked for having closed more often than this.
+const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// About how long writes can still go to a primary that the Sentinels have replaced.
 const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(250);
@@ -89,11 +93,13 @@ struct Session {
     silences: [Silence; PARTS],
     /// The Sentinels have named another primary. It is only a flag, and orders nothing.
     replaced: AtomicBool,
+    last_checked: Mutex<Instant>,
 }
 
 impl Session {
     fn on(channel: Channel) -> Arc<Self> {
-        Arc::new(Self { channel, silences: Default::default(), replaced: AtomicBool::new(false) })
+        let (silences, replaced) = Default::default();
+        Arc::new(Self { channel, silences, replaced, last_checked: Mutex::new(Instant::now()) })
     }
 
     fn silence(&self, part: usize) -> &Silence {
@@ -114,13 +120,28 @@ impl Session {
             reply = silence.during(self.send(&invocation.with_source())).await;
         }
         if reply.as_ref().err().is_none_or(|error| error.code().is_some()) {
-            silence.end();
+            silence.note_reply();
         }
         reply
     }
 
     fn is_usable(&self, part: usize) -> bool {
-        !self.replaced.load(Relaxed) && !self.silence(part).is_too_long()
+        !self.replaced.load(Relaxed) && !self.silence(part).is_too_long() && !self.has_closed()
+    }
+
+    /// Whether the server has hung up while the connection was idle. A batch sent on it would be in
+    /// doubt, though it never left. The driver fails any command at once then, so this does not wait.
+    fn has_closed(&self) -> bool {
+        let mut checked = self.last_checked.lock();
+        if checked.elapsed() < CHECK_EVERY || matches!(self.channel, Channel::Cluster(_)) {
+            return false;
+        }
+        let ping = self.send(&redis::cmd("PING")).now_or_never();
+        let has_closed = ping.is_some_and(|reply| reply.is_err_and(|error| error.code().is_none()));
+        if !has_closed {
+            *checked = Instant::now();
+        }
+        has_closed
     }
 }
 
@@ -157,7 +178,7 @@ impl Link {
         // A Cluster's old connection gets another turn if this fails or is dropped: it may know
         // nodes that outlive the seeds.
         match &mut *self.session.lock() {
-            Some(old) if self.is_cluster() => old.silences.iter().for_each(Silence::end),
+            Some(old) if self.is_cluster() => old.silences.iter().for_each(Silence::reset),
             old => *old = None,
         }
         let session = self.client.connect().await;

@@ -122,9 +122,10 @@ fn with_login(
 
 fn certificates(tls: &Tls<'_>) -> Result<Option<TlsCertificates>, Error> {
     let root_cert = tls.root_at(Level::Identity)?;
-    let identity = tls.identity_at(Level::Identity)?;
-    let client_tls =
-        identity.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
+    let [certificate, key] = tls.identity_at(Level::Identity, false)?;
+    let client_tls = certificate
+        .zip(key)
+        .map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
     let any = client_tls.is_some() || root_cert.is_some();
     Ok(any.then_some(TlsCertificates { client_tls, root_cert }))
 }

@@ -3,6 +3,8 @@
 //! Drivers spell one parameter in many ways, so names are compared in lower case and without
 //! punctuation: `sslmode` also finds `ssl-mode` and `sslMode`.
 
+use std::collections::BTreeMap;
+
 use super::{Database, decoded};
 use crate::store::Error;
 
@@ -76,6 +78,12 @@ impl<'a> Parameters<'a> {
         self.take_all(keys).pop()
     }
 
+    /// Like `take_all`, where a parameter overrides an earlier one that is spelt just like it.
+    pub fn take_last_of_each_spelling(&mut self, keys: &str) -> Vec<Parameter<'a>> {
+        let by_name = self.take_all(keys).into_iter().map(|given| (given.name.clone(), given));
+        BTreeMap::from_iter(by_name).into_values().collect()
+    }
+
     /// Takes those whose names, as they were written, the driver knows. Returns a query for it.
     pub fn for_driver(&mut self, knows: impl Fn(&str) -> bool) -> String {
         let known = self.list.extract_if(.., |parameter| knows(&parameter.name));
@@ -147,6 +155,6 @@ impl Parameter<'_> {
 
     fn shown(&self) -> &str {
         let is_word = self.key.bytes().all(|byte| byte.is_ascii_alphabetic());
-        if is_word { &self.name } else { "…" }
+        if is_word && !(self.follows_password && self.raw.is_empty()) { &self.name } else { "…" }
     }
 }

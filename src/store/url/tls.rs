@@ -18,15 +18,14 @@ pub enum Level {
     Identity,
 }
 
-/// The parameters that are on or off, and what each demands when it is on.
-const SWITCHES: [(&str, Level); 2] = [
-    ("sslverifycert verifyservercertificate", Level::Issuer),
-    (
-        "rejectunauthorized sslcheckhostname sslrejectunauthorized sslverify sslverifyidentity \
-         sslverifyservercert",
-        Level::Identity,
-    ),
-];
+/// On, these ask for the certificate's issuer to be checked; off, for nothing to be.
+const ISSUER_CHECKS: &str = "sslverifycert verifyservercertificate";
+
+/// On, these ask for its name to be checked too; off, for nothing to be.
+const FULL_CHECKS: &str = "rejectunauthorized sslrejectunauthorized sslverify sslverifyservercert";
+
+/// On, these ask for its name to be checked too; off, they leave the issuer's check as it is.
+const NAME_CHECKS: &str = "sslcheckhostname sslverifyidentity";
 
 const WAIVERS: &str = "insecureskipverify skipverify tlsinsecureskipverify trustservercertificate";
 const ROOTS: &str = "cacert serversslcert sslca sslcacerts sslcafile sslrootcert tlsca tlscafile";
@@ -41,9 +40,11 @@ pub struct Tls<'a> {
     demanded: Option<Level>,
     /// A parameter that asks for the certificate not to be checked.
     waiver: Option<Parameter<'a>>,
+    /// A parameter that asks for the certificate's name not to be checked.
+    name_waiver: Option<Parameter<'a>>,
     root: Option<Parameter<'a>>,
     /// The client's certificate and key.
-    identity: Option<[Parameter<'a>; 2]>,
+    identity: [Option<Parameter<'a>>; 2],
 }
 
 fn level_named(mode: &Parameter<'_>) -> Option<Level> {
@@ -61,8 +62,11 @@ impl<'a> Tls<'a> {
     /// `bare_ssl` is what `ssl=true` means to the client that the URL was written for.
     pub fn take(parameters: &mut Parameters<'a>, bare_ssl: Level) -> Result<Self, Error> {
         let mut tls = Self::default();
-        if let Some(mode) = parameters.take("sslmode") {
-            tls.mode = Some((level_named(&mode).ok_or_else(|| mode.unknown_value())?, mode));
+        for mode in parameters.take_last_of_each_spelling("sslmode") {
+            let level = level_named(&mode).ok_or_else(|| mode.unknown_value())?;
+            if tls.mode.as_ref().is_none_or(|(strictest, _)| level > *strictest) {
+                tls.mode = Some((level, mode));
+            }
         }
         for (keys, when_on) in [
             ("ssl", bare_ssl),
@@ -74,7 +78,7 @@ impl<'a> Tls<'a> {
             }
         }
         let prisma = tls.read_checks(parameters)?;
-        tls.read_files(parameters, prisma)?;
+        tls.read_files(parameters, prisma);
 
         // rustls speaks TLS 1.2 and 1.3, and the drivers offer no way to choose between them.
         let only_newest =
@@ -122,9 +126,16 @@ impl<'a> Tls<'a> {
                 return Err(check.unknown_value());
             }
         }
-        for (keys, level) in SWITCHES {
+        for (keys, level) in [(ISSUER_CHECKS, Level::Issuer), (FULL_CHECKS, Level::Identity)] {
             for check in parameters.take_all(keys) {
                 if check.flag()? { self.demand(level) } else { self.waiver = Some(check) }
+            }
+        }
+        for check in parameters.take_all(NAME_CHECKS) {
+            if check.flag()? {
+                self.demand(Level::Identity)
+            } else {
+                self.name_waiver = Some(check)
             }
         }
         for waiver in parameters.take_all(WAIVERS) {
@@ -135,24 +146,17 @@ impl<'a> Tls<'a> {
         Ok(prisma)
     }
 
-    fn read_files(&mut self, parameters: &mut Parameters<'a>, prisma: bool) -> Result<(), Error> {
+    fn read_files(&mut self, parameters: &mut Parameters<'a>, prisma: bool) {
         let mut file = |keys| parameters.take(keys).filter(|file| !file.raw.is_empty());
         self.root = file(ROOTS);
         match (file("sslcert sslcertfile tlscertfile"), file("sslkey sslkeyfile tlskeyfile")) {
-            (Some(certificate), Some(key)) => self.identity = Some([certificate, key]),
             // To Prisma, `sslcert` is the server's authority.
             (Some(root), None) if prisma && self.root.is_none() => self.root = Some(root),
-            (Some(alone), None) | (None, Some(alone)) => {
-                let why =
-                    "needs both sslcert and sslkey; give the server's authority as sslrootcert";
-                return Err(alone.refused(why));
-            }
-            (None, None) => {}
+            (certificate, key) => self.identity = [certificate, key],
         }
         if self.root.take_if(|root| root.raw == "system").is_some() {
             self.demand(Level::Identity);
         }
-        Ok(())
     }
 
     /// For a driver that has every level. `default` is the one that it would use by itself.
@@ -173,7 +177,7 @@ impl<'a> Tls<'a> {
         let unchecked =
             self.mode.iter().map(|(_, mode)| mode).find(|m| m.is_any_of("noverify trust"));
         let file = self.root.iter().chain(self.identity.iter().flatten()).next();
-        match (self.waiver.as_ref().or(unchecked), file) {
+        match (self.waiver.as_ref().or(self.name_waiver.as_ref()).or(unchecked), file) {
             (Some(waiver), _) if on => {
                 Err(waiver.refused("turns off the certificate's check; give sslrootcert instead"))
             }
@@ -187,10 +191,23 @@ impl<'a> Tls<'a> {
         self.root.as_ref().filter(|_| level >= Level::Issuer).map(read_pem).transpose()
     }
 
-    /// The client's certificate and key, if this level uses them.
-    pub fn identity_at(&self, level: Level) -> Result<Option<(Vec<u8>, Vec<u8>)>, Error> {
-        let both = |[certificate, key]: &[_; 2]| Ok((read_pem(certificate)?, read_pem(key)?));
-        self.identity.as_ref().filter(|_| level > Level::Off).map(both).transpose()
+    /// The client's certificate and key, if this level uses them. The URL must give both or neither,
+    /// unless the driver finds the other `elsewhere`.
+    pub fn identity_at(
+        &self,
+        level: Level,
+        elsewhere: bool,
+    ) -> Result<[Option<Vec<u8>>; 2], Error> {
+        let read = |file: &Option<_>| file.as_ref().map(read_pem).transpose();
+        match &self.identity {
+            _ if level == Level::Off => Ok([None, None]),
+            [Some(alone), None] | [None, Some(alone)] if !elsewhere => {
+                let why =
+                    "needs both sslcert and sslkey; give the server's authority as sslrootcert";
+                Err(alone.refused(why))
+            }
+            [certificate, key] => Ok([read(certificate)?, read(key)?]),
+        }
     }
 }
 

@@ -35,6 +35,8 @@ async fn a_certificate_is_checked_whenever_the_url_asks_for_it(db: Db) {
     let (base, right) = (url.split_once('?').unwrap().0, url.split_once("ssl-ca=").unwrap().1);
     for query in [
         &format!("ssl-ca={}", wrong_authority()),
+        &format!("ssl_ca={}&ssl_check_hostname=false", wrong_authority()),
+        "ssl-mode=verify_ca&sslMode=DISABLED",
         "sslMode=VERIFY_IDENTITY",
         "sslaccept=strict",
         "tls=true",
