@@ -1,65 +1,16 @@
-//! The engine's options.
+//! Sets an engine up and starts it.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shared::{OnReject, Rejected, Shared};
-use super::{Core, Engine, Owner, upkeep};
+use super::api::Engine;
+use super::client::Client;
+use super::monitor::{Monitor, OnReject, Rejected};
+use super::options::Options;
+use super::registry::Registry;
+use super::upkeep;
 use crate::store::{Connection, Error, ErrorKind};
-
-const DAY: Duration = Duration::from_secs(86_400);
-
-/// Keeps every deadline far from overflowing a clock, ours or the store's.
-pub(super) const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
-
-#[derive(Clone, Debug)]
-pub(super) struct Options {
-    pub(super) flush_every: Duration,
-    pub(super) max_staleness: Duration,
-    pub(super) timeout: Duration,
-    pub(super) keep_ledger: Duration,
-    pub(super) keep_ids: Duration,
-    pub(super) max_pending_keys: usize,
-    pub(super) max_cached_keys: usize,
-    pub(super) max_queued_calls: usize,
-    pub(super) create_tables: bool,
-}
-
-impl Options {
-    /// Several renewals may fail before an entry expires.
-    pub(super) fn upkeep_interval(&self) -> Duration {
-        (self.keep_ledger / 8).min(Duration::from_secs(60))
-    }
-
-    fn check(&self) -> Result<(), Error> {
-        let invalid = |message: String| Err(Error::new(ErrorKind::Invalid, message));
-        let millisecond = Duration::from_millis(1);
-        for (option, span, least) in [
-            ("flush_every", self.flush_every, millisecond),
-            ("max_staleness", self.max_staleness, Duration::ZERO),
-            ("timeout", self.timeout, millisecond),
-            ("keep_ledger_for", self.keep_ledger, Duration::from_secs(1)),
-            ("keep_request_ids_for", self.keep_ids, millisecond),
-        ] {
-            if !(least..=LONGEST).contains(&span) {
-                return invalid(format!(
-                    "{option} must be from {least:?} to ten years, not {span:?}"
-                ));
-            }
-        }
-        for (option, count, least) in [
-            ("max_pending_keys", self.max_pending_keys, 1),
-            ("max_cached_keys", self.max_cached_keys, super::read::KEYS_PER_READ),
-            ("max_queued_calls", self.max_queued_calls, 1),
-        ] {
-            if count < least {
-                return invalid(format!("{option} must be at least {least}, not {count}"));
-            }
-        }
-        Ok(())
-    }
-}
 
 /// Sets up an [`Engine`]. The limits apply to each opened name.
 ///
@@ -80,21 +31,11 @@ pub struct EngineBuilder {
     on_reject: Option<OnReject>,
 }
 
+// This one method of `Engine` is here so that the engine does not import its builder.
 impl Engine {
     /// Starts setting up an engine on this store.
     pub fn builder(store: Connection) -> EngineBuilder {
-        let options = Options {
-            flush_every: Duration::from_secs(1),
-            max_staleness: Duration::from_secs(1),
-            timeout: Duration::from_secs(10),
-            keep_ledger: 7 * DAY,
-            keep_ids: DAY,
-            max_pending_keys: 1_000_000,
-            max_cached_keys: 100_000,
-            max_queued_calls: 10_000,
-            create_tables: true,
-        };
-        EngineBuilder { store, options, on_reject: None }
+        EngineBuilder { store, options: Options::default(), on_reject: None }
     }
 }
 
@@ -138,6 +79,13 @@ impl EngineBuilder {
         self
     }
 
+    /// The most keys in one batch, and so the most rows that it locks; at most 10,000, the default.
+    /// Below this, batches size themselves so that the store commits one in about half a second.
+    pub fn max_batch_keys(mut self, keys: usize) -> Self {
+        self.options.max_batch_keys = keys;
+        self
+    }
+
     /// How many stored values are kept for `get`; at least 1,000. Default: 100,000.
     pub fn max_cached_keys(mut self, keys: usize) -> Self {
         self.options.max_cached_keys = keys;
@@ -175,13 +123,11 @@ impl EngineBuilder {
         self.options.check()?;
         let runtime = tokio::runtime::Handle::try_current()
             .map_err(|_| Error::new(ErrorKind::Invalid, "the engine needs a tokio runtime"))?;
-        let shared = Arc::new(Shared::new(self.store.0, self.options, self.on_reject, runtime));
-        shared.ask(shared.store.start(shared.options.create_tables)).await?;
-        let (opened, opening, ending) = Default::default();
-        let core = Arc::new(Core { shared, opened, opening, ending });
-        let upkeep = core.shared.runtime.spawn(upkeep::run(Arc::downgrade(&core)));
-        core.opened.lock().tasks.push(upkeep.abort_handle());
-        Ok(Engine(Arc::new(Owner(core))))
+        let client = Client::new(self.store.0, self.options, Monitor::new(self.on_reject), runtime);
+        client.ask(client.store().start(client.options().create_tables)).await?;
+        let registry = Registry::new(client);
+        registry.spawn(upkeep::run(Arc::downgrade(&registry)));
+        Ok(Engine::new(registry))
     }
 }
 

@@ -5,39 +5,58 @@
 use std::borrow::Borrow;
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
+use std::sync::PoisonError;
 use std::time::Duration;
 
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::builder::Options;
+use super::options::{KEYS_PER_READ, Options};
 use crate::RandomState;
-use crate::keyed::pending::Lane;
+use crate::keyed::pending::LaneKind;
 use crate::store::Error;
 
 /// Shows how a read ended, once it has.
-pub(super) type Ending = watch::Receiver<Option<Result<(), Error>>>;
+pub(super) type Progress = watch::Receiver<Option<Result<(), Error>>>;
 
-/// When a read of the store began. The ordinal orders it against changes, which clocks cannot.
+/// Tells a read of the store by when it was asked for. The ordinal orders it against changes, which clocks cannot.
 #[derive(Clone, Copy)]
-pub(super) struct Asked {
-    pub(super) ordinal: u64,
-    pub(super) time: Instant,
+pub(super) struct ReadId {
+    ordinal: u64,
+    time: Instant,
 }
 
 struct Reading {
     ordinal: u64,
-    ending: Ending,
+    progress: Progress,
     /// Batches acknowledged since the read began: lane, number and delta.
-    stored_meanwhile: Vec<(Lane, u64, i64)>,
+    stored_meanwhile: Vec<(LaneKind, u64, i64)>,
 }
 
 #[derive(Default)]
 struct Slot {
-    known: Option<(i128, Asked)>,
+    known: Option<(i128, ReadId)>,
     reading: Option<Box<Reading>>,
     /// Reads before this ordinal may lack an acknowledged call.
     outdated_before: u64,
+}
+
+/// The lock has a shard for each thread, so readers of a hot key do not slow each other down.
+pub(super) struct ReadCache<K>(ShardedLock<Cache<K>>);
+
+impl<K: Hash + Eq + Clone> ReadCache<K> {
+    pub(super) fn new(options: &Options) -> Self {
+        Self(ShardedLock::new(Cache::new(options)))
+    }
+
+    pub(super) fn read(&self) -> ShardedLockReadGuard<'_, Cache<K>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn write(&self) -> ShardedLockWriteGuard<'_, Cache<K>> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 pub(super) struct Cache<K> {
@@ -50,7 +69,7 @@ pub(super) struct Cache<K> {
 }
 
 impl<K: Hash + Eq + Clone> Cache<K> {
-    pub(super) fn new(options: &Options) -> Self {
+    fn new(options: &Options) -> Self {
         let (capacity, max_staleness) = (options.max_cached_keys, options.max_staleness);
         Self {
             slots: HashMap::default(),
@@ -76,27 +95,29 @@ impl<K: Hash + Eq + Clone> Cache<K> {
             .map_or(self.next_ordinal, |slot| slot.outdated_before)
     }
 
-    /// The key's value, if it comes from a usable read that was not too old at `called`.
+    /// The key's value, if it comes from a usable read that was not too old at `called`. With no
+    /// `earliest`, the call is starting now and need not be fresh.
     pub(super) fn value<Q: Hash + Eq + ?Sized>(
         &self,
         key: &Q,
-        earliest: u64,
+        earliest: Option<u64>,
         called: Instant,
     ) -> Option<i128>
     where
         K: Borrow<Q>,
     {
-        let (value, asked) = self.slots.get(key)?.known?;
-        (asked.ordinal >= earliest && asked.time + self.max_staleness >= called).then_some(value)
+        let slot = self.slots.get(key)?;
+        let ((value, id), earliest) = (slot.known?, earliest.unwrap_or(slot.outdated_before));
+        (id.ordinal >= earliest && id.time + self.max_staleness >= called).then_some(value)
     }
 
-    pub(super) fn read_under_way(&self, key: &K) -> Option<Ending> {
-        Some(self.slots.get(key)?.reading.as_ref()?.ending.clone())
+    pub(super) fn read_under_way(&self, key: &K) -> Option<Progress> {
+        Some(self.slots.get(key)?.reading.as_ref()?.progress.clone())
     }
 
     /// Notes one read of keys that have none under way. `None` if too many others have one.
-    pub(super) fn begin_read(&mut self, keys: &[K], ending: &Ending) -> Option<Asked> {
-        let asked = Asked { ordinal: self.next_ordinal, time: Instant::now() };
+    pub(super) fn begin_read(&mut self, keys: &[K], progress: &Progress) -> Option<ReadId> {
+        let id = ReadId { ordinal: self.next_ordinal, time: Instant::now() };
         let missing = |slots: &HashMap<K, Slot, RandomState>| {
             keys.iter().filter(|k| !slots.contains_key(k)).count()
         };
@@ -107,31 +128,41 @@ impl<K: Hash + Eq + Clone> Cache<K> {
         self.next_ordinal += 1;
         for key in keys {
             let slot = self.slots.entry(key.clone()).or_insert_with(|| {
-                self.by_age.push_back((asked.time, key.clone()));
+                self.by_age.push_back((id.time, key.clone()));
                 Slot::default()
             });
-            let (ordinal, ending) = (asked.ordinal, ending.clone());
+            let (ordinal, progress) = (id.ordinal, progress.clone());
             slot.reading =
-                Some(Box::new(Reading { ordinal, ending, stored_meanwhile: Vec::new() }));
+                Some(Box::new(Reading { ordinal, progress, stored_meanwhile: Vec::new() }));
         }
-        Some(asked)
+        Some(id)
+    }
+
+    /// Makes callers of these keys wait for `progress` from now on, while the rest of their read ends.
+    pub(super) fn prolong_read(&mut self, keys: &[K], id: ReadId, progress: &Progress) {
+        for key in keys {
+            let reading = self.slots.get_mut(key).and_then(|slot| slot.reading.as_mut());
+            if let Some(reading) = reading.filter(|reading| reading.ordinal == id.ordinal) {
+                reading.progress = progress.clone();
+            }
+        }
     }
 
     /// Ends a read, with the value that it saw and the last batch of each lane that this includes.
-    pub(super) fn end_read(&mut self, key: &K, asked: Asked, seen: Option<(i64, [u64; 2])>) {
+    pub(super) fn end_read(&mut self, key: &K, id: ReadId, seen: Option<(i64, [u64; 2])>) {
         let Some(slot) = self.slots.get_mut(key) else { return };
-        let reading = slot.reading.take_if(|reading| reading.ordinal == asked.ordinal);
+        let reading = slot.reading.take_if(|reading| reading.ordinal == id.ordinal);
         if let Some((reading, (value, numbers))) = reading.zip(seen) {
             let missed = reading
                 .stored_meanwhile
                 .iter()
                 .filter(|(lane, number, _)| *number > numbers[*lane as usize]);
             let missed: i128 = missed.map(|(_, _, delta)| i128::from(*delta)).sum();
-            slot.known = Some((i128::from(value) + missed, asked));
+            slot.known = Some((i128::from(value) + missed, id));
         }
     }
 
-    pub(super) fn note_stored(&mut self, key: &K, lane: Lane, number: u64, delta: i64) {
+    pub(super) fn note_stored(&mut self, key: &K, lane: LaneKind, number: u64, delta: i64) {
         let Some(slot) = self.slots.get_mut(key).filter(|_| delta != 0) else { return };
         if let Some((value, _)) = &mut slot.known {
             *value += i128::from(delta);
@@ -159,7 +190,7 @@ impl<K: Hash + Eq + Clone> Cache<K> {
         let (now, span) = (Instant::now(), self.max_staleness + Duration::from_secs(1));
         let is_old = |time: Instant| time + span < now;
         while self.by_age.front().is_some_and(|(joined, _)| is_old(*joined)) {
-            self.drop_oldest(now, |slot| slot.known.is_none_or(|(_, asked)| is_old(asked.time)));
+            self.drop_oldest(now, |slot| slot.known.is_none_or(|(_, id)| is_old(id.time)));
         }
         if self.len() < self.slots.capacity() / 8 {
             self.slots.shrink_to_fit();
@@ -170,7 +201,7 @@ impl<K: Hash + Eq + Clone> Cache<K> {
     /// Stops early if the oldest keys are all being read, so that a refusal is quick.
     fn shrink_to(&mut self, len: usize) {
         let now = Instant::now();
-        for _ in 0..self.len().saturating_sub(len) + super::read::KEYS_PER_READ {
+        for _ in 0..self.len().saturating_sub(len) + KEYS_PER_READ {
             if self.len() > len {
                 self.drop_oldest(now, |_| true);
             }

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::series::Series;
-use super::shared::shut_down;
-use super::{Engine, StoreKey, key};
+use super::client::shut_down;
+use super::key::{self, StoreKey};
+use super::open_name::OpenName;
+use super::registry::Owner;
+use super::writes::Writes;
 use crate::keyed::pending::Refused;
 use crate::store::contract::{Answer, Call};
 use crate::store::{Error, ErrorKind};
@@ -31,13 +33,15 @@ use crate::store::{Error, ErrorKind};
 /// ```
 #[derive(Clone)]
 pub struct StoredCounters<K> {
-    series: Arc<Series<K>>,
-    _engine: Engine,
+    /// It is the name's own, kept here so that an add follows one pointer to the buffer, not two.
+    writes: Arc<Writes<K>>,
+    name: Arc<OpenName<K>>,
+    _engine: Arc<Owner>,
 }
 
 impl<K: StoreKey> StoredCounters<K> {
-    pub(super) fn new(engine: Engine, series: Arc<Series<K>>) -> Self {
-        Self { series, _engine: engine }
+    pub(super) fn new(engine: Arc<Owner>, name: Arc<OpenName<K>>) -> Self {
+        Self { writes: Arc::clone(name.writes()), name, _engine: engine }
     }
 
     /// Adds 1, as [`add`](Self::add) does.
@@ -50,7 +54,7 @@ impl<K: StoreKey> StoredCounters<K> {
     }
 
     /// Buffers `delta`, and never waits for the store. Once it returns `Ok`, the add is stored,
-    /// reported as rejected, or in [`Engine::shutdown`]'s error. Buffered adds never wrap.
+    /// reported as rejected, or in [`Engine::shutdown`](super::Engine::shutdown)'s error. Buffered adds never wrap.
     ///
     /// What only the store can judge, such as a missing row or a NUL in text, shows at the flush:
     /// the add then goes to [`on_reject`](super::EngineBuilder::on_reject), and leaves `get`'s sum.
@@ -61,11 +65,11 @@ impl<K: StoreKey> StoredCounters<K> {
     #[inline]
     pub fn add(&self, key: &K::Borrowed, delta: i64) -> Result<(), Error> {
         key::check(key)?;
-        self.series.buffer.add(key, delta).map_err(refused)
+        self.writes.buffer().add(key, delta).map_err(refused)
     }
 
     /// The stored value, at most `max_staleness` old, plus this process's unflushed adds. A missing
-    /// key is 0. Concurrent misses on a key make one query.
+    /// key is 0. Concurrent misses share queries, whatever their keys.
     ///
     /// A value in memory is ready at the first poll. Otherwise the query goes on even if this future
     /// is dropped, so under a short timeout of your own a later call still finds its answer.
@@ -73,7 +77,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// If no value is recent enough and the store cannot give one.
     pub async fn get(&self, key: &K::Borrowed) -> Result<i64, Error> {
-        self.series.get(key, false).await
+        self.name.reader().get(key, false).await
     }
 
     /// Like [`get`](Self::get), from a read of the store that begins after this call.
@@ -81,7 +85,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// If the store cannot be read.
     pub async fn get_fresh(&self, key: &K::Borrowed) -> Result<i64, Error> {
-        self.series.get(key, true).await
+        self.name.reader().get(key, true).await
     }
 
     /// Like [`get`](Self::get) for each key, in order, with one query for every 1,000.
@@ -89,7 +93,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// As for `get`.
     pub async fn get_many(&self, keys: &[&K::Borrowed]) -> Result<Vec<i64>, Error> {
-        self.series.get_many(keys, false).await
+        self.name.reader().get_many(keys, false).await
     }
 
     /// The `n` highest stored values, highest first, without unflushed adds; ties fall in no order.
@@ -98,7 +102,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// `Invalid` if `n` is over 10,000, or the store's error.
     pub async fn top(&self, n: usize) -> Result<Vec<(K, i64)>, Error> {
-        self.series.top(n).await
+        self.name.reader().top(n).await
     }
 
     /// A page of stored values, without unflushed adds, in an order of the store's. Pass the last
@@ -111,7 +115,7 @@ impl<K: StoreKey> StoredCounters<K> {
         after: Option<&K::Borrowed>,
         limit: usize,
     ) -> Result<Vec<(K, i64)>, Error> {
-        self.series.scan(after, limit).await
+        self.name.reader().scan(after, limit).await
     }
 
     /// Commits `delta` and returns this caller's own new value, like `UPDATE … RETURNING`.
@@ -144,7 +148,7 @@ impl<K: StoreKey> StoredCounters<K> {
         key: &K::Borrowed,
         delta: i64,
     ) -> Result<i64, Error> {
-        let answer = self.series.call(key, Call::Add { id, delta }).await?;
+        let answer = self.name.committer().call(key, Call::Add { id, delta }).await?;
         value_of(answer).ok_or_else(|| {
             Error::new(ErrorKind::OutcomeUnknown, "the store answered an add with no value")
         })
@@ -155,7 +159,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// As for [`add_and_get`](Self::add_and_get).
     pub async fn set(&self, key: &K::Borrowed, value: i64) -> Result<(), Error> {
-        self.series.call(key, Call::Set(value)).await.map(drop)
+        self.name.committer().call(key, Call::Set(value)).await.map(drop)
     }
 
     /// Commits `value` unless the key has one, and tells whether it did. In your own column, NULL
@@ -164,7 +168,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// As for [`add_and_get`](Self::add_and_get).
     pub async fn set_if_absent(&self, key: &K::Borrowed, value: i64) -> Result<bool, Error> {
-        let answer = self.series.call(key, Call::SetIfAbsent(value)).await;
+        let answer = self.name.committer().call(key, Call::SetIfAbsent(value)).await;
         Ok(answer.map_err(Error::of_repeatable_call)? == Answer::Yes)
     }
 
@@ -173,13 +177,13 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// As for [`add_and_get`](Self::add_and_get), and `Unsupported` in your own column.
     pub async fn remove(&self, key: &K::Borrowed) -> Result<Option<i64>, Error> {
-        if self.series.name.column.is_some() {
+        if self.name.writes().name().column.is_some() {
             return Err(Error::new(
                 ErrorKind::Unsupported,
                 "hotcount never deletes your rows; set the key to 0 instead",
             ));
         }
-        self.series.call(key, Call::Remove).await.map(value_of)
+        self.name.committer().call(key, Call::Remove).await.map(value_of)
     }
 }
 
@@ -198,7 +202,7 @@ fn refused(refused: Refused) -> Error {
 impl<K> fmt::Debug for StoredCounters<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StoredCounters")
-            .field("name", &self.series.name.name)
+            .field("name", &self.name.writes().name().name)
             .finish_non_exhaustive()
     }
 }

@@ -1,19 +1,26 @@
-//! Sends the buffer to the store, in sorted and bounded batches.
+//! Sends one name's buffer to the store, in sorted batches.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::StoreKey;
-use super::lane::Load;
-use super::series::Series;
-use super::shared::{Backoff, shut_down};
-use crate::keyed::pending::{Lane, Round};
+use super::backoff::Backoff;
+use super::client::shut_down;
+use super::key::StoreKey;
+use super::writes::{Share, Writes};
+use crate::keyed::pending::{LaneKind, Round};
 use crate::store::{Error, ErrorKind};
 
-/// About a tenth of a second of a database's time, which is how long the rows stay locked.
-pub(super) const KEYS_PER_BATCH: usize = 10_000;
+/// Copying and sorting more keys than this would stall an async worker.
+const MAX_KEYS_INLINE: usize = 10_000;
+
+pub(super) struct Flusher<K> {
+    writes: Arc<Writes<K>>,
+    /// No unflushed add is older than this.
+    flushed_up_to: Mutex<Instant>,
+}
 
 /// A flush under way.
 struct Flush<K> {
@@ -22,22 +29,31 @@ struct Flush<K> {
     keys: Vec<K>,
 }
 
-impl<K: StoreKey> Series<K> {
-    pub(super) async fn flush_forever(self: Arc<Self>) {
-        let (interval, mut backoff) = (self.shared.options.flush_every, Backoff::new());
+impl<K: StoreKey> Flusher<K> {
+    pub(super) fn new(writes: Arc<Writes<K>>) -> Self {
+        Self { writes, flushed_up_to: Mutex::new(Instant::now()) }
+    }
+
+    /// The most that an unflushed add can have waited.
+    pub(super) fn lag(&self) -> Duration {
+        self.flushed_up_to.lock().elapsed()
+    }
+
+    /// Flushes on the timer, and whenever a read or a call waits for a batch that nobody is sending.
+    pub(super) async fn run(&self) {
+        let (interval, mut backoff) = (self.writes.client().options().flush_every, Backoff::new());
         let mut began = Instant::now();
         loop {
-            let _ =
-                timeout(interval.saturating_sub(began.elapsed()), self.wake_flush.notified()).await;
+            _ = timeout(interval.saturating_sub(began.elapsed()), self.writes.flush_wanted()).await;
             began = Instant::now();
-            self.cache.write().evict();
+            self.writes.cache().write().evict();
             // Each try is a new flush, so that a locked row never holds up newer adds to others.
-            while let Err(error) = self.flush_within(None).await {
+            while let Err(error) = self.flush(None).await {
                 if error.kind() == ErrorKind::ShutDown {
                     return;
                 }
                 backoff.pause().await;
-                self.cache.write().evict();
+                self.writes.cache().write().evict();
             }
             backoff = Backoff::new();
         }
@@ -45,23 +61,17 @@ impl<K: StoreKey> Series<K> {
 
     /// Stores the adds made so far, retrying while `patience` lasts. Without any, it tries once,
     /// and leaves deferred keys to the next flush.
-    pub(super) async fn flush_within(
-        self: &Arc<Self>,
-        patience: Option<Duration>,
-    ) -> Result<(), Error> {
+    pub(super) async fn flush(&self, patience: Option<Duration>) -> Result<(), Error> {
         let (began, mut backoff) = (Instant::now(), Backoff::new());
-        let mut flush = self.begin_flush().await?;
+        let (mut flush, name) = (self.begin().await?, &self.writes.name().name);
         let had_keys = !flush.keys.is_empty();
         loop {
             let error = match self.send_keys(&mut flush).await {
                 Ok(()) if flush.keys.is_empty() => break,
                 Ok(()) if patience.is_none() => return Ok(()),
                 Ok(()) => {
-                    let message = format!(
-                        "{} keys of {:?} are locked in the store",
-                        flush.keys.len(),
-                        self.name.name
-                    );
+                    let message =
+                        format!("{} keys of {name:?} are locked in the store", flush.keys.len());
                     Error::new(ErrorKind::Unavailable, message)
                 }
                 Err(error) => error,
@@ -75,39 +85,33 @@ impl<K: StoreKey> Series<K> {
         let mut flushed_up_to = self.flushed_up_to.lock();
         *flushed_up_to = began.max(*flushed_up_to);
         if had_keys {
-            tracing::debug!(name = self.name.name, took = ?began.elapsed(), "flushed");
-            self.shared.stats.lock().last_flush = Some(began.elapsed());
+            tracing::debug!(name, took = ?began.elapsed(), "flushed");
+            self.writes.client().monitor().note_flush(began.elapsed());
         }
         Ok(())
     }
 
-    async fn begin_flush(self: &Arc<Self>) -> Result<Flush<K>, Error> {
-        if self.track(Lane::Flush).state.lock().saved {
+    async fn begin(&self) -> Result<Flush<K>, Error> {
+        if self.writes.lane(LaneKind::Flush).is_handed_over() {
             return Err(shut_down());
         }
-        let series = Arc::clone(self);
+        let writes = Arc::clone(&self.writes);
         let list = move || {
-            let (round, mut keys) = series.buffer.begin_round();
+            let (round, mut keys) = writes.buffer().begin_round();
             keys.sort_unstable_by(|a, b| b.cmp(a));
             Flush { round, keys }
         };
-        if self.buffer.len() <= KEYS_PER_BATCH {
+        if self.writes.buffer().len() <= MAX_KEYS_INLINE {
             return Ok(list());
         }
-        // Copying and sorting this many would stall an async worker.
         tokio::task::spawn_blocking(list).await.map_err(|_| shut_down())
     }
 
     /// One pass over the flush's keys. Those that are not yet stored stay in it.
     async fn send_keys(&self, flush: &mut Flush<K>) -> Result<(), Error> {
-        let mut later = Vec::new();
-        let mut result = Ok(());
+        let (mut later, mut result) = (Vec::new(), Ok(()));
         while result.is_ok() && !flush.keys.is_empty() {
-            let first = flush.keys.len().saturating_sub(KEYS_PER_BATCH);
-            result = self.send_batch(&flush.keys[first..], flush.round).await.map(|unfinished| {
-                flush.keys.truncate(first);
-                later.extend(unfinished);
-            });
+            result = self.send_batch(flush).await.map(|unfinished| later.extend(unfinished));
         }
         later.sort_unstable_by(|a, b| b.cmp(a));
         later.dedup();
@@ -115,37 +119,34 @@ impl<K: StoreKey> Series<K> {
         result
     }
 
-    async fn send_batch(&self, keys: &[K], round: Round) -> Result<Vec<K>, Error> {
-        let _driver = self.track(Lane::Flush).driver.lock().await;
-        self.deliver(Lane::Flush).await?;
-        self.ensure_writer(Lane::Flush).await?;
+    /// Sends the flush's first keys, and takes them out of it. Returns those that must go again.
+    async fn send_batch(&self, flush: &mut Flush<K>) -> Result<Vec<K>, Error> {
+        let sending = self.writes.sending(LaneKind::Flush).await;
+        sending.send().await?;
+        sending.register().await?;
+        let first =
+            flush.keys.len().saturating_sub(self.writes.lane(LaneKind::Flush).batch_size().keys());
         let mut unfinished = Vec::new();
-        self.board(Lane::Flush, || {
-            let loads = keys.iter().rev().filter_map(|key| {
-                let claim = self.buffer.claim_for_flush(key, round);
+        sending.prepare(|| {
+            let shares = flush.keys[first..].iter().rev().filter_map(|key| {
+                let claim = self.writes.buffer().claim_for_flush(key, flush.round);
                 unfinished.extend(claim.incomplete.then(|| key.clone()));
-                (claim.delta != 0).then(|| Load {
-                    key: key.clone(),
-                    delta: claim.delta,
-                    waiters: Vec::new(),
-                })
+                (claim.delta != 0).then(|| Share::new(key.clone(), claim.delta, Vec::new()))
             });
-            loads.collect()
+            shares.collect()
         })?;
-        unfinished.extend(self.deliver(Lane::Flush).await?);
+        unfinished.extend(sending.send().await?);
+        flush.keys.truncate(first);
         Ok(unfinished)
     }
 
-    /// For a closed series, whose own tasks have stopped.
-    pub(super) async fn flush_to_the_end(self: &Arc<Self>) {
+    /// For a closed name, whose own tasks have stopped: runs until nothing is left to send.
+    pub(super) async fn finish(&self) {
         let mut backoff = Backoff::new();
         loop {
-            let calls = async {
-                let _driver = self.track(Lane::Calls).driver.lock().await;
-                self.deliver(Lane::Calls).await
-            };
-            let (calls, adds) = (calls.await, self.flush_within(None).await);
-            if calls.is_ok() && adds.is_ok() && self.buffer.dirty_keys() == 0 {
+            let calls = self.writes.sending(LaneKind::Calls).await.send().await;
+            let adds = self.flush(None).await;
+            if calls.is_ok() && adds.is_ok() && self.writes.buffer().dirty_keys() == 0 {
                 return;
             }
             backoff.pause().await;

@@ -1,7 +1,8 @@
-//! A lane's ledger entry and its one batch in flight.
+//! A lane: one ledger entry, its one batch in flight, and the size of its next.
 //!
-//! Every step leaves the lane valid, so whoever drives it may be cancelled at any await: the next
-//! driver finds the batch in doubt and sends it again unchanged.
+//! Every step leaves the lane valid, so whoever is sending may be cancelled at any await: the next
+//! sender finds the batch in doubt and sends it again unchanged. A batch in doubt that seems too
+//! large is withdrawn, under the same number, and only then are its keys free to go in smaller ones.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,18 +11,15 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::StoreKey;
-use super::calls::Waiter;
+use super::batch_size::BatchSize;
+use super::client::{Attempt, Client, shut_down};
 use super::health::Health;
-use super::series::Series;
-use super::shared::{Rejected, shut_down};
-use crate::keyed::pending::Lane;
 use crate::shards::random;
-use crate::store::contract::{Answer, Applied, Batch, Outcome, Receipt, Refusal, Work, Writer};
+use crate::store::contract::{Answer, Applied, Batch, Name, Outcome, Work, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
-/// Keys settled under one hold of the cache's lock, which reads wait for.
-const KEYS_PER_LOCK: usize = 256;
+/// A batch in doubt is withdrawn after one timeout, or after this many other failures.
+const FAILURES_BEFORE_WITHDRAWAL: u32 = 3;
 
 /// The last batch whose receipt has been acted on.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -30,302 +28,286 @@ pub(super) struct Position {
     pub(super) number: u64,
 }
 
-/// One key's share of a batch.
-pub(super) struct Load<K> {
-    pub(super) key: K,
-    /// Buffered adds that travel in the batch; with calls, as the first of them.
-    pub(super) delta: i64,
-    pub(super) waiters: Vec<Waiter<K>>,
+/// What became of one key of a batch.
+#[derive(Clone)]
+pub(super) enum KeyResult {
+    /// Its delta was applied.
+    Applied,
+    Answered(Vec<Answer>),
+    /// Nothing was done, and a later batch may carry it.
+    Retry,
+    /// It must not be sent again: the store refused it, or cannot tell whether it was applied.
+    Failed(Error),
 }
 
-pub(super) struct Flight<K> {
-    pub(super) batch: Arc<Batch>,
+/// How a batch ended.
+pub(super) struct Ending {
+    pub(super) number: u64,
     /// In the order of the batch's keys.
-    pub(super) loads: Vec<Load<K>>,
-    /// Whether an earlier attempt may have been applied.
-    in_doubt: bool,
+    pub(super) results: Vec<KeyResult>,
+    /// The ledger entry is given up, so batch numbers start again under another.
+    pub(super) writer_ended: bool,
 }
 
-pub(super) struct State<K> {
-    pub(super) flight: Option<Flight<K>>,
-    /// Set when a shutdown has handed this lane's batch numbers to the user.
-    pub(super) saved: bool,
+/// `P` is what the owner needs to act on a batch's ending.
+pub(super) struct Lane<P> {
+    client: Arc<Client>,
+    name: Arc<Name>,
+    sending: tokio::sync::Mutex<()>,
+    state: Mutex<State<P>>,
+    position: watch::Sender<Position>,
+    health: Health,
+}
+
+struct State<P> {
+    in_flight: Option<InFlight<P>>,
+    /// A shutdown has handed this lane's batch numbers to the user.
+    handed_over: bool,
     /// When the writer's entry was last registered or renewed, at the earliest.
     renewed: Instant,
+    size: BatchSize,
+    /// The last batch had a key that was locked or refused, so the next should not hold up others.
+    goes_alone: bool,
 }
 
-pub(super) struct Track<K> {
-    /// Held by whoever is sending on this lane.
-    pub(super) driver: tokio::sync::Mutex<()>,
-    pub(super) state: Mutex<State<K>>,
-    pub(super) position: watch::Sender<Position>,
-    pub(super) health: Health,
+struct InFlight<P> {
+    batch: Arc<Batch>,
+    payload: P,
+    /// Whether an earlier attempt may have been applied.
+    in_doubt: bool,
+    failures: u32,
 }
 
-impl<K> Track<K> {
-    pub(super) fn new() -> Self {
-        let state = Mutex::new(State { flight: None, saved: false, renewed: Instant::now() });
-        let (driver, position, health) = Default::default();
-        Self { driver, state, position, health }
-    }
-
-    pub(super) fn note_renewal(&self, writer: Writer, asked: Instant) {
-        let mut state = self.state.lock();
-        if self.position.borrow().writer == Some(writer) {
-            state.renewed = asked;
-        }
-    }
-}
-
-/// What becomes of a load.
-#[derive(Clone)]
-enum Fate {
-    Stored,
-    Again,
-    Lost(Error),
-}
-
-impl Fate {
-    /// What a ledger's reply means for the keys that it speaks of.
-    fn after(reply: &Applied, was_in_doubt: bool) -> Self {
-        match reply {
-            Applied::Receipt(_) => Self::Stored,
-            Applied::Gap => Self::Again,
-            Applied::UnknownWriter if !was_in_doubt => Self::Again,
-            // With no entry to show that the batch was not applied, sending it again could double it.
-            Applied::UnknownWriter | Applied::Superseded | Applied::Split(_) => {
-                Self::Lost(untold())
-            }
-        }
-    }
-}
-
-fn untold() -> Error {
-    let message = "the ledger no longer tells whether this batch was applied";
-    Error::new(ErrorKind::OutcomeUnknown, message)
+/// The sole right to send on a lane.
+pub(super) struct Sender<'a, P> {
+    lane: &'a Lane<P>,
+    _sending: tokio::sync::MutexGuard<'a, ()>,
 }
 
 pub(super) fn new_writer() -> Writer {
     Writer::from(random::seed()) << 64 | Writer::from(random::seed())
 }
 
-/// Why the buffered adds of a key with this outcome were turned away, if they were.
-pub(super) fn refusal_of_delta(outcome: &Outcome) -> Option<Refusal> {
-    match outcome {
-        Outcome::Rejected(refusal) => Some(*refusal),
-        Outcome::Answered(answers) => match answers.first() {
-            Some(Answer::Refused(refusal)) => Some(*refusal),
-            _ => None,
-        },
-        Outcome::Deferred => None,
-    }
+fn outcome_lost() -> Error {
+    let message = "the ledger no longer tells whether this batch was applied";
+    Error::new(ErrorKind::OutcomeUnknown, message)
 }
 
-impl<K: StoreKey> Series<K> {
-    pub(super) fn track(&self, lane: Lane) -> &Track<K> {
-        &self.tracks[lane as usize]
+impl<P> Lane<P> {
+    pub(super) fn new(client: Arc<Client>, name: Arc<Name>) -> Self {
+        let state = State {
+            in_flight: None,
+            handed_over: false,
+            renewed: Instant::now(),
+            size: BatchSize::new(client.options().max_batch_keys),
+            goes_alone: false,
+        };
+        let (sending, position, health) = Default::default();
+        Self { client, name, sending, state: Mutex::new(state), position, health }
     }
 
-    pub(super) fn positions(&self) -> [Position; 2] {
-        self.tracks.each_ref().map(|track| *track.position.borrow())
+    pub(super) async fn sender(&self) -> Sender<'_, P> {
+        Sender { lane: self, _sending: self.sending.lock().await }
     }
 
-    /// The caller drives the lane, or has not shared the series yet.
-    pub(super) async fn ensure_writer(&self, lane: Lane) -> Result<(), Error> {
-        if self.positions()[lane as usize].writer.is_none() {
-            let (shared, track) = (&self.shared, self.track(lane));
-            let (writer, asked) = (new_writer(), Instant::now());
-            let registered =
-                shared.ask(shared.store.register(writer, shared.options.keep_ledger)).await;
-            shared.note_write(&track.health, &registered);
-            registered?;
-            track.position.send_replace(Position { writer: Some(writer), number: 0 });
-            track.note_renewal(writer, asked);
+    pub(super) fn has_sender(&self) -> bool {
+        self.sending.try_lock().is_err()
+    }
+
+    pub(super) fn position(&self) -> Position {
+        *self.position.borrow()
+    }
+
+    pub(super) fn watch_position(&self) -> watch::Receiver<Position> {
+        self.position.subscribe()
+    }
+
+    pub(super) fn health(&self) -> &Health {
+        &self.health
+    }
+
+    pub(super) fn batch_size(&self) -> BatchSize {
+        self.state.lock().size
+    }
+
+    /// Notes that the writer's entry was there after a renewal that began at `asked`.
+    pub(super) fn note_renewal(&self, writer: Writer, asked: Instant) {
+        let mut state = self.state.lock();
+        if self.position().writer == Some(writer) {
+            state.renewed = asked;
         }
-        Ok(())
     }
 
-    /// Makes the next batch of an idle lane that has a writer. `load` claims sorted keys from the
-    /// buffer; it runs under the lane's lock, so a shutdown finds each add in exactly one place.
-    pub(super) fn board(
-        &self,
-        lane: Lane,
-        load: impl FnOnce() -> Vec<Load<K>>,
-    ) -> Result<(), Error> {
-        self.board_if(lane, || Some(load()).filter(|loads| !loads.is_empty()))
+    /// Stops the lane for good. Returns where it stands, and the payload of its batch in flight.
+    pub(super) fn hand_over(&self) -> (Position, Option<P>) {
+        let mut state = self.state.lock();
+        state.handed_over = true;
+        (self.position(), state.in_flight.take().map(|in_flight| in_flight.payload))
     }
 
-    fn board_if(
-        &self,
-        lane: Lane,
-        load: impl FnOnce() -> Option<Vec<Load<K>>>,
-    ) -> Result<(), Error> {
-        let mut state = self.track(lane).state.lock();
-        let Position { writer, number } = self.positions()[lane as usize];
-        let writer = writer.filter(|_| !state.saved).ok_or_else(shut_down)?;
-        let Some(loads) = load() else { return Ok(()) };
-        let key = |load: &Load<K>| load.key.clone().into_key();
-        let work = match lane {
-            Lane::Flush => Work::Adds(loads.iter().map(|load| (key(load), load.delta)).collect()),
-            Lane::Calls => {
-                Work::Calls(loads.iter().map(|load| (key(load), load.calls())).collect())
-            }
-        };
-        let (name, keep_ids) = (Arc::clone(&self.name), self.shared.options.keep_ids);
-        let batch =
-            Arc::new(Batch { name, writer, number: number + 1, work, may_defer: true, keep_ids });
-        state.flight = Some(Flight { batch, loads, in_doubt: false });
-        Ok(())
+    pub(super) fn is_handed_over(&self) -> bool {
+        self.state.lock().handed_over
     }
 
-    /// Sends the batch that is in flight, if there is one, and then a batch with no keys.
-    pub(super) async fn send_empty_batch(&self, lane: Lane) -> Result<(), Error> {
-        let _driver = self.track(lane).driver.lock().await;
-        self.deliver(lane).await?;
-        self.ensure_writer(lane).await?;
-        self.board_if(lane, || Some(Vec::new()))?;
-        self.deliver(lane).await.map(drop)
-    }
-
-    /// Sends the lane's batch once, if it has one, and returns the keys that the store deferred.
-    pub(super) async fn deliver(&self, lane: Lane) -> Result<Vec<K>, Error> {
-        let track = self.track(lane);
-        let attempt = track.state.lock().flight.as_mut().map(|flight| {
-            (Arc::clone(&flight.batch), std::mem::replace(&mut flight.in_doubt, true))
-        });
-        let Some((batch, was_in_doubt)) = attempt else { return Ok(Vec::new()) };
-        let reply = self.shared.apply(&batch).await;
-        self.shared.note_write(&track.health, &reply);
-        let applied = match reply {
+    /// Fits the next batch to how this attempt went, and withdraws this one if it seems too large.
+    fn resize(&self, batch: &Batch, attempt: &Attempt) {
+        let (mut state, keys) = (self.state.lock(), batch.work.key_count());
+        let State { in_flight, size, goes_alone, .. } = &mut *state;
+        match &attempt.reply {
+            _ if batch.withdrawn => {}
             Ok(Applied::Receipt(receipt)) => {
-                self.shared.stats.lock().batches += 1;
-                let position = Position { writer: Some(batch.writer), number: batch.number };
-                return self.settle(lane, receipt, |_| &Fate::Stored, Some(position), None);
+                *goes_alone = !receipt.0.is_empty();
+                // Waiting for a locked row, or searching for a bad one, does not go by the size.
+                let searched = receipt.0.iter().any(|(_, o)| !matches!(o, Outcome::Answered(_)));
+                if let Some(took) = attempt.took.filter(|_| !searched) {
+                    size.after_success(keys, took, self.client.pace());
+                }
             }
-            Err(error) if was_in_doubt || error.kind() == ErrorKind::OutcomeUnknown => {
-                return Err(error);
+            Err(error) if error.is_transient() => {
+                size.after_failure(keys, attempt.timed_out);
+                let Some(in_flight) = in_flight else { return };
+                in_flight.failures += 1;
+                let stuck = attempt.timed_out || in_flight.failures >= FAILURES_BEFORE_WITHDRAWAL;
+                if stuck && keys > 1 && self.client.store().capabilities().withdrawals {
+                    in_flight.batch = Arc::new(Batch { withdrawn: true, ..batch.clone() });
+                }
             }
-            // It was never applied, so its number is free again and its keys may be regrouped.
-            Err(error) => {
-                let lasting = Some(&error).filter(|error| !error.is_transient());
-                self.settle(lane, Receipt::default(), |_| &Fate::Again, None, lasting)?;
-                return Err(error);
-            }
-            Ok(applied) => applied,
-        };
-        // The writer ends here. Keys go again only from the parts that did not apply them.
-        let mut fates = HashMap::new();
-        let usual = if let Applied::Split(parts) = &applied {
-            for (keys, reply) in parts {
-                let keys = keys.iter().cloned().filter_map(K::from_key);
-                fates.extend(keys.map(|key| (key, Fate::after(reply, was_in_doubt))));
-            }
-            Fate::Lost(untold())
-        } else {
-            Fate::after(&applied, was_in_doubt)
-        };
-        let error = self.report_ended_writer(lane, &batch, &applied, was_in_doubt);
-        let fate = |key: &K| fates.get::<K>(key).unwrap_or(&usual);
-        self.settle(lane, Receipt(applied.into_outcomes()), fate, Some(Position::default()), None)?;
-        self.cache.write().clear();
-        Err(error)
+            Ok(_) => {}
+            Err(_) => *goes_alone = true,
+        }
     }
 
     /// Logs and counts why the ledger did not take the batch, and returns that as an error.
-    fn report_ended_writer(
-        &self,
-        lane: Lane,
-        batch: &Batch,
-        applied: &Applied,
-        was_in_doubt: bool,
-    ) -> Error {
+    fn report_ended_writer(&self, batch: &Batch, applied: &Applied, was_in_doubt: bool) -> Error {
         let [gap, unknown] =
             [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
-        // Half of the entry's life, since the store's clock is not ours.
-        let since_renewal = self.track(lane).state.lock().renewed.elapsed();
-        let may_have_expired = since_renewal > self.shared.options.keep_ledger / 2;
+        // An entry is trusted for only half of its life, since the store's clock is not ours.
+        let since_renewal = self.state.lock().renewed.elapsed();
+        let may_have_expired = since_renewal > self.client.options().keep_ledger / 2;
         if gap || (unknown && !may_have_expired && batch.number > 1) {
-            let error = self.shared.note_lost_commits(&self.name.name);
-            if lane == Lane::Flush {
-                *self.unreported_loss.lock() = Some(error.clone());
-            }
-            return error;
+            return self.client.monitor().note_lost_commits(&self.name.name);
         }
         let error = match unknown && !was_in_doubt {
             true => {
                 Error::new(ErrorKind::Unavailable, "the ledger entry is gone; a new one follows")
             }
-            false => untold(),
+            false => outcome_lost(),
         };
-        self.shared.note_error(&error);
+        self.client.monitor().note_error(&error);
         error
     }
+}
 
-    /// Ends the flight. Keys that the receipt does not list meet the `usual` fate. Callers whose
-    /// keys go again are queued again, or given the `lasting` error.
-    fn settle<'a>(
+impl<P> Sender<'_, P> {
+    pub(super) fn has_batch(&self) -> bool {
+        self.lane.state.lock().in_flight.is_some()
+    }
+
+    /// Gives the lane a ledger entry, unless it has one.
+    pub(super) async fn register(&self) -> Result<(), Error> {
+        let lane = self.lane;
+        if lane.position().writer.is_none() {
+            let (writer, asked) = (new_writer(), Instant::now());
+            let registered = lane.client.register(writer).await;
+            lane.client.monitor().note_write(&lane.health, &registered);
+            registered?;
+            lane.position.send_replace(Position { writer: Some(writer), number: 0 });
+            lane.note_renewal(writer, asked);
+        }
+        Ok(())
+    }
+
+    /// Makes the next batch of a registered lane that has none in flight, if `fill` gives one. `fill`
+    /// runs under the lane's lock, so that a shutdown finds each add in exactly one place.
+    pub(super) fn prepare(&self, fill: impl FnOnce() -> Option<(Work, P)>) -> Result<(), Error> {
+        let lane = self.lane;
+        let (mut state, Position { writer, number }) = (lane.state.lock(), lane.position());
+        let writer = writer.filter(|_| !state.handed_over).ok_or_else(shut_down)?;
+        state.in_flight = fill().map(|(work, payload)| {
+            let batch = Batch {
+                name: Arc::clone(&lane.name),
+                writer,
+                number: number + 1,
+                work,
+                may_defer: true,
+                keep_ids: lane.client.options().keep_ids,
+                withdrawn: false,
+            };
+            InFlight { batch: Arc::new(batch), payload, in_doubt: false, failures: 0 }
+        });
+        Ok(())
+    }
+
+    /// Sends the batch in flight once, if there is one. If that ends it, `end` gets its payload under
+    /// the lane's lock, before the lane's position moves. A batch can end with an error.
+    pub(super) async fn send<R>(
         &self,
-        lane: Lane,
-        receipt: Receipt,
-        usual: impl Fn(&K) -> &'a Fate,
-        position: Option<Position>,
-        lasting: Option<&Error>,
-    ) -> Result<Vec<K>, Error> {
-        let mut state = self.track(lane).state.lock();
-        let Flight { batch, mut loads, .. } = state.flight.take().ok_or_else(shut_down)?;
-        let typed = |(key, outcome): (Key, Outcome)| Some((K::from_key(key)?, outcome));
-        let outcomes: HashMap<K, Outcome> = receipt.0.into_iter().filter_map(typed).collect();
-        let (mut again, mut rejects) = (Vec::new(), Vec::new());
-        for loads in loads.chunks(KEYS_PER_LOCK) {
-            let mut cache = self.cache.write();
-            for Load { key, delta, waiters } in loads {
-                let fate = match outcomes.get::<K>(key) {
-                    None => usual(key).clone(),
-                    Some(Outcome::Deferred) => Fate::Again,
-                    Some(outcome) => {
-                        refusal_of_delta(outcome).map_or(Fate::Stored, |r| Fate::Lost(r.error()))
-                    }
-                };
-                if *delta != 0 {
-                    self.buffer.land(key, lane, matches!(fate, Fate::Again));
-                }
-                if !waiters.is_empty() {
-                    cache.outdate(key);
-                }
-                match fate {
-                    Fate::Stored => cache.note_stored(key, lane, batch.number, *delta),
-                    Fate::Again => again.push(key.clone()),
-                    Fate::Lost(_) if *delta == 0 => {}
-                    Fate::Lost(cause) => {
-                        let (name, key) = (self.name.name.clone(), key.clone().into_key());
-                        rejects.push(Rejected { name, key, delta: *delta, cause });
-                    }
-                }
-            }
-        }
-        if let Some(position) = position {
-            self.track(lane).position.send_replace(position);
-        }
-        drop(state);
-        for rejected in &rejects {
-            self.shared.reject(rejected);
-        }
-        for load in loads.drain(..).filter(|load| !load.waiters.is_empty()) {
-            let failure =
-                if let Fate::Lost(error) = usual(&load.key) { Some(error) } else { lasting };
-            let outcome = outcomes.get::<K>(&load.key);
-            self.reply(load, outcome, failure);
-        }
-        if lane == Lane::Flush {
-            self.wake_calls.notify_one();
-        }
-        Ok(again)
-    }
+        end: impl FnOnce(P, Ending) -> R,
+    ) -> (Option<R>, Result<(), Error>) {
+        let lane = self.lane;
+        let (batch, was_in_doubt, may_share) = {
+            let State { in_flight, size, goes_alone, .. } = &mut *lane.state.lock();
+            let Some(InFlight { batch, in_doubt, .. }) = in_flight else { return (None, Ok(())) };
+            // A full batch goes alone, so that its time tells whether the next can be larger.
+            let may_share =
+                !*goes_alone && (batch.withdrawn || batch.work.key_count() < size.keys());
+            (Arc::clone(batch), std::mem::replace(in_doubt, true), may_share)
+        };
+        let attempt = lane.client.apply(&batch, may_share).await;
+        lane.client.monitor().note_write(&lane.health, &attempt.reply);
+        lane.resize(&batch, &attempt);
 
-    /// Wakes the flush task if a batch of its lane waits with nobody sending it.
-    pub(super) fn nudge_flush(&self) {
-        if self.track(Lane::Flush).driver.try_lock().is_ok() {
-            self.wake_flush.notify_one();
+        let (results, position, result) = match attempt.reply {
+            Err(error) if was_in_doubt || error.kind() == ErrorKind::OutcomeUnknown => {
+                return (None, Err(error));
+            }
+            // It was never applied, so its number is free again and its keys may be regrouped.
+            Err(error) => {
+                (vec![KeyResult::Retry; batch.work.key_count()], lane.position(), Err(error))
+            }
+            Ok(applied @ Applied::Receipt(_)) => {
+                lane.client.monitor().note_batch();
+                let position = Position { writer: Some(batch.writer), number: batch.number };
+                (key_results(&batch, applied, was_in_doubt), position, Ok(()))
+            }
+            Ok(applied) => {
+                let error = lane.report_ended_writer(&batch, &applied, was_in_doubt);
+                (key_results(&batch, applied, was_in_doubt), Position::default(), Err(error))
+            }
+        };
+        let mut state = lane.state.lock();
+        let Some(in_flight) = state.in_flight.take() else { return (None, Err(shut_down())) };
+        let ending =
+            Ending { number: batch.number, results, writer_ended: position.writer.is_none() };
+        let ended = end(in_flight.payload, ending);
+        lane.position.send_replace(position);
+        (Some(ended), result)
+    }
+}
+
+/// What the store's reply means for each of the batch's keys.
+fn key_results(batch: &Batch, applied: Applied, was_in_doubt: bool) -> Vec<KeyResult> {
+    let of_unlisted = |reply: &Applied| match reply {
+        Applied::Receipt(_) => KeyResult::Applied,
+        Applied::Gap => KeyResult::Retry,
+        Applied::UnknownWriter if !was_in_doubt => KeyResult::Retry,
+        // With no entry to show that the batch was not applied, sending it again could double it.
+        _ => KeyResult::Failed(outcome_lost()),
+    };
+    let (usual, mut listed) = (of_unlisted(&applied), HashMap::<Key, KeyResult>::new());
+    if let Applied::Split(groups) = &applied {
+        for (keys, reply) in groups {
+            listed.extend(keys.iter().map(|key| (key.clone(), of_unlisted(reply))));
         }
     }
+    listed.extend(applied.into_outcomes().into_iter().map(|(key, outcome)| match outcome {
+        Outcome::Deferred => (key, KeyResult::Retry),
+        Outcome::Rejected(refusal) => (key, KeyResult::Failed(refusal.error())),
+        Outcome::Answered(answers) => (key, KeyResult::Answered(answers)),
+    }));
+    let result = |key| match listed.is_empty() {
+        true => usual.clone(),
+        false => listed.remove(key).unwrap_or_else(|| usual.clone()),
+    };
+    batch.work.keys().map(result).collect()
 }

@@ -9,7 +9,8 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use super::{Core, Engine};
+use super::api::Engine;
+use super::registry::Registry;
 
 /// An engine's [`Stats`](crate::Stats) as `hotcount_…` metrics. It does not keep the engine running.
 ///
@@ -22,19 +23,19 @@ use super::{Core, Engine};
 /// # }
 /// ```
 #[derive(Clone, Debug)]
-pub struct EngineMetrics(Weak<Core>);
+pub struct EngineMetrics(Weak<Registry>);
 
 impl EngineMetrics {
     /// Reads `engine` at each scrape.
     #[must_use]
     pub fn new(engine: &Engine) -> Self {
-        Self(Arc::downgrade(&engine.0.0))
+        Self(Arc::downgrade(engine.registry()))
     }
 }
 
 impl Collector for EngineMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let Some(stats) = self.0.upgrade().map(|core| core.stats()) else { return Ok(()) };
+        let Some(stats) = self.0.upgrade().map(|registry| registry.stats()) else { return Ok(()) };
         let mut encode = |name, help, metric: &dyn EncodeMetric| {
             metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
         };

@@ -1,27 +1,50 @@
 //! Reads: a stored value plus this process's unflushed adds, each counted once.
+//!
+//! Misses wait in a queue for one of the few connections that reads may use, and whichever gets one
+//! takes the others along. So the more misses there are, the more share a query.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use super::cache::{Asked, Ending};
-use super::series::Series;
-use super::shared::shut_down;
-use super::{StoreKey, key};
-use crate::keyed::pending::Lane;
+use super::cache::{Progress, ReadId};
+use super::client::shut_down;
+use super::key::{self, StoreKey};
+use super::options::KEYS_PER_READ;
+use super::writes::Writes;
+use crate::keyed::pending::LaneKind;
+use crate::store::contract::{Rows, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
-/// Bounds one query, and so the least that the cache must hold.
-pub(super) const KEYS_PER_READ: usize = 1000;
-
 /// Whoever is sending the batch that a read waits for may be cancelled, and tells nobody.
-const NUDGE_EVERY: Duration = Duration::from_millis(100);
+const ASK_FOR_FLUSH_EVERY: Duration = Duration::from_millis(100);
 
 /// The most rows that `top` and `scan` return at once.
 const MAX_ROWS: usize = 10_000;
+
+pub(super) struct Reader<K> {
+    writes: Arc<Writes<K>>,
+    /// The cache bounds it, since each of its keys has a place there.
+    misses: Mutex<VecDeque<Miss<K>>>,
+}
+
+/// The keys that one call did not find in the cache.
+struct Miss<K> {
+    keys: Vec<K>,
+    id: ReadId,
+    done: watch::Sender<Option<Result<(), Error>>>,
+}
+
+/// A key's stored value, and each lane's last batch that it includes.
+type Seen = (i64, [u64; 2]);
+
+/// Each lane's writer when a query began.
+type Writers = [Option<Writer>; 2];
 
 fn narrowed(value: i128) -> Result<i64, Error> {
     let overflow = |_| {
@@ -30,16 +53,20 @@ fn narrowed(value: i128) -> Result<i64, Error> {
     value.try_into().map_err(overflow)
 }
 
-impl<K: StoreKey> Series<K> {
+impl<K: StoreKey> Reader<K> {
+    pub(super) fn new(writes: Arc<Writes<K>>) -> Arc<Self> {
+        Arc::new(Self { writes, misses: Mutex::default() })
+    }
+
     pub(super) async fn get(
         self: &Arc<Self>,
         key: &K::Borrowed,
         fresh: bool,
     ) -> Result<i64, Error> {
         if !fresh {
-            let (called, cache) = (Instant::now(), self.cache.read());
-            if let Some(stored) = cache.value(key, cache.earliest_usable(key, false), called) {
-                return narrowed(stored + self.buffer.total(key));
+            let (called, cache) = (Instant::now(), self.writes.cache().read());
+            if let Some(stored) = cache.value(key, None, called) {
+                return narrowed(stored + self.writes.buffer().total(key));
             }
         }
         Ok(self.get_many(&[key], fresh).await?[0])
@@ -53,12 +80,17 @@ impl<K: StoreKey> Series<K> {
         keys.iter().try_for_each(|key| key::check(*key))?;
         let mut values = Vec::with_capacity(keys.len());
         for keys in keys.chunks(KEYS_PER_READ) {
-            let read = timeout(self.shared.options.timeout, self.get_some(keys, fresh)).await;
-            for value in read.map_err(|_| self.shared.timed_out(ErrorKind::Unavailable))?? {
+            for value in self.in_time(self.get_some(keys, fresh)).await? {
                 values.push(narrowed(value)?);
             }
         }
         Ok(values)
+    }
+
+    async fn in_time<T>(&self, read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let client = self.writes.client();
+        let result = timeout(client.options().timeout, read).await;
+        result.unwrap_or_else(|_| Err(client.timed_out(ErrorKind::Unavailable)))
     }
 
     async fn get_some(
@@ -68,112 +100,188 @@ impl<K: StoreKey> Series<K> {
     ) -> Result<Vec<i128>, Error> {
         let (called, mut values) = (Instant::now(), vec![0; keys.len()]);
         let mut open: Vec<(usize, u64)> = {
-            let cache = self.cache.read();
+            let cache = self.writes.cache().read();
             keys.iter().map(|key| cache.earliest_usable(*key, fresh)).enumerate().collect()
         };
         loop {
-            let (mut endings, mut unread) = (Vec::new(), HashSet::new());
-            {
-                let mut cache = self.cache.write();
-                // Checked under this lock, since a saved buffer no longer holds its adds.
-                if self.buffer.is_closed() {
+            let under_way = {
+                let (mut cache, buffer) = (self.writes.cache().write(), self.writes.buffer());
+                // A shutdown empties the buffer under this lock, so the check must hold it too.
+                if buffer.is_closed() {
                     return Err(shut_down());
                 }
                 open.retain(|&(index, earliest)| {
-                    let stored = cache.value(keys[index], earliest, called);
+                    let stored = cache.value(keys[index], Some(earliest), called);
                     stored
-                        .map(|stored| values[index] = stored + self.buffer.total(keys[index]))
+                        .map(|stored| values[index] = stored + buffer.total(keys[index]))
                         .is_none()
                 });
+                let (mut under_way, mut unread) = (Vec::new(), HashSet::new());
                 for key in open.iter().map(|(index, _)| keys[*index].to_owned()) {
                     match cache.read_under_way(&key) {
-                        Some(ending) => endings.push(ending),
+                        Some(progress) => under_way.push(progress),
                         None => _ = unread.insert(key),
                     }
                 }
-                for keys in self.by_part(unread) {
-                    let (end, ending) = watch::channel(None);
-                    let busy = || {
-                        Error::new(
-                            ErrorKind::Full,
-                            "max_cached_keys reads are already waiting for the store",
-                        )
-                    };
-                    let asked = cache.begin_read(&keys, &ending).ok_or_else(busy)?;
-                    // A task of its own, since other callers share it and this one may be dropped.
-                    self.shared.runtime.spawn(Arc::clone(self).load(keys, asked, end));
-                    endings.push(ending);
+                if !unread.is_empty() {
+                    let (keys, (done, progress)) = (Vec::from_iter(unread), watch::channel(None));
+                    let id = cache.begin_read(&keys, &progress).ok_or_else(too_many_reads)?;
+                    self.misses.lock().push_back(Miss { keys, id, done });
+                    // The query is a task, since other callers share it and this one may be dropped.
+                    self.writes.client().runtime().spawn(Arc::clone(self).serve_misses());
+                    under_way.push(progress);
                 }
-            }
-            if endings.is_empty() {
+                under_way
+            };
+            if under_way.is_empty() {
                 return Ok(values);
             }
-            for ending in endings {
-                ended(ending).await?;
+            for progress in under_way {
+                finished(progress).await?;
             }
         }
     }
 
-    /// Batch numbers tell which adds a value includes only within one part of the store.
-    fn by_part(&self, keys: HashSet<K>) -> impl Iterator<Item = Vec<K>> {
-        let mut parts = BTreeMap::<usize, Vec<K>>::new();
-        for key in keys {
-            parts.entry(self.shared.store.part_of(&key.clone().into_key())).or_default().push(key);
+    /// Runs once for each miss, and finds nothing to do if an earlier run has taken that along.
+    async fn serve_misses(self: Arc<Self>) {
+        let Ok(permit) = self.writes.client().read_permit().await else { return };
+        let (mut queries, mut unsettled) = (vec![self.take_misses()], Vec::new());
+        while let Some(misses) = queries.pop().filter(|misses| !misses.is_empty()) {
+            let writers = self.writers();
+            match self.query(&misses, writers).await {
+                // One key's value does not fit, which must not fail the others' callers.
+                Err(error) if error.kind() == ErrorKind::Overflow && misses.len() > 1 => {
+                    queries.extend(misses.into_iter().map(|miss| vec![miss]));
+                }
+                Err(error) => misses.into_iter().for_each(|miss| self.fail(miss, &error)),
+                Ok(seen) => unsettled.extend(self.deliver(misses, seen, writers)),
+            }
         }
-        parts.into_values()
+        drop(permit);
+        let waits = unsettled
+            .into_iter()
+            .map(|(miss, seen, writers)| self.await_receipts(miss, seen, writers));
+        futures_util::future::join_all(waits).await;
     }
 
-    async fn load(
-        self: Arc<Self>,
-        keys: Vec<K>,
-        asked: Asked,
-        end: watch::Sender<Option<Result<(), Error>>>,
-    ) {
-        let writers = self.positions().map(|position| position.writer);
-        let read = timeout(self.shared.options.timeout, self.read_settled(&keys)).await;
-        let read = read.unwrap_or_else(|_| Err(self.shared.timed_out(ErrorKind::Unavailable)));
-        let mut cache = self.cache.write();
-        // Batch numbers mean nothing across a change of writer, so the callers read again.
-        let seen = read
-            .as_ref()
-            .ok()
-            .filter(|_| writers == self.positions().map(|position| position.writer));
-        for (index, key) in keys.iter().enumerate() {
-            let value = |values: &[Option<i64>]| values.get(index).copied().flatten().unwrap_or(0);
-            cache.end_read(key, asked, seen.map(|(values, numbers)| (value(values), *numbers)));
-        }
-        end.send_replace(Some(read.map(drop)));
+    fn take_misses(&self) -> Vec<Miss<K>> {
+        let (mut misses, mut keys) = (self.misses.lock(), 0);
+        let fits = |miss: &&Miss<K>| {
+            keys += miss.keys.len();
+            keys <= KEYS_PER_READ
+        };
+        let count = misses.iter().take_while(fits).count();
+        misses.drain(..count).collect()
     }
 
-    /// Reads the keys with each lane's batch number. If that shows a batch with one of the keys as
-    /// applied, it waits for the receipt, which alone tells whether the key was.
-    async fn read_settled(&self, keys: &[K]) -> Result<(Vec<Option<i64>>, [u64; 2]), Error> {
-        let writers = self.positions().map(|position| position.writer);
+    fn writers(&self) -> Writers {
+        LaneKind::BOTH.map(|kind| self.writes.lane(kind).position().writer)
+    }
+
+    async fn query(&self, misses: &[Miss<K>], writers: Writers) -> Result<Vec<Seen>, Error> {
         let registered: Vec<_> = writers.into_iter().flatten().collect();
-        let spelled: Vec<Key> = keys.iter().cloned().map(K::into_key).collect();
+        let keys: Vec<Key> =
+            misses.iter().flat_map(|miss| &miss.keys).cloned().map(K::into_key).collect();
+        let client = self.writes.client();
         let snapshot =
-            self.shared.ask(self.shared.store.read(&self.name, &registered, &spelled, &[])).await?;
-        let mut found = snapshot.numbers.into_iter();
-        // An entry that has left the ledger may have had any of its batches applied.
-        let numbers =
-            writers.map(|writer| writer.map_or(0, |_| found.next().flatten().unwrap_or(u64::MAX)));
-        for lane in [Lane::Flush, Lane::Calls] {
-            let mut position = self.track(lane).position.subscribe();
-            let (writer, number) = (writers[lane as usize], numbers[lane as usize]);
-            let caught_up =
-                |now: &super::lane::Position| now.writer != writer || now.number >= number;
-            while !caught_up(&position.borrow_and_update())
-                && keys.iter().any(|key| self.buffer.is_in_flight(key, lane))
-            {
-                self.nudge_flush();
-                _ = timeout(NUDGE_EVERY, position.changed()).await;
+            client.ask(client.store().read(self.writes.name(), &registered, &keys, &[])).await?;
+        let seen = |index| {
+            let mut found = snapshot.numbers_for(index).iter().copied();
+            // An entry that has left the ledger may have had any of its batches applied.
+            let numbers =
+                writers.map(|w| w.map_or(0, |_| found.next().flatten().unwrap_or(u64::MAX)));
+            (snapshot.values.get(index).copied().flatten().unwrap_or(0), numbers)
+        };
+        Ok((0..keys.len()).map(seen).collect())
+    }
+
+    /// The lane with a batch that has this key, that the query saw as applied, and whose receipt has
+    /// not come. Only the receipt tells whether the value includes the key's delta.
+    fn lane_to_await(&self, key: &K, (_, numbers): Seen, writers: Writers) -> Option<LaneKind> {
+        LaneKind::BOTH.into_iter().find(|&kind| {
+            let position = self.writes.lane(kind).position();
+            position.writer == writers[kind as usize]
+                && position.number < numbers[kind as usize]
+                && self.writes.buffer().is_in_flight(key, kind)
+        })
+    }
+
+    /// Puts the values into the cache. Returns the keys that must wait for a receipt first.
+    fn deliver(
+        &self,
+        misses: Vec<Miss<K>>,
+        seen: Vec<Seen>,
+        writers: Writers,
+    ) -> Vec<(Miss<K>, Vec<Seen>, Writers)> {
+        let (mut seen, mut unsettled) = (seen.into_iter(), Vec::new());
+        for Miss { keys, id, done } in misses {
+            let (ready, waiting): (Vec<_>, Vec<_>) = (keys.into_iter().zip(seen.by_ref()))
+                .partition(|(key, seen)| self.lane_to_await(key, *seen, writers).is_none());
+            self.end_reads(ready.iter().map(|(key, seen)| (key, Some(*seen))), id, writers);
+            if !waiting.is_empty() {
+                let ((keys, seen), (done, progress)): ((Vec<_>, _), _) =
+                    (waiting.into_iter().unzip(), watch::channel(None));
+                self.writes.cache().write().prolong_read(&keys, id, &progress);
+                unsettled.push((Miss { keys, id, done }, seen, writers));
             }
+            done.send_replace(Some(Ok(())));
         }
-        Ok((snapshot.values, numbers))
+        unsettled
+    }
+
+    async fn await_receipts(&self, miss: Miss<K>, seen: Vec<Seen>, writers: Writers) {
+        let mut positions = LaneKind::BOTH.map(|kind| self.writes.lane(kind).watch_position());
+        let wait = async {
+            for (key, seen) in miss.keys.iter().zip(&seen) {
+                while let Some(kind) = self.lane_to_await(key, *seen, writers) {
+                    self.writes.ask_for_flush();
+                    _ = timeout(ASK_FOR_FLUSH_EVERY, positions[kind as usize].changed()).await;
+                }
+            }
+            Ok(())
+        };
+        if let Err(error) = self.in_time(wait).await {
+            return self.fail(miss, &error);
+        }
+        self.end_reads(miss.keys.iter().zip(seen.into_iter().map(Some)), miss.id, writers);
+        miss.done.send_replace(Some(Ok(())));
+    }
+
+    fn fail(&self, miss: Miss<K>, error: &Error) {
+        self.end_reads(miss.keys.iter().map(|key| (key, None)), miss.id, Writers::default());
+        miss.done.send_replace(Some(Err(error.clone())));
+    }
+
+    fn end_reads<'a>(
+        &self,
+        keys: impl Iterator<Item = (&'a K, Option<Seen>)>,
+        id: ReadId,
+        writers: Writers,
+    ) {
+        let mut cache = self.writes.cache().write();
+        // Batch numbers mean nothing across a change of writer, so the callers then read again.
+        let same_writers = writers == self.writers();
+        keys.for_each(|(key, seen)| cache.end_read(key, id, seen.filter(|_| same_writers)));
+    }
+
+    /// One request for a user, on a connection that reads may use.
+    async fn ask<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let client = self.writes.client();
+        let _permit = self.in_time(client.read_permit()).await?;
+        client.ask(request).await
     }
 
     pub(super) async fn top(&self, limit: usize) -> Result<Vec<(K, i64)>, Error> {
-        Ok(typed(self.shared.ask(self.shared.store.top(&self.name, checked_rows(limit)?)).await?))
+        let (store, limit) = (self.writes.client().store(), checked_rows(limit)?);
+        let (mut rows, mut bookmark) = self.ask(store.top(self.writes.name(), limit, None)).await?;
+        while bookmark.is_some() {
+            let (more, next) = self.ask(store.top(self.writes.name(), limit, bookmark)).await?;
+            rows.extend(more);
+            rows.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
+            rows.truncate(limit);
+            bookmark = next;
+        }
+        Ok(typed(rows))
     }
 
     pub(super) async fn scan(
@@ -181,30 +289,28 @@ impl<K: StoreKey> Series<K> {
         after: Option<&K::Borrowed>,
         limit: usize,
     ) -> Result<Vec<(K, i64)>, Error> {
-        let after = after.map(|key| key.to_owned().into_key());
-        Ok(typed(
-            self.shared
-                .ask(self.shared.store.scan(&self.name, after.as_ref(), checked_rows(limit)?))
-                .await?,
-        ))
+        let (store, after) =
+            (self.writes.client().store(), after.map(|key| key.to_owned().into_key()));
+        self.ask(store.scan(self.writes.name(), after.as_ref(), checked_rows(limit)?))
+            .await
+            .map(typed)
     }
 }
 
-async fn ended(mut ending: Ending) -> Result<(), Error> {
-    let end = ending.wait_for(Option::is_some).await;
+async fn finished(mut progress: Progress) -> Result<(), Error> {
+    let end = progress.wait_for(Option::is_some).await;
     end.ok().and_then(|end| end.clone()).unwrap_or_else(|| Err(shut_down()))
 }
 
-fn checked_rows(limit: usize) -> Result<usize, Error> {
-    let too_many = || {
-        Error::new(
-            ErrorKind::Invalid,
-            format!("one call returns at most {MAX_ROWS} rows, not {limit}"),
-        )
-    };
-    (limit <= MAX_ROWS).then_some(limit).ok_or_else(too_many)
+fn too_many_reads() -> Error {
+    Error::new(ErrorKind::Full, "max_cached_keys reads are already waiting for the store")
 }
 
-fn typed<K: StoreKey>(rows: Vec<(Key, i64)>) -> Vec<(K, i64)> {
+fn checked_rows(limit: usize) -> Result<usize, Error> {
+    let message = || format!("one call returns at most {MAX_ROWS} rows, not {limit}");
+    (limit <= MAX_ROWS).then_some(limit).ok_or_else(|| Error::new(ErrorKind::Invalid, message()))
+}
+
+fn typed<K: StoreKey>(rows: Rows) -> Vec<(K, i64)> {
     rows.into_iter().filter_map(|(key, value)| Some((K::from_key(key)?, value))).collect()
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::Core;
 use crate::store::Error;
 
 /// How an [`Engine`](super::Engine) is doing, over all its names.
@@ -43,14 +42,4 @@ pub struct Stats {
     /// failover or a restore. One such event can count twice for each name: for its buffered adds,
     /// and for its acknowledged calls.
     pub went_back_in_time: u64,
-}
-
-impl Core {
-    pub(super) fn stats(&self) -> Stats {
-        let mut stats = self.shared.stats.lock().clone();
-        stats.unreachable_for =
-            self.shared.reachability.failing_for().max(self.shared.upkeep_health.failing_for());
-        self.series().iter().for_each(|series| series.add_to_stats(&mut stats));
-        stats
-    }
 }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::key::checked_id;
-use super::series::Series;
-use super::{Engine, StoreKey};
+use super::key::{StoreKey, checked_id};
+use super::open_name::OpenName;
+use super::registry::Owner;
 use crate::store::contract::{Answer, Call};
 use crate::store::{Error, ErrorKind};
 
@@ -30,8 +30,8 @@ use crate::store::{Error, ErrorKind};
 /// ```
 #[derive(Clone)]
 pub struct StoredStock<K> {
-    series: Arc<Series<K>>,
-    _engine: Engine,
+    name: Arc<OpenName<K>>,
+    _engine: Arc<Owner>,
 }
 
 fn signed(units: u64) -> Result<i64, Error> {
@@ -41,12 +41,12 @@ fn signed(units: u64) -> Result<i64, Error> {
 }
 
 impl<K: StoreKey> StoredStock<K> {
-    pub(super) fn new(engine: Engine, series: Arc<Series<K>>) -> Self {
-        Self { series, _engine: engine }
+    pub(super) fn new(engine: Arc<Owner>, name: Arc<OpenName<K>>) -> Self {
+        Self { name, _engine: engine }
     }
 
     async fn call(&self, key: &K::Borrowed, call: Call) -> Result<Answer, Error> {
-        self.series.call(key, call).await.map_err(Error::of_repeatable_call)
+        self.name.committer().call(key, call).await.map_err(Error::of_repeatable_call)
     }
 
     /// Gives the key its first stock unless it has a value, even 0, and tells whether it did. Every
@@ -63,7 +63,7 @@ impl<K: StoreKey> StoredStock<K> {
     /// # Errors
     /// If the store cannot be read.
     pub async fn available(&self, key: &K::Borrowed) -> Result<u64, Error> {
-        Ok(self.series.get(key, true).await?.max(0).cast_unsigned())
+        Ok(self.name.reader().get(key, true).await?.max(0).cast_unsigned())
     }
 
     /// Adds `units`, once for each request id.
@@ -98,6 +98,8 @@ impl<K: StoreKey> StoredStock<K> {
 
 impl<K> fmt::Debug for StoredStock<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StoredStock").field("name", &self.series.name.name).finish_non_exhaustive()
+        f.debug_struct("StoredStock")
+            .field("name", &self.name.writes().name().name)
+            .finish_non_exhaustive()
     }
 }

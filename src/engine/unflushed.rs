@@ -30,7 +30,7 @@ const VERSION: u64 = 1;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Unflushed(pub(super) Vec<Saved>);
+pub struct Unflushed(Vec<Saved>);
 
 /// One writer's remaining batches. The first has the number `first`. The next number is kept for
 /// whatever keys of it the store had deferred, and the other batches follow.
@@ -136,6 +136,14 @@ impl WriterRecord {
 }
 
 impl Unflushed {
+    pub(super) fn new(writers: Vec<Saved>) -> Self {
+        Self(writers)
+    }
+
+    pub(super) fn writers(&self) -> &[Saved] {
+        &self.0
+    }
+
     /// Each name, key and delta, for a log or a check.
     pub fn adds(&self) -> impl Iterator<Item = (&str, &Key, i64)> {
         self.0.iter().flat_map(|saved| {

@@ -7,40 +7,44 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Core;
-use super::series::AnySeries;
-use super::shared::Shared;
-use crate::keyed::pending::Lane;
+use super::client::Client;
+use super::open_name::AnyName;
+use super::registry::Registry;
+use crate::keyed::pending::LaneKind;
 use crate::store::Error;
 
 /// The least time between two passes, however many requests fail.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(core: Weak<Core>) {
-    while let Some(core) = core.upgrade() {
-        let (shared, series) = (Arc::clone(&core.shared), core.series());
-        drop(core);
-        let result = pass(&shared, &series).await;
-        shared.note_write(&shared.upkeep_health, &result);
-        drop(series);
+pub(super) async fn run(registry: Weak<Registry>) {
+    while let Some(registry) = registry.upgrade() {
+        let (client, names) = (Arc::clone(registry.client()), registry.names());
+        drop(registry);
+        client.monitor().note_upkeep(&pass(&client, &names).await);
+        drop(names);
 
-        let interval = shared.options.upkeep_interval();
+        let interval = client.options().upkeep_interval();
         sleep(interval.min(SHORTEST_PAUSE)).await;
-        _ = timeout(interval.saturating_sub(SHORTEST_PAUSE), shared.wake_upkeep.notified()).await;
+        _ = timeout(interval.saturating_sub(SHORTEST_PAUSE), client.monitor().trouble()).await;
     }
 }
 
-async fn pass(shared: &Shared, all: &[Arc<dyn AnySeries>]) -> Result<(), Error> {
-    renew_and_check(shared, all).await?;
-    for series in all {
-        for lane in [Lane::Flush, Lane::Calls] {
-            series.retry_if_idle(lane).await;
-        }
+fn lanes(names: &[Arc<dyn AnyName>]) -> impl Iterator<Item = (&dyn AnyName, LaneKind)> {
+    names.iter().flat_map(|name| LaneKind::BOTH.map(|lane| (&**name, lane)))
+}
+
+async fn pass(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> {
+    renew_and_check(client, names).await?;
+    let mut retries = Vec::new();
+    for (name, lane) in lanes(names) {
+        retries.push(name.retry_if_idle(lane));
     }
+    join_all(retries).await;
     loop {
-        match shared.ask(shared.store.prune()).await {
+        match client.ask(client.store().prune()).await {
             Ok(true) => {}
             Err(error) if error.is_transient() => return Err(error),
             // An engine that may not delete can still store counts, so it is not unhealthy.
@@ -49,27 +53,28 @@ async fn pass(shared: &Shared, all: &[Arc<dyn AnySeries>]) -> Result<(), Error> 
     }
 }
 
-async fn renew_and_check(shared: &Shared, all: &[Arc<dyn AnySeries>]) -> Result<(), Error> {
-    let lanes = all.iter().flat_map(|series| [Lane::Flush, Lane::Calls].map(|lane| (series, lane)));
-    let (writers, lanes): (Vec<_>, Vec<_>) = lanes
-        .filter_map(|(series, lane)| {
-            let position = series.position(lane);
-            Some((position.writer?, (series, lane, position.number)))
-        })
-        .unzip();
-    let Some((any, ..)) = lanes.first() else { return Ok(()) };
+async fn renew_and_check(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> {
+    let (mut writers, mut registered) = (Vec::new(), Vec::new());
+    for (name, lane) in lanes(names) {
+        let position = name.position(lane);
+        writers.extend(position.writer);
+        registered.extend(position.writer.map(|writer| (name, lane, writer, position.number)));
+    }
+    let Some((any, ..)) = registered.first() else { return Ok(()) };
 
     let asked = Instant::now();
-    shared.ask(shared.store.renew(&writers, shared.options.keep_ledger)).await?;
+    client.renew(&writers).await?;
     // All names share one ledger, so a read under any of them finds every entry.
-    let found = shared.ask(shared.store.read(any.name(), &writers, &[], &[])).await?.numbers;
-    for ((writer, (series, lane, acknowledged)), stored) in writers.iter().zip(lanes).zip(found) {
+    let found = client.ask(client.store().read(any.name(), &writers, &[], &[])).await?.numbers;
+    let mut checks = Vec::new();
+    for ((name, lane, writer, acknowledged), stored) in registered.into_iter().zip(found) {
         if stored >= Some(acknowledged) {
-            series.note_renewal(lane, *writer, asked);
+            name.note_renewal(lane, writer, asked);
         } else {
             // The read may have come from a replica that is behind, so only a write can tell.
-            series.probe(lane).await;
+            checks.push(name.check_for_loss(lane));
         }
     }
+    join_all(checks).await;
     Ok(())
 }

@@ -18,9 +18,14 @@ const MAX_SHARD_COUNT: u64 = 1 << 48;
 
 /// The two ways to the store, each with one batch in flight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub(crate) enum LaneKind {
     Flush,
     Calls,
+}
+
+impl LaneKind {
+    #[cfg(feature = "engine")]
+    pub(crate) const BOTH: [Self; 2] = [Self::Flush, Self::Calls];
 }
 
 /// Counts flushes. Adds marked with an earlier round than a flush's may have come before it.
@@ -148,7 +153,7 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         self.table.read(key, |entry, _| entry.unsent() + flying(entry)).unwrap_or(0)
     }
 
-    pub(crate) fn is_in_flight(&self, key: &K, lane: Lane) -> bool {
+    pub(crate) fn is_in_flight(&self, key: &K, lane: LaneKind) -> bool {
         self.table.read(key, |entry, _| entry.value.flights[lane as usize].is_some()) == Some(true)
     }
 
@@ -174,8 +179,8 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
     /// Puts the key's unsent adds in flight for the flush of `round`.
     pub(crate) fn claim_for_flush(&self, key: &K, round: Round) -> Claim {
         self.change(key, |entry| {
-            let delta = self.take_off(entry, Lane::Flush);
-            let beside = entry.value.flights[Lane::Calls as usize];
+            let delta = self.take_off(entry, LaneKind::Flush);
+            let beside = entry.value.flights[LaneKind::Calls as usize];
             let incomplete = entry.value.since < round || beside.is_some_and(|f| f.since < round);
             Claim { delta, incomplete }
         })
@@ -183,16 +188,16 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
 
     /// Puts the key's unsent adds in flight ahead of a call, unless a flush carries earlier ones.
     pub(crate) fn claim_for_call(&self, key: &K) -> Claim {
-        self.change(key, |entry| match entry.value.flights[Lane::Flush as usize] {
+        self.change(key, |entry| match entry.value.flights[LaneKind::Flush as usize] {
             Some(_) => Claim { delta: 0, incomplete: true },
             None => {
                 let incomplete = i64::try_from(entry.unsent()).is_err();
-                Claim { delta: self.take_off(entry, Lane::Calls), incomplete }
+                Claim { delta: self.take_off(entry, LaneKind::Calls), incomplete }
             }
         })
     }
 
-    fn take_off(&self, entry: &mut Entry<Pending>, lane: Lane) -> i64 {
+    fn take_off(&self, entry: &mut Entry<Pending>, lane: LaneKind) -> i64 {
         // The round is read first, so adds that the sum misses came no earlier than it.
         let (round, unsent) = (self.round.load(Relaxed), entry.unsent());
         let (delta, pending) = (clamped(unsent), &mut entry.value);
@@ -206,7 +211,7 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
     }
 
     /// Ends the key's flight. Its delta waits for another batch if `again`, and else is gone.
-    pub(crate) fn land(&self, key: &K, lane: Lane, again: bool) {
+    pub(crate) fn end_flight(&self, key: &K, lane: LaneKind, again: bool) {
         self.change(key, |entry| {
             let pending = &mut entry.value;
             if let Some(flight) = pending.flights[lane as usize].take().filter(|_| again) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::harness::{explore, race};
 use super::keys::{A, B, Fixed};
-use crate::keyed::pending::{Lane, Refused};
+use crate::keyed::pending::{LaneKind, Refused};
 
 type Buffer = crate::keyed::pending::Buffer<u64, Fixed>;
 
@@ -19,7 +19,7 @@ fn hot() -> Arc<Buffer> {
 /// Returns the delta that went to the store.
 fn flush(buffer: &Buffer, deferred: bool) -> i64 {
     let delta = buffer.claim_for_flush(A, 0).delta;
-    buffer.land(A, Lane::Flush, deferred);
+    buffer.end_flight(A, LaneKind::Flush, deferred);
     delta
 }
 

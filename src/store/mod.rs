@@ -1,4 +1,5 @@
-//! The databases that an [`Engine`](crate::Engine) counts into. Each has a feature of its name.
+//! The databases that an [`Engine`](crate::Engine) counts into. Each has a feature of its name,
+//! apart from the one in memory.
 
 #[cfg(feature = "clickhouse")]
 pub mod clickhouse;
@@ -12,6 +13,9 @@ pub(crate) mod contract;
 mod error;
 #[allow(dead_code, reason = "each store uses a part of it")]
 mod faults;
+#[allow(dead_code, reason = "each store uses a part of it")]
+mod logic;
+pub mod memory;
 #[cfg(feature = "mongodb")]
 pub mod mongodb;
 #[cfg(feature = "mysql")]

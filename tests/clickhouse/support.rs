@@ -94,7 +94,8 @@ impl Bare {
     pub async fn add(&self, number: u64, adds: &[(&str, i64)]) -> Applied {
         let work = Work::Adds(adds.iter().map(|&(key, delta)| (text(key), delta)).collect());
         let (name, writer) = (Arc::clone(&self.name), self.writer);
-        let batch = Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR };
+        let batch =
+            Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR, withdrawn: false };
         self.store.apply(&batch).await.unwrap()
     }
 }

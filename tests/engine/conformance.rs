@@ -4,8 +4,8 @@ mod memory {
     use hotcount::store::conformance::Subject;
 
     fn subject() -> Subject {
-        let link = crate::link::Link::default();
-        Subject::new(move || std::future::ready(Ok(link.another().connection())))
+        let store = hotcount::store::memory::MemoryStore::new();
+        Subject::new(move || std::future::ready(Ok(store.connection())))
     }
 
     hotcount::store_conformance!(subject());

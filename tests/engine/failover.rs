@@ -12,7 +12,7 @@ use crate::support::{Outcome, Rig, SECOND, kind, wait};
 async fn a_ledger_entry_too_young_to_have_expired_is_a_loss() -> Outcome {
     let rig = Rig::new().await;
     let mut standby = rig.link.database().clone();
-    standby.ledger.clear();
+    standby.clear_ledger();
     rig.views.add("k", 100)?;
     rig.engine.flush().await?;
     *rig.link.database() = standby;
@@ -41,6 +41,18 @@ async fn an_idle_name_finds_its_loss_and_the_next_flush_returns_it() -> Outcome 
     rig.engine.flush().await?;
     sleep(600 * SECOND).await;
     assert_eq!(rig.engine.stats().went_back_in_time, 2);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loss_of_adds_that_travelled_with_a_call_is_returned_by_flush() -> Outcome {
+    let rig = Rig::new().await;
+    let standby = rig.link.database().clone();
+    rig.views.add("k", 5)?;
+    rig.views.add_and_get("k", 1).await?;
+    *rig.link.database() = standby;
+    assert_eq!(rig.views.add_and_get("k", 1).await?, 1);
+    assert_eq!(kind(rig.engine.flush().await), Err(WentBackInTime));
     Ok(())
 }
 

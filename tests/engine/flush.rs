@@ -3,7 +3,6 @@
 use hotcount::store::ErrorKind;
 
 use crate::link::Fault;
-use crate::memory::keys_of;
 use crate::support::{Outcome, Rig, SECOND, kind, wait};
 
 #[tokio::test(start_paused = true)]
@@ -50,9 +49,9 @@ async fn a_large_flush_goes_in_bounded_batches() -> Outcome {
     (0..25_000).try_for_each(|key| likes.inc(&key))?;
     rig.link.plan().on_apply.extend([Fault::Slow(0, 0), Fault::Refused]);
     rig.engine.flush().await?;
-    let sizes = Vec::from_iter(rig.link.plan().batches.iter().map(|batch| keys_of(batch).len()));
-    assert_eq!(sizes, [10_000, 10_000, 10_000, 5000]);
-    let rows = rig.link.database().rows("likes");
+    let sizes = Vec::from_iter(rig.link.plan().batches.iter().map(|batch| batch.work.key_count()));
+    assert_eq!(sizes, [500, 4000, 2000, 10_000, 10_000, 2500]);
+    let rows = rig.link.rows("likes");
     assert!(rows.len() == 25_000 && rows.iter().all(|(_, value)| *value == 1));
     Ok(())
 }
@@ -63,7 +62,7 @@ async fn a_locked_row_holds_up_no_other() -> Outcome {
     (0..100).try_for_each(|key| rig.views.inc(&key.to_string()))?;
     rig.lock_row("50");
     assert_eq!(kind(rig.engine.flush().await), Err(ErrorKind::Unavailable));
-    assert_eq!(rig.link.database().rows("views").len(), 99);
+    assert_eq!(rig.link.rows("views").len(), 99);
     rig.views.inc("0")?;
     wait(1100).await;
     assert_eq!((rig.stored("0"), rig.stored("50"), rig.views.get("50").await?), (2, 0, 1));
@@ -93,7 +92,7 @@ async fn cardinality() -> Outcome {
     likes.inc(&0)?;
     rig.set_down(false);
     rig.engine.flush().await?;
-    let rows = rig.link.database().rows("likes");
+    let rows = rig.link.rows("likes");
     assert_eq!(rows.iter().map(|(_, value)| value).sum::<i64>(), 10_001);
     likes.inc(&-1)
 }

@@ -23,9 +23,9 @@ async fn a_running_engine_keeps_its_entries_and_prunes_others() -> Outcome {
     let gone = Rig::on(rig.link.another(), |builder| builder.keep_ledger_for(HOUR)).await;
     gone.engine.shutdown(SECOND).await.unwrap();
     rig.views.set("k", 1).await?;
-    assert_eq!(rig.link.database().ledger.len(), 3);
+    assert_eq!(rig.link.database().ledger_entries(), 3);
     sleep(3 * HOUR).await;
-    assert_eq!(rig.link.database().ledger.len(), 2);
+    assert_eq!(rig.link.database().ledger_entries(), 2);
     rig.views.inc("k")?;
     rig.engine.flush().await?;
     assert_eq!((rig.views.add_and_get("k", 1).await?, rig.engine.stats().errors), (3, 0));
@@ -78,7 +78,7 @@ async fn a_call_in_doubt_past_the_ledger_is_not_sent_again() {
     let rig = Rig::new().await;
     rig.next_batch(Fault::LostReply);
     let call = rig.begin(|rig| async move { kind(rig.views.add_and_get("k", 1).await) }).await;
-    rig.link.database().ledger.clear();
+    rig.link.database().clear_ledger();
     assert_eq!(call.await.unwrap(), Err(ErrorKind::OutcomeUnknown));
     assert_eq!(kind(rig.views.add_and_get("k", 1).await), Ok(2));
 }

@@ -2,17 +2,18 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use hotcount::store::contract::{Applied, Batch, Name, Snapshot, Store, Writer};
+use hotcount::store::contract::{
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+};
+use hotcount::store::memory::Database;
 use hotcount::store::{Connection, Error, ErrorKind, Key};
 use parking_lot::{Mutex, MutexGuard};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use tokio::time::sleep;
-
-use crate::memory::Database;
 
 /// What befalls one request. Times are in milliseconds.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +55,15 @@ pub struct Plan {
     pub dice: Option<StdRng>,
     /// Every attempt, whatever became of it.
     pub batches: Vec<Batch>,
+    /// The requests that carried those batches.
+    pub transactions: usize,
     pub reads: usize,
+    reads_under_way: usize,
+    pub most_reads_at_once: usize,
+    /// Added to every request.
+    pub round_trip: Duration,
+    /// What each key of a batch takes. A batch whose caller gives up meanwhile commits all the same.
+    pub per_key: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -100,6 +109,45 @@ impl Link {
         self.database.lock()
     }
 
+    pub fn rows(&self, name: &str) -> Rows {
+        self.database().scan(name, None, usize::MAX)
+    }
+
+    pub fn value(&self, name: &str, key: &Key) -> i64 {
+        self.database().read(name, &[], std::slice::from_ref(key), &[]).values[0].unwrap_or(0)
+    }
+
+    /// Sends batches in one transaction, which `apply` runs on the database.
+    async fn write<T: Send + 'static>(
+        &self,
+        batches: &[&Batch],
+        apply: fn(&mut Database, &[&Batch]) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let copies = Vec::from_iter(batches.iter().copied().cloned());
+        for batch in batches {
+            assert!(batch.work.keys().is_sorted_by(|a, b| a < b), "keys are distinct and sorted");
+        }
+        let keys = batches.iter().filter(|b| !b.withdrawn).map(|b| b.work.key_count() as u32);
+        let work = {
+            let mut plan = self.plan();
+            plan.transactions += 1;
+            plan.batches.extend_from_slice(&copies);
+            plan.per_key * keys.sum()
+        };
+        self.check_writable()?;
+        let (fault, link) = (self.fault(|plan| plan.on_apply.pop_front()), self.clone());
+        let later = move |delay| async move {
+            sleep(delay).await;
+            apply(&mut link.database(), &Vec::from_iter(&copies))
+        };
+        match fault {
+            Fault::Late(millis) => drop(tokio::spawn(later(Duration::from_millis(millis)))),
+            _ if !work.is_zero() => return tokio::spawn(later(work)).await.unwrap(),
+            _ => {}
+        }
+        self.send(fault, ErrorKind::OutcomeUnknown, |database| apply(database, batches)).await
+    }
+
     fn fault(&self, scripted: impl FnOnce(&mut Plan) -> Option<Fault>) -> Fault {
         let mut plan = self.plan();
         let fault = scripted(&mut plan).or(plan.down.then_some(Fault::Refused));
@@ -115,7 +163,8 @@ impl Link {
     ) -> Result<T, Error> {
         match fault {
             Fault::Slow(there, back) => {
-                pause(there).await;
+                let round_trip = self.plan().round_trip.as_millis() as u64;
+                pause(there + round_trip).await;
                 let reply = request(&mut self.database());
                 pause(back).await;
                 return reply;
@@ -143,6 +192,14 @@ impl Link {
 
 #[async_trait]
 impl Store for Link {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::ALL
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        self.ask(|database| database.time()).await
+    }
+
     async fn start(&self, _: bool) -> Result<(), Error> {
         self.ask(|_| ()).await
     }
@@ -166,17 +223,12 @@ impl Store for Link {
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
-        self.plan().batches.push(batch.clone());
-        self.check_writable()?;
-        let fault = self.fault(|plan| plan.on_apply.pop_front());
-        if let Fault::Late(millis) = fault {
-            let (link, batch) = (self.clone(), batch.clone());
-            tokio::spawn(async move {
-                pause(millis).await;
-                drop(link.database().apply(&batch));
-            });
-        }
-        self.send(fault, ErrorKind::OutcomeUnknown, |database| database.apply(batch)).await
+        self.write(&[batch], |database, batches| database.apply(batches[0])).await
+    }
+
+    async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        assert!(batches.is_sorted_by(|a, b| a.name.name < b.name.name));
+        self.write(batches, Database::apply_together).await
     }
 
     async fn read(
@@ -186,25 +238,32 @@ impl Store for Link {
         keys: &[Key],
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error> {
-        self.plan().reads += 1;
-        let read = |database: &mut Database| Ok(database.read(name, writers, keys, requests));
-        self.send(self.fault(|plan| plan.on_read.pop_front()), ErrorKind::Unavailable, read).await
+        // The upkeep's reads of the ledger have no keys, and are not what tests count.
+        if keys.is_empty() {
+            return self.ask(|database| database.read(&name.name, writers, keys, requests)).await;
+        }
+        let fault = self.fault(|plan| {
+            plan.reads += 1;
+            plan.reads_under_way += 1;
+            plan.most_reads_at_once = plan.most_reads_at_once.max(plan.reads_under_way);
+            plan.on_read.pop_front()
+        });
+        let read = |database: &mut Database| Ok(database.read(&name.name, writers, keys, requests));
+        let snapshot = self.send(fault, ErrorKind::Unavailable, read).await;
+        self.plan().reads_under_way -= 1;
+        snapshot
     }
 
-    async fn top(&self, name: &Name, limit: usize) -> Result<Vec<(Key, i64)>, Error> {
-        let mut rows = self.ask(|database| database.rows(&name.name)).await?;
-        rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
-        rows.truncate(limit);
-        Ok(rows)
-    }
-
-    async fn scan(
+    async fn top(
         &self,
         name: &Name,
-        after: Option<&Key>,
         limit: usize,
-    ) -> Result<Vec<(Key, i64)>, Error> {
-        let rows = self.ask(|database| database.rows(&name.name)).await?;
-        Ok(rows.into_iter().filter(|(key, _)| Some(key) > after).take(limit).collect())
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        self.ask(|database| (database.top(&name.name, limit), None)).await
+    }
+
+    async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {
+        self.ask(|database| database.scan(&name.name, after, limit)).await
     }
 }

@@ -9,7 +9,7 @@ mod health;
 mod inputs;
 mod ledger;
 mod link;
-mod memory;
+mod load;
 mod reads;
 mod reports;
 mod retries;

@@ -58,7 +58,8 @@ async fn stats_follow_an_outage() -> Outcome {
     rig.set_down(false);
     wait(5000).await;
     let stats = rig.engine.stats();
-    assert_eq!((stats.pending_keys, stats.batches, stats.oldest_unflushed), (0, 1, None));
+    // The failures have cut the batches down to one key each.
+    assert_eq!((stats.pending_keys, stats.batches, stats.oldest_unflushed), (0, 2, None));
     assert_eq!(stats.last_flush, Some(Duration::from_millis(40)));
     Ok(())
 }
@@ -74,7 +75,7 @@ async fn dropping_the_last_handle_warns_only_of_unflushed_counts_and_tries_to_st
     drop(views);
     assert!(log.text().contains("WARN") && log.text().contains("unflushed"), "{}", log.text());
     wait(1).await;
-    assert_eq!(link.database().value("views", &text("k")), 42);
+    assert_eq!(link.value("views", &text("k")), 42);
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
 }
 

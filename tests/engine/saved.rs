@@ -35,7 +35,7 @@ async fn a_failed_shutdown_hands_over_its_adds_and_sends_no_more() -> Outcome {
     let link = rig.link.clone();
     drop(rig);
     wait(60_000).await;
-    assert_eq!(link.database().rows("views"), []);
+    assert_eq!(link.rows("views"), []);
     Ok(())
 }
 
@@ -130,7 +130,7 @@ async fn a_replay_past_the_ledger_applies_nothing() -> Outcome {
 async fn adds_saved_with_no_writer_replay_once_under_a_shorter_retention() -> Outcome {
     let rig = Rig::new().await;
     rig.views.add("k", 5)?;
-    rig.link.database().ledger.clear();
+    rig.link.database().clear_ledger();
     rig.flush_into(Fault::Slow(0, 0)).await;
     let unflushed = save(&rig).await;
     let next = Rig::on(rig.link.another(), |builder| builder.keep_ledger_for(HOUR)).await;
@@ -149,13 +149,12 @@ async fn a_version_1_file_is_read_written_and_replayed() -> Outcome {
     let rig = Rig::new().await;
     rig.link.database().register(0xa1, HOUR);
     rig.engine.replay(&unflushed).await?;
-    let database = rig.link.database();
-    assert_eq!(database.rows("views"), [(text("/home"), 43), (text("ключ \"q\""), i64::MIN)]);
+    assert_eq!(rig.link.rows("views"), [(text("/home"), 43), (text("ключ \"q\""), i64::MIN)]);
     assert_eq!(
-        database.rows("likes"),
+        rig.link.rows("likes"),
         [(-1, 3), (9, 4), (10, 5)].map(|(k, n)| (Key::Integer(k), n))
     );
-    assert_eq!(database.rows("hashes"), [(Key::Bytes(vec![0, 255]), 7)]);
+    assert_eq!(rig.link.rows("hashes"), [(Key::Bytes(vec![0, 255]), 7)]);
     Ok(())
 }
 

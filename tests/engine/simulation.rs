@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use hotcount::store::{Error, ErrorKind};
-use hotcount::{StoredStock, Unflushed};
+use hotcount::{StoredCounters, StoredStock, Unflushed};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::timeout;
@@ -16,6 +16,7 @@ use crate::link::{Link, Refusal};
 use crate::support::{Rig, SECOND, kind, text, wait};
 
 const REPLICAS: usize = 3;
+const SMALL_NAMES: usize = 6;
 const STOCK: u64 = 30;
 const KEYS: [&str; 7] = ["own-0", "own-1", "own-2", "shared", "bare", "tickets", "sku"];
 
@@ -23,6 +24,9 @@ struct World {
     dice: RefCell<StdRng>,
     rigs: Vec<Rig>,
     stocks: Vec<StoredStock<String>>,
+    /// Each replica's small names, and the adds accepted for each name.
+    small: Vec<Vec<StoredCounters<i64>>>,
+    added_to_small: [Cell<i64>; SMALL_NAMES],
     /// The adds accepted for each of the first four keys.
     added: [Cell<i64>; 4],
 }
@@ -35,7 +39,7 @@ fn was_refused<T>(ending: &Option<Result<T, Error>>) -> bool {
 impl World {
     async fn new(seed: u64) -> Self {
         let (link, mut dice) = (Link::default(), StdRng::seed_from_u64(seed));
-        let (mut rigs, mut stocks) = (Vec::new(), Vec::new());
+        let (mut rigs, mut stocks, mut small) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..REPLICAS {
             let mut span = |most| Duration::from_millis(dice.random_range(1..most));
             let rig = Rig::on(link.another(), |builder| {
@@ -44,11 +48,14 @@ impl World {
             .await;
             let stock = rig.engine.stock::<String>("sale").await.unwrap();
             stock.set_if_absent("sku", STOCK).await.unwrap();
+            let open = async |name: usize| rig.engine.counters(&name.to_string()).await.unwrap();
+            small.push(futures_util::future::join_all((0..SMALL_NAMES).map(open)).await);
             rig.link.plan().dice = Some(StdRng::seed_from_u64(dice.random()));
             rigs.push(rig);
             stocks.push(stock);
         }
-        Self { dice: dice.into(), rigs, stocks, added: Default::default() }
+        let (added, added_to_small) = Default::default();
+        Self { dice: dice.into(), rigs, stocks, small, added_to_small, added }
     }
 
     fn below(&self, bound: usize) -> usize {
@@ -105,6 +112,10 @@ impl World {
             self.rigs[replica].views.add(KEYS[key], delta).unwrap();
             self.added[key].update(|sum| sum + delta);
             self.dawdle(25).await;
+            // Several small names, so that batches share transactions.
+            let name = self.below(SMALL_NAMES);
+            self.small[replica][name].inc(&(self.below(3) as i64)).unwrap();
+            self.added_to_small[name].update(|sum| sum + 1);
         }
     }
 
@@ -180,7 +191,7 @@ impl World {
     }
 
     fn units_left(&self) -> i64 {
-        self.rigs[0].link.database().value("sale", &text("sku"))
+        self.rigs[0].link.value("sale", &text("sku"))
     }
 
     /// One replica stops on its bad link, and is replayed. The others stop on sound ones.
@@ -218,6 +229,10 @@ async fn simulate(seed: u64) {
     let rig = &world.rigs[0];
     for (key, added) in KEYS.iter().zip(&world.added) {
         assert_eq!(rig.stored(key), added.get(), "{key}");
+    }
+    for (name, added) in world.added_to_small.iter().enumerate() {
+        let rows = rig.link.rows(&name.to_string());
+        assert_eq!(rows.iter().map(|(_, value)| value).sum::<i64>(), added.get(), "{name}");
     }
     let mut tickets = [tickets.0, tickets.1].concat();
     tickets.sort_unstable();

@@ -49,7 +49,7 @@ impl Rig {
     }
 
     pub fn stored(&self, key: &str) -> i64 {
-        self.link.database().value("views", &text(key))
+        self.link.value("views", &text(key))
     }
 
     pub fn rejects(&self) -> Vec<(String, i64, ErrorKind)> {
@@ -69,11 +69,11 @@ impl Rig {
     }
 
     pub fn lock_row(&self, key: &str) {
-        self.link.database().locked.insert(text(key));
+        self.link.database().locked_rows().insert(text(key));
     }
 
     pub fn unlock_rows(&self) {
-        self.link.database().locked.clear();
+        self.link.database().locked_rows().clear();
     }
 
     /// Runs `work` on a task, and gives it a millisecond to get as far as it can.

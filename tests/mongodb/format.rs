@@ -129,6 +129,6 @@ async fn a_value_that_is_no_integer_is_left_alone() {
     let rejected = Outcome::Rejected(hotcount::store::contract::Refusal::Unstorable);
     let outcomes = writer.apply(adds(&edits.map(|(key, _)| key.into()))).await;
     assert_eq!(outcomes, ["a", "d", "e"].map(|key| (Key::Text(key.into()), rejected.clone())));
-    let top = writer.store.top(&writer.next.name, 9).await.unwrap();
+    let top = writer.store.top(&writer.next.name, 9, None).await.unwrap().0;
     assert_eq!(top, [(Key::Text("b".into()), 1 << 31), (Key::Text("c".into()), 1)]);
 }

@@ -95,7 +95,15 @@ impl Db {
         let work = Work::Adds(Vec::new());
         Writer {
             store,
-            next: Batch { name, writer, number: 1, work, may_defer: true, keep_ids: HOUR },
+            next: Batch {
+                name,
+                writer,
+                number: 1,
+                work,
+                may_defer: true,
+                keep_ids: HOUR,
+                withdrawn: false,
+            },
         }
     }
 }

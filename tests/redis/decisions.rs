@@ -144,12 +144,15 @@ async fn the_script_agrees_with_decide_on_valkey() {
 async fn the_largest_batches_fit_one_part() {
     let bare = Place::shared(REDIS).bare().await;
     let keys = (0..).map(|key: u32| text(&key.to_string()));
-    let mut keys: Vec<_> = keys.filter(|key| bare.store.part_of(key) == 3).take(10_000).collect();
+    let mut keys: Vec<_> = keys
+        .filter(|key| sha1_smol::Sha1::from(key.to_string()).digest().bytes()[0] >> 4 == 3)
+        .take(10_000)
+        .collect();
     keys.sort();
     let rows: Vec<_> = keys.iter().cloned().zip(1..).collect();
     assert_eq!(bare.apply(1, Work::Adds(rows.clone())).await.unwrap(), CLEAN);
     assert_eq!(bare.store.scan(&bare.name, None, 10_000).await.unwrap(), rows);
-    let top = bare.store.top(&bare.name, 700).await.unwrap();
+    let top = bare.store.top(&bare.name, 700, None).await.unwrap().0;
     assert!(top.iter().eq(rows.iter().rev().take(700)));
     let found = bare.store.read(&bare.name, &[], &keys, &[]).await.unwrap();
     assert!(found.values.into_iter().eq((1..=10_000).map(Some)));

@@ -139,7 +139,7 @@ pub struct Bare {
 impl Bare {
     pub fn batch(&self, number: u64, work: Work) -> Batch {
         let (name, writer) = (Arc::clone(&self.name), self.writer);
-        Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR }
+        Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR, withdrawn: false }
     }
 
     pub async fn apply(&self, number: u64, work: Work) -> Result<Applied, Error> {

@@ -5,9 +5,7 @@ use std::time::Duration;
 use hotcount::store::contract::{Applied, Batch, Call, Outcome, Receipt, Refusal, Work};
 use hotcount::store::{Column, ErrorKind};
 
-use crate::support::{
-    A, B, CLEAN, CLUSTER, HOUR, Place, REDIS, VALKEY, ask, kind, opened, text, until,
-};
+use crate::support::{A, B, CLEAN, CLUSTER, Place, REDIS, VALKEY, ask, kind, opened, text, until};
 
 #[tokio::test]
 #[ignore = "needs Redis, Valkey and a Redis Cluster"]
@@ -90,7 +88,7 @@ async fn a_server_that_takes_no_writes_applies_nothing() {
             if code == "OOM" {
                 // Pruning is what can make room.
                 bare.store.prune().await.unwrap();
-                assert_eq!(bare.store.top(&bare.name, 1).await.unwrap(), []);
+                assert_eq!(bare.store.top(&bare.name, 1, None).await.unwrap().0, []);
             }
             run(leave);
         }

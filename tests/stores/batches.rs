@@ -50,7 +50,7 @@ pub async fn drop_at_every_step(writer: &mut Writer) {
         drop(attempt);
         assert_eq!(writer.apply(adds(0..3)).await, []);
     }
-    let top = writer.store.top(&writer.next.name, 9).await.unwrap();
+    let top = writer.store.top(&writer.next.name, 9, None).await.unwrap().0;
     assert_eq!(top, [0, 1, 2].map(|key| (Key::Integer(key), 60)));
 }
 

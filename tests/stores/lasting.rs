@@ -8,7 +8,11 @@ use hotcount::{Engine, StoredCounters};
 
 use crate::support::Db;
 
-on_all!(a_renamed_column_is_named_and_adds_wait_for_it, a_damaged_request_record_is_named);
+on_all!(
+    calls_stay_unhealthy_while_their_own_table_is_missing,
+    a_renamed_column_is_named_and_adds_wait_for_it,
+    a_damaged_request_record_is_named
+);
 
 pub async fn counting_into_a_column(db: &Db, url: &str) -> (Engine, StoredCounters<i64>) {
     db.fill("t", 2).await;
@@ -42,12 +46,7 @@ pub async fn break_and_mend(
     assert!(engine.stats().unreachable_for.is_some());
 
     db.run(mend_it).await;
-    let healthy = async {
-        while engine.stats().unreachable_for.is_some() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), healthy).await.unwrap();
+    until(|| engine.stats().unreachable_for.is_none()).await;
     assert_eq!(db.number("SELECT score FROM t WHERE id = 1").await, 3);
     assert_eq!((counters.add_once("id", &2, 1).await.unwrap(), engine.stats().rejects), (2, 0));
 }
@@ -65,4 +64,28 @@ async fn a_damaged_request_record_is_named(db: Db) {
     counters.add_once("id", &1, 1).await.unwrap();
     db.run("UPDATE hotcount_requests SET record = 'edited'").await;
     assert_lasting(&counters.add_once("id", &1, 1).await.unwrap_err(), "damaged request record");
+}
+
+async fn calls_stay_unhealthy_while_their_own_table_is_missing(db: Db) {
+    let engine = db.engine().await;
+    let stock = engine.stock::<i64>("sale").await.unwrap();
+    stock.set_if_absent(&1, 5).await.unwrap();
+    db.run("ALTER TABLE hotcount_counters RENAME TO elsewhere").await;
+    assert_lasting(&stock.take("id", &1, 1).await.unwrap_err(), "hotcount_counters");
+    let errors = engine.stats().errors;
+    // The engine's own retries must fail too, and not pass for a recovery.
+    until(|| engine.stats().errors >= errors + 2).await;
+    assert!(engine.stats().unreachable_for.is_some());
+    db.run("ALTER TABLE elsewhere RENAME TO hotcount_counters").await;
+    until(|| engine.stats().unreachable_for.is_none()).await;
+    assert_eq!(stock.available(&1).await.unwrap(), 5);
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    let waiting = async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), waiting).await.unwrap();
 }

@@ -1,5 +1,7 @@
 //! PostgreSQL's types, settings, TLS and pools.
 
+use std::time::Duration;
+
 use hotcount::Engine;
 use hotcount::store::ErrorKind::{Invalid, MissingRow, Overflow, Unavailable, Unstorable};
 use hotcount::store::{self, Column};
@@ -237,4 +239,27 @@ async fn partitioned_own_tables_lose_only_the_rows_that_are_meant() {
         assert_eq!(counters.remove(&key).await.unwrap(), Some(5));
     }
     assert_eq!(db.number("SELECT sum(value) FROM hotcount_counters").await, 30 * 5);
+}
+
+/// The trigger is slow only for the second flush, whose first batch has grown too large for it.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn slow_rows_are_all_stored_once() {
+    let db = Db::postgres().await;
+    db.run(
+        "CREATE TABLE t (id integer PRIMARY KEY, n integer);
+         INSERT INTO t SELECT generate_series(1, 3000), 0;
+         CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN PERFORM pg_sleep(0.001) WHERE OLD.n > 0; RETURN NEW; END';
+         CREATE TRIGGER slow BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION slow()",
+    )
+    .await;
+    let engine = db.builder().await.timeout(Duration::from_secs(2)).start().await.unwrap();
+    let counters = engine.counters_in::<i64>("n", Column::new("t", "n")).await.unwrap();
+    for _ in 0..2 {
+        (1..=3000).for_each(|key| counters.inc(&key).unwrap());
+        let drained = async { while engine.flush().await.is_err() {} };
+        tokio::time::timeout(Duration::from_secs(120), drained).await.unwrap();
+    }
+    assert_eq!(db.number("SELECT count(*) FROM t WHERE n = 2").await, 3000);
 }

@@ -230,7 +230,15 @@ pub mod direct {
             store.open(&name).await.unwrap();
             store.register(writer, HOUR).await.unwrap();
             let (name, work) = (Arc::new(name), adds([]));
-            let next = Batch { name, writer, number: 1, work, may_defer: true, keep_ids: HOUR };
+            let next = Batch {
+                name,
+                writer,
+                number: 1,
+                work,
+                may_defer: true,
+                keep_ids: HOUR,
+                withdrawn: false,
+            };
             Self { store, next }
         }
 

@@ -8,6 +8,7 @@ use super::format::{name_key, writer_key};
 use super::statements;
 use super::table::{Table, unsupported};
 use crate::store::contract::{Applied, Batch, Outcome, Receipt, Refusal, Work};
+use crate::store::logic::ledger::judge;
 use crate::store::{Error, ErrorKind, Key};
 
 /// A table logs a token before it commits the rows. After a crash between the two, it would drop
@@ -37,7 +38,7 @@ async fn store(
 ) -> Result<Applied, Error> {
     let id = format!("hotcount-{:032x}-{}", batch.writer, batch.number);
     for token in 0..tokens {
-        table.server.execute_as(insert, &id, &format!("{id}-{token}")).await?;
+        table.server().execute_as(insert, &id, &format!("{id}-{token}")).await?;
         match standing(table, batch).await?.0 {
             None => {}
             Some(Applied::UnknownWriter | Applied::Gap) => break,
@@ -52,15 +53,7 @@ async fn store(
 async fn standing(table: &Table, batch: &Batch) -> Result<(Option<Applied>, i128), Error> {
     let own = [writer_key(batch.writer), name_key(&batch.name)];
     let found = table.find(&own, &batch.name, &[]).await?;
-    let applied = match found.entry(batch.writer)? {
-        None => Some(Applied::UnknownWriter),
-        Some(last) => match batch.number.checked_sub(last.number) {
-            None => Some(Applied::Superseded),
-            Some(0) => Some(Applied::Receipt(last.receipt(batch.name.key_type)?)),
-            Some(1) => None,
-            Some(_) => Some(Applied::Gap),
-        },
-    };
+    let applied = judge(batch, found.entry(batch.writer)?.as_ref())?;
     Ok((applied, found.own(&own[1]).map_or(0, |name| name.total)))
 }
 

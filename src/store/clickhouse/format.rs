@@ -1,8 +1,12 @@
 //! Format 1: the table's shape, and hotcount's own rows in it, whose `name` is empty.
 
-use crate::store::contract::{KeyType, Name, Receipt, Writer};
+use crate::store::contract::{Name, Receipt, Writer};
 use crate::store::faults::{damaged, newer_format};
+use crate::store::logic::encoding::encode_writer;
+use crate::store::logic::ledger::Entry;
 use crate::store::{Error, ErrorKind};
+
+pub const DDL: &str = include_str!("schema.sql");
 
 const VERSION: u64 = 1;
 
@@ -65,33 +69,22 @@ pub struct Merged {
     pub total: i128,
 }
 
-/// A writer's last batch.
-pub struct Entry {
-    pub number: u64,
-    receipt: String,
+/// A ledger entry's note: its last batch, and that batch's receipt.
+pub fn encode_entry(number: u64, receipt: &Receipt) -> String {
+    format!("{number:0NUMBER_DIGITS$} {}", receipt.to_json())
 }
 
-impl Entry {
-    pub fn spell(number: u64, receipt: &Receipt) -> String {
-        format!("{number:0NUMBER_DIGITS$} {}", receipt.to_json())
-    }
-
-    pub fn parse(note: &str) -> Result<Self, Error> {
-        let parse = || {
-            let (number, receipt) = note.split_once(' ')?;
-            Some(Self { number: number.parse().ok()?, receipt: receipt.to_owned() })
-        };
-        parse().ok_or_else(|| damaged("ledger entry"))
-    }
-
-    pub fn receipt(&self, key_type: KeyType) -> Result<Receipt, Error> {
-        Receipt::from_json(&self.receipt, key_type)
-    }
+pub fn decode_entry(note: &str) -> Result<Entry, Error> {
+    let decode = || {
+        let (number, receipt) = note.split_once(' ')?;
+        Some(Entry { number: number.parse().ok()?, receipt: receipt.to_owned() })
+    };
+    decode().ok_or_else(|| damaged("ledger entry"))
 }
 
 /// The key of a ledger entry.
 pub fn writer_key(writer: Writer) -> String {
-    format!("{WRITER_PREFIX}{writer:032x}")
+    format!("{WRITER_PREFIX}{}", encode_writer(writer))
 }
 
 /// The key of a name's record. Its value sums the largest delta of each batch, whatever its sign,

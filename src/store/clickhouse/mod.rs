@@ -9,6 +9,7 @@ mod format;
 mod server;
 mod settings;
 mod statements;
+mod store;
 mod table;
 mod url;
 
@@ -24,7 +25,7 @@ pub(super) use url::connect;
 /// client.query(hotcount::store::clickhouse::DDL).execute().await?;
 /// # Ok(()) }
 /// ```
-pub const DDL: &str = include_str!("schema.sql");
+pub const DDL: &str = format::DDL;
 
 /// A store on your own client, in its database. It must have no `session_id`.
 ///
@@ -37,5 +38,5 @@ pub const DDL: &str = include_str!("schema.sql");
 /// ```
 #[must_use]
 pub fn from_clickhouse_0_15_client(client: clickhouse::Client) -> Connection {
-    Connection(Arc::new(table::Table::on(server::Server::new(client))))
+    Connection(Arc::new(store::ClickHouse::new(table::Table::on(server::Server::new(client)))))
 }

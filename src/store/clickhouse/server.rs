@@ -14,7 +14,7 @@ use crate::store::faults::is_tls_refusal;
 use crate::store::{Error, ErrorKind};
 
 /// The driver opens a connection for every request under way, without limit.
-const CONNECTIONS: usize = 16;
+pub const CONNECTIONS: usize = 16;
 
 /// A server's message can quote a whole statement.
 const MESSAGE_CHARS: usize = 400;

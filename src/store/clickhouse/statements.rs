@@ -6,11 +6,13 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
-use super::format::{Entry, NUMBER_DIGITS, WRITER_PREFIX, name_key, name_note, writer_key};
+use super::format::{NUMBER_DIGITS, WRITER_PREFIX, encode_entry, name_key, name_note, writer_key};
 use crate::store::Key;
 use crate::store::contract::{Batch, Name, Receipt, Writer};
 
 const NOW: &str = "now64(3, 'UTC')";
+
+pub const TIME: &str = "SELECT toUnixTimestamp64Milli(now64(3, 'UTC'))";
 
 /// A merge keeps the greatest `note` and `expires_at` only if their types say so.
 pub const LAYOUT: &str = "SELECT engine, engine_full, partition_key, sorting_key, comment, \
@@ -64,7 +66,7 @@ pub fn record(name: &Name) -> String {
 
 /// Its note is the least of all, so an entry that is there keeps its number.
 pub fn register(writer: Writer, keep: Duration) -> String {
-    let row = list([writer_key(writer), Entry::spell(0, &Receipt::default())]);
+    let row = list([writer_key(writer), encode_entry(0, &Receipt::default())]);
     insert("key, note, expires_at", &format!("SELECT {row}, {}", from_now(keep)))
 }
 
@@ -97,7 +99,7 @@ pub fn apply(batch: &Batch, adds: &[&(Key, i64)], receipt: &Receipt) -> String {
     let keys = list(own.into_iter().chain(adds.iter().map(|(key, _)| key.to_string())));
     let largest = adds.iter().map(|(_, delta)| delta.unsigned_abs()).max().unwrap_or(0);
     let deltas: String = adds.iter().map(|(_, delta)| format!(",{delta}")).collect();
-    let (note, previous) = (literal(Entry::spell(batch.number, receipt)), batch.number - 1);
+    let (note, previous) = (literal(encode_entry(batch.number, receipt)), batch.number - 1);
     let select = format!(
         "SELECT if(place < 2, '', {name}), row_key, delta, if(place = 0, {note}, '') \
          FROM system.one ARRAY JOIN range({}) AS place, [{keys}] AS row_key, \

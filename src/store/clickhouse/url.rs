@@ -14,6 +14,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
 
 use super::server::Server;
+use super::store::ClickHouse;
 use super::table::Table;
 use crate::store::url::{Address, Database, Level, Tls, Url, decoded};
 use crate::store::{Connection, Error, ErrorKind};
@@ -36,7 +37,7 @@ pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
     let server = Server::new(client(parse(url)?)?);
     let silent = |_| Error::new(ErrorKind::Unavailable, "ClickHouse did not answer in time");
     tokio::time::timeout(CONNECT_TIMEOUT, server.client()).await.map_err(silent)??;
-    Ok(Connection(Arc::new(Table::on(server))))
+    Ok(Connection(Arc::new(ClickHouse::new(Table::on(server)))))
 }
 
 fn invalid(message: &str) -> Error {

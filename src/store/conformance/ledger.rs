@@ -201,3 +201,11 @@ pub async fn a_dropped_apply_leaves_the_store_usable(subject: &Subject) -> Resul
     assert_eq!(bare.state().await?, (Some(24), Some(24)));
     Ok(())
 }
+
+/// Half an hour allows for a server whose clock is off, and still catches a wrong unit or time zone.
+pub async fn the_clock_is_near_ours(subject: &Subject) -> Result<(), Error> {
+    let theirs = subject.connect().await?.0.time().await?;
+    let apart = theirs.elapsed().unwrap_or_else(|ahead| ahead.duration());
+    assert!(apart < HOUR / 2, "the clocks are {apart:?} apart");
+    Ok(())
+}

@@ -1,12 +1,14 @@
 //! A store behind a link that can drop batches or their replies.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::store::contract::{Applied, Batch, Name, Snapshot, Store, Writer};
+use crate::store::contract::{
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+};
 use crate::store::{Connection, Error, ErrorKind, Key};
 
 #[derive(Clone, Copy)]
@@ -41,12 +43,12 @@ impl Store for Link {
         }
     }
 
-    fn check_calls(&self) -> Result<(), Error> {
-        self.store.check_calls()
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { shared_transactions: false, ..self.store.capabilities() }
     }
 
-    fn part_of(&self, key: &Key) -> usize {
-        self.store.part_of(key)
+    async fn time(&self) -> Result<SystemTime, Error> {
+        self.store.time().await
     }
 
     async fn start(&self, create: bool) -> Result<(), Error> {
@@ -79,8 +81,13 @@ impl Store for Link {
         self.store.read(name, writers, keys, requests).await
     }
 
-    async fn top(&self, name: &Name, limit: usize) -> Result<Vec<(Key, i64)>, Error> {
-        self.store.top(name, limit).await
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        self.store.top(name, limit, from).await
     }
 
     async fn scan(

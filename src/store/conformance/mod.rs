@@ -25,6 +25,8 @@ pub mod ledger;
 mod link;
 #[doc(hidden)]
 pub mod requests;
+#[doc(hidden)]
+pub mod sharing;
 mod subject;
 #[doc(hidden)]
 pub mod unsupported;
@@ -65,7 +67,12 @@ macro_rules! store_conformance {
                 a_batch_racing_with_itself_applies_once
                 a_read_is_one_snapshot
                 pruning_spares_what_was_renewed
+                the_clock_is_near_ours
                 a_dropped_apply_leaves_the_store_usable;
+            sharing:
+                a_withdrawal_and_its_batch_exclude_each_other
+                batches_that_share_a_transaction_keep_their_own_entries
+                many_names_flush_together_and_a_bad_key_spoils_no_other;
             faults:
                 retry_doubles
                 batch_deadlock

@@ -100,7 +100,7 @@ pub(super) struct Bare {
 impl Bare {
     pub(super) fn batch(&self, number: u64, work: Work) -> Batch {
         let (name, writer) = (Arc::clone(&self.name), self.writer);
-        Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR }
+        Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR, withdrawn: false }
     }
 
     pub(super) async fn apply(&self, number: u64, work: Work) -> Result<Applied, Error> {

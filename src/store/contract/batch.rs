@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeyType, Name, Writer};
+use super::calls::{Answer, Call, Refusal};
+use super::names::{KeyType, Name, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
 /// Work on one name, to be applied exactly once.
@@ -23,6 +24,9 @@ pub struct Batch {
     pub may_defer: bool,
     /// How long to keep the records of its request ids, at least.
     pub keep_ids: Duration,
+    /// Unless an earlier attempt has applied it, the store takes its number and defers every key,
+    /// at a cost that does not grow with them. No late copy of it can be applied afterwards.
+    pub withdrawn: bool,
 }
 
 /// The content of a batch.
@@ -34,73 +38,20 @@ pub enum Work {
     Calls(Vec<(Key, Vec<Call>)>),
 }
 
-/// An acknowledged call on one key. Units are never negative.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are the engine's methods")]
-pub enum Call {
-    Add { id: Option<String>, delta: i64 },
-    Set(i64),
-    SetIfAbsent(i64),
-    Remove,
-    Put { id: String, units: i64 },
-    Take { id: String, units: i64 },
-    Release { id: String },
-}
-
-impl Call {
-    /// Its request id.
-    #[must_use]
-    pub fn id(&self) -> Option<&str> {
-        match self {
-            Self::Add { id, .. } => id.as_deref(),
-            Self::Put { id, .. } | Self::Take { id, .. } | Self::Release { id } => Some(id),
-            Self::Set(_) | Self::SetIfAbsent(_) | Self::Remove => None,
-        }
-    }
-}
-
-/// The answer to a [`Call`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    /// The new value after an add, or the old one after a remove.
-    Value(i64),
-    /// It was done, now or by an earlier call with its id.
-    Yes,
-    /// There was nothing to do.
-    No,
-    /// Nothing was done.
-    Refused(Refusal),
-}
-
-/// Why a store would not apply a delta or a call. Each is the [`ErrorKind`] of its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "they are `ErrorKind`'s")]
-pub enum Refusal {
-    Insufficient,
-    Overflow,
-    MissingRow,
-    IdReused,
-    Released,
-    Unstorable,
-}
-
-impl Refusal {
-    pub(crate) fn error(self) -> Error {
-        let (kind, message) = match self {
-            Self::Insufficient => (ErrorKind::Insufficient, "not enough stock"),
-            Self::Overflow => (ErrorKind::Overflow, "the value would not fit its column"),
-            Self::MissingRow => (ErrorKind::MissingRow, "the table has no row for this key"),
-            Self::IdReused => {
-                (ErrorKind::IdReused, "this request id was used for a different request")
-            }
-            Self::Released => {
-                (ErrorKind::Released, "the take with this request id has been released")
-            }
-            Self::Unstorable => (ErrorKind::Unstorable, "the database refuses this key or value"),
+impl Work {
+    /// Its keys, in order.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        let (adds, calls): (&[_], &[_]) = match self {
+            Self::Adds(adds) => (adds, &[]),
+            Self::Calls(calls) => (&[], calls),
         };
-        Error::new(kind, message)
+        adds.iter().map(|(key, _)| key).chain(calls.iter().map(|(key, _)| key))
+    }
+
+    /// How many keys it has.
+    #[must_use]
+    pub fn key_count(&self) -> usize {
+        self.keys().size_hint().0
     }
 }
 
@@ -158,8 +109,8 @@ pub enum Applied {
     UnknownWriter,
     /// The ledger lacks the batch before this one. Nothing was done now.
     Gap,
-    /// The [parts](super::Store::part_of) that it touches disagree: each one's keys and its own
-    /// reply, which is never `Split`. At least one reply is `UnknownWriter` or `Gap`.
+    /// The store has lost what it knew of some keys only: groups of keys, each with a reply that is
+    /// not `Split`. At least one reply is `UnknownWriter` or `Gap`.
     Split(Vec<(Vec<Key>, Applied)>),
 }
 

@@ -4,104 +4,69 @@
 //! `last + 1` and records its receipt in one atomic step, so a batch may be sent any number of times.
 
 mod batch;
-mod decide;
+mod calls;
+mod names;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-use super::{Column, Error, Key};
-pub use batch::{Answer, Applied, Batch, Call, Outcome, Receipt, Refusal, Work};
+use super::{Error, Key};
+pub use batch::{Applied, Batch, Outcome, Receipt, Work};
 #[cfg_attr(not(feature = "unstable-store"), allow(unused_imports))]
-pub use decide::{Decision, Limits, Record, decide};
+pub use calls::{Answer, Call, Decision, Limits, Record, Refusal, decide};
+pub use names::{KeyType, Kind, MAX_ID_BYTES, MAX_KEY_BYTES, Name, Writer};
 
-/// The longest key, in bytes.
-pub const MAX_KEY_BYTES: usize = 1024;
+/// Keys with their values.
+pub type Rows = Vec<(Key, i64)>;
 
-/// The longest name or request id, in bytes. Neither is empty or holds a NUL.
-pub const MAX_ID_BYTES: usize = 128;
+/// Where a store goes on with a read that takes several requests. Only that store can read it.
+pub type Bookmark = Vec<Vec<u8>>;
 
-/// A ledger entry's random name.
-pub type Writer = u128;
-
-/// Which calls a name takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// Any `i64`.
-    Counters,
-    /// Never below zero.
-    Stock,
+/// What a store can do.
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    /// It takes [`Work::Calls`].
+    pub acknowledged_calls: bool,
+    /// It honours [`Batch::withdrawn`].
+    pub withdrawals: bool,
+    /// It has [`Store::apply_together`].
+    pub shared_transactions: bool,
+    /// How many requests it can have under way. The engine keeps most of them for writes.
+    pub connections: usize,
 }
 
-/// Which variant of [`Key`] a name takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are `Key`'s")]
-pub enum KeyType {
-    Text,
-    Integer,
-    Bytes,
+impl Capabilities {
+    /// Everything, on ten connections.
+    pub const ALL: Self = Self {
+        acknowledged_calls: true,
+        withdrawals: true,
+        shared_transactions: true,
+        connections: 10,
+    };
 }
 
-impl KeyType {
-    /// The inverse of `Key`'s `Display`, which is how stored formats spell a key.
-    #[must_use]
-    pub fn parse(self, text: &str) -> Option<Key> {
-        let digit = |digit: &u8| char::from(*digit).to_digit(16);
-        let byte = |pair: &[u8]| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8);
-        match self {
-            Self::Text => Some(Key::Text(text.to_owned())),
-            Self::Integer => text.parse().ok().map(Key::Integer),
-            Self::Bytes => {
-                text.as_bytes().chunks(2).map(byte).collect::<Option<_>>().map(Key::Bytes)
-            }
-        }
-    }
-
-    /// Its name in stored formats.
-    #[must_use]
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Integer => "integer",
-            Self::Bytes => "bytes",
-        }
-    }
-}
-
-impl Kind {
-    /// Its name in stored formats.
-    #[must_use]
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Counters => "counters",
-            Self::Stock => "stock",
-        }
-    }
-}
-
-/// A set of counters, as the store records it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Name {
-    /// What the user calls it.
-    pub name: String,
-    /// Which calls it takes.
-    pub kind: Kind,
-    /// Which keys it takes.
-    pub key_type: KeyType,
-    /// Where its values are, if not in hotcount's own table.
-    pub column: Option<Column>,
-}
-
-/// What one read saw, all at one instant.
+/// What one read saw. Each value is from the same instant as the batch numbers that go with it.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     /// For each writer asked about, its last applied batch, or `None` if it is not in the ledger.
     pub numbers: Vec<Option<u64>>,
+    /// If the keys were not all read at one instant: for each key, what stands in for `numbers`.
+    /// There a writer's number may be any from its last batch that had the key to its last batch.
+    pub numbers_by_key: Vec<Vec<Option<u64>>>,
     /// For each key asked about, its value, or `None` if it has none.
     pub values: Vec<Option<i64>>,
     /// The records found among the request ids asked about.
     pub records: HashMap<(Key, String), Record>,
+}
+
+impl Snapshot {
+    /// The writers' batch numbers that tell which batches the value at this index includes.
+    #[must_use]
+    pub fn numbers_for(&self, index: usize) -> &[Option<u64>] {
+        self.numbers_by_key.get(index).unwrap_or(&self.numbers)
+    }
 }
 
 /// A database. Every future may be dropped at any point, and must leave the store usable.
@@ -110,6 +75,9 @@ pub struct Snapshot {
 /// hold a password.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
+    /// What it can do. The answer never changes.
+    fn capabilities(&self) -> Capabilities;
+
     /// Checks the format version, first creating hotcount's tables if `create` is set and they are
     /// missing. Safe when several processes start at once.
     async fn start(&self, create: bool) -> Result<(), Error>;
@@ -118,13 +86,8 @@ pub trait Store: Send + Sync + 'static {
     /// be recorded under two kinds.
     async fn open(&self, name: &Name) -> Result<(), Error>;
 
-    /// Fails with `Unsupported` if the store takes only buffered adds.
-    ///
-    /// # Errors
-    /// None by default.
-    fn check_calls(&self) -> Result<(), Error> {
-        Ok(())
-    }
+    /// The time by the store's clock, which is the one that lifetimes go by.
+    async fn time(&self) -> Result<SystemTime, Error>;
 
     /// Adds a ledger entry at batch 0, kept for `keep` by the store's clock. Safe to repeat.
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error>;
@@ -143,8 +106,18 @@ pub trait Store: Send + Sync + 'static {
     /// durable as a new commit would be.
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error>;
 
-    /// Reads values, batch numbers and request records from one snapshot. A key that the store
-    /// cannot hold has no value. The writers may be those of any name.
+    /// Applies batches of buffered adds to hotcount's own table in one transaction, each under its
+    /// own ledger entry, and gives their replies in order. Their names are distinct and sorted.
+    ///
+    /// `None` means that nothing was done, as when a row is locked or refused, and that each batch
+    /// should be sent alone. Errors are as for `apply`.
+    async fn apply_together(&self, _batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        Ok(None)
+    }
+
+    /// Reads values, batch numbers and request records. A key that the store cannot hold has no
+    /// value. The writers may be those of any name. With no keys, a writer's number is its last batch
+    /// that the store still has whole, along with all earlier ones.
     async fn read(
         &self,
         name: &Name,
@@ -153,19 +126,14 @@ pub trait Store: Send + Sync + 'static {
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error>;
 
-    /// For a store with no atomic step over all keys: which of its parts holds this one. A store
-    /// that wraps another must pass this on.
-    ///
-    /// Each part then has a ledger of its own, and applies its share of a batch exactly once. A
-    /// receipt means that all have; an error after some have is `OutcomeUnknown`. A read is one
-    /// snapshot only if its keys are in one part, and gives the last batches that touched that part.
-    /// A read of no keys gives a writer's last batch only if no part has lost any of that writer's.
-    fn part_of(&self, _key: &Key) -> usize {
-        0
-    }
-
-    /// The `limit` highest values, highest first.
-    async fn top(&self, name: &Name, limit: usize) -> Result<Vec<(Key, i64)>, Error>;
+    /// The `limit` highest values, highest first. A store that cannot rank all rows in one request
+    /// ranks some, and gives a bookmark to pass back for the next.
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error>;
 
     /// Up to `limit` keys that follow `after`, in a fixed order of the store's choosing.
     async fn scan(

@@ -10,18 +10,21 @@
 //! 3. If the rest still conflicts, a random half is deferred, until something commits.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use mongodb::Database;
 use mongodb::bson::DateTime;
 
 use super::failure::Fault;
-use super::ledger;
 use super::stalled::Watch;
-use super::step::{self, Item, Outcomes};
 use super::transaction::Transaction;
+use super::{ledger, rows};
 use crate::shards::random;
-use crate::store::contract::{Applied, Batch, Outcome, Receipt};
+use crate::store::contract::{Applied, Batch, Outcome};
+use crate::store::logic::ledger::{conclude, judge};
+use crate::store::logic::plan::{self, Changes, Found, Outcomes, Unit};
+use crate::store::logic::search::Search;
 
 /// Retries go on for this long before anything is deferred, plus several times the slowest attempt:
 /// the rival may be a batch like this one, and an attempt that conflicts does only part of the work.
@@ -44,8 +47,15 @@ const MOST_LOCKED_FIRST: usize = 64;
 const SEARCH: Duration = Duration::from_secs(2);
 
 pub async fn apply(database: &Database, watch: &Watch, batch: &Batch) -> Result<Applied, Fault> {
-    let (items, aside) = step::items(&batch.work);
-    let mut work = Attempts { database, batch, items, aside };
+    let (units, aside) = plan::units(batch, rows::encode);
+    let mut work = Attempts {
+        database,
+        watch,
+        batch,
+        units: units.iter().collect(),
+        aside,
+        heat: HashMap::new(),
+    };
     match work.insist(FEWEST_TRIES).await {
         Err(Fault::Conflict) => {}
         ended => return ended,
@@ -54,29 +64,74 @@ pub async fn apply(database: &Database, watch: &Watch, batch: &Batch) -> Result<
     if let Some(applied) = ledger::verdict(database, batch).await? {
         return Ok(applied);
     }
-    watch.end_stalled(database.client()).await;
     if !batch.may_defer {
         return work.insist(1).await;
     }
     work.defer_held().await?;
     loop {
         match work.insist(1).await {
-            Err(Fault::Conflict) if !work.items.is_empty() => {
-                let [kept, others] = halves(std::mem::take(&mut work.items));
-                work.items = kept;
-                work.defer(others);
-            }
+            Err(Fault::Conflict) if !work.units.is_empty() => work.defer_half(),
             ended => return ended,
         }
     }
 }
 
+/// Applies several names' buffered adds in one transaction. `None` if it conflicts.
+pub async fn apply_together(
+    database: &Database,
+    batches: &[&Batch],
+) -> Result<Option<Vec<Applied>>, Fault> {
+    let mut transaction = Transaction::begin(database).await?;
+    match write_together(&mut transaction, batches).await {
+        Ok(replies) => transaction.commit().await.map(|()| Some(replies)),
+        Err(Fault::Conflict) => {
+            transaction.roll_back().await;
+            Ok(None)
+        }
+        Err(fault) => Err(fault),
+    }
+}
+
+async fn write_together(
+    transaction: &mut Transaction,
+    batches: &[&Batch],
+) -> Result<Vec<Applied>, Fault> {
+    let (mut verdicts, mut next) = (Vec::new(), Vec::new());
+    for (&batch, entry) in batches.iter().zip(ledger::entries(transaction, batches).await?) {
+        let verdict = judge(batch, entry.as_ref())?;
+        next.extend(verdict.is_none().then(|| (batch, plan::units(batch, rows::encode))));
+        verdicts.push(verdict);
+    }
+    let units: Vec<Vec<_>> = next.iter().map(|(_, (units, _))| units.iter().collect()).collect();
+    let lookups: Vec<_> = units.iter().map(|units| plan::lookup(units)).collect();
+    let names: Vec<&str> = next.iter().map(|(batch, _)| &*batch.name.name).collect();
+    let asked: Vec<_> = names.iter().copied().zip(&lookups).collect();
+    let found = rows::read(transaction.parts(), &asked).await?;
+
+    let (mut all_changes, mut receipts, mut replies) = (Vec::new(), Vec::new(), Vec::new());
+    for (((batch, (_, rejected)), units), found) in next.iter().zip(&units).zip(&found) {
+        let (changes, outcomes) = plan::changes(batch, None, units, found);
+        let (receipt, reply) = conclude(batch, [&outcomes[..], rejected].concat());
+        all_changes.push(changes);
+        receipts.push((*batch, receipt));
+        replies.push(reply);
+    }
+    let written: Vec<_> = names.into_iter().zip(&all_changes).collect();
+    rows::write_counters(transaction, &written).await?;
+    ledger::advance_all(transaction, &receipts).await?;
+    let mut replies = replies.into_iter();
+    Ok(verdicts.into_iter().filter_map(|verdict| verdict.or_else(|| replies.next())).collect())
+}
+
 struct Attempts<'a> {
     database: &'a Database,
+    watch: &'a Watch,
     batch: &'a Batch,
-    items: Vec<Item<'a>>,
-    /// The outcomes of the keys that are not among the items.
+    units: Vec<&'a Unit<'a>>,
+    /// The outcomes of the keys that are not among the units.
     aside: Outcomes,
+    /// For each key, its value at the last read, and how often it had changed between two reads.
+    heat: HashMap<&'a str, (i64, u32)>,
 }
 
 impl<'a> Attempts<'a> {
@@ -94,6 +149,8 @@ impl<'a> Attempts<'a> {
             if tries >= fewest_tries && first.elapsed() > patience {
                 return Err(Fault::Conflict);
             }
+            // This cannot wait until patience has run out, since a short timeout may come first.
+            self.watch.end_stalled(self.database.client()).await;
             // At random, so that rivals fall out of step, and long enough for one of them to commit.
             let longest = (slowest * PAUSE_IN_ATTEMPTS).min(2 * PATIENCE).as_micros() as usize;
             tokio::time::sleep(Duration::from_micros(random::below(longest + 1) as u64)).await;
@@ -104,9 +161,7 @@ impl<'a> Attempts<'a> {
     async fn attempt(&mut self, is_retry: bool) -> Result<Option<Applied>, Fault> {
         let mut transaction = Transaction::begin(self.database).await?;
         match self.write(&mut transaction, is_retry).await {
-            Ok(Some(receipt)) => {
-                transaction.commit().await.map(|()| Some(Applied::Receipt(receipt)))
-            }
+            Ok(Some(applied)) => transaction.commit().await.map(|()| Some(applied)),
             // Replays are rare, so the work does not wait a round trip for the ledger's verdict.
             Ok(None) => {
                 transaction.roll_back().await;
@@ -125,71 +180,97 @@ impl<'a> Attempts<'a> {
         &mut self,
         transaction: &mut Transaction,
         is_retry: bool,
-    ) -> Result<Option<Receipt>, Fault> {
-        let name = &self.batch.name.name;
-        if is_retry {
-            step::lock(transaction, name, &hottest(&self.items)).await?;
-        }
-        let mut decided = step::count(transaction, name, &mut self.items).await?;
-        let mut receipt = Receipt(std::mem::take(&mut decided.outcomes));
-        receipt.0.extend_from_slice(&self.aside);
-        let Some(now) = ledger::advance(transaction, self.batch, &receipt).await? else {
+    ) -> Result<Option<Applied>, Fault> {
+        let (batch, units) = (self.batch, self.units.clone());
+        let (changes, mut outcomes) = self.write_counters(transaction, &units, is_retry).await?;
+        outcomes.extend_from_slice(&self.aside);
+        let (receipt, applied) = conclude(batch, outcomes);
+        let Some(now) = ledger::advance(transaction, batch, &receipt).await? else {
             return Ok(None);
         };
-        decided.remember(transaction, self.batch, now).await?;
-        Ok(Some(receipt))
+        rows::write_requests(transaction, &batch.name.name, &changes, now).await?;
+        Ok(Some(applied))
     }
 
-    /// Halves each part that conflicts, down to single keys.
+    async fn write_counters(
+        &mut self,
+        transaction: &mut Transaction,
+        units: &[&'a Unit<'a>],
+        hottest_first: bool,
+    ) -> Result<(Changes<'a>, Outcomes), Fault> {
+        let name = &*self.batch.name.name;
+        if hottest_first {
+            rows::lock(transaction, name, &self.hottest(units)).await?;
+        }
+        let found =
+            rows::read(transaction.parts(), &[(name, &plan::lookup(units))]).await?.remove(0);
+        self.note_values(units, &found);
+        let (changes, outcomes) = plan::changes(self.batch, None, units, &found);
+        rows::write_counters(transaction, &[(name, &changes)]).await?;
+        Ok((changes, outcomes))
+    }
+
+    fn note_values(&mut self, units: &[&'a Unit<'a>], found: &Found) {
+        for (unit, cell) in units.iter().zip(&found.cells) {
+            let value = cell.value().unwrap_or(0);
+            let (seen, changes) = self.heat.entry(&unit.encoded).or_insert((value, 0));
+            *changes += u32::from(std::mem::replace(seen, value) != value);
+        }
+    }
+
+    /// The keys to take hold of first. Ties stay in order, so a retry that is behind a rival with
+    /// the same keys fails at its first statement.
+    fn hottest(&self, units: &[&'a Unit<'a>]) -> Vec<&'a str> {
+        let mut keys: Vec<_> = units.iter().map(|unit| &*unit.encoded).collect();
+        keys.sort_by_cached_key(|key| Reverse(self.heat.get(key).map_or(0, |heat| heat.1)));
+        keys.truncate(MOST_LOCKED_FIRST);
+        keys
+    }
+
+    /// Finds the units whose documents others hold, and defers them.
     async fn defer_held(&mut self) -> Result<(), Fault> {
-        let began = Instant::now();
-        let mut to_do = Vec::from(halves(std::mem::take(&mut self.items)));
-        while let Some(mut part) = to_do.pop() {
-            let allowed = if self.items.is_empty() { 2 * SEARCH } else { SEARCH };
-            if part.is_empty() || began.elapsed() > allowed {
-                self.defer(part);
-                continue;
-            }
-            match self.rehearse(&mut part).await {
-                Ok(()) => self.items.append(&mut part),
-                Err(Fault::Conflict) if part.len() == 1 => self.defer(part),
-                Err(Fault::Conflict) => to_do.extend(halves(part)),
+        // The search starts at a random key, so that running out of time does not always leave out
+        // the same ones.
+        let start = random::below(self.units.len().max(1));
+        self.units.rotate_left(start);
+        let (began, mut search) = (Instant::now(), Search::new(&self.units, Vec::new()));
+        while let Some(part) = search.next_part() {
+            match self.rehearse(&part).await {
+                Ok(()) => search.succeeded(part),
+                Err(Fault::Conflict) => search.failed(part, &Outcome::Deferred),
                 Err(fault) => return Err(fault),
             }
+            let (worked, _) = search.progress();
+            if began.elapsed() > if worked == 0 { 2 * SEARCH } else { SEARCH } {
+                search.defer_untried();
+            }
         }
-        // In one order everywhere, so that of two rivals the one ahead is never the one to fail.
-        self.items.sort_unstable_by_key(|item| item.key);
+        let (mut units, deferred) = search.finish();
+        // Every replica writes in this order, so that of two rivals the one ahead never fails.
+        units.sort_unstable_by_key(|unit| unit.key);
+        self.units = units;
+        self.aside.extend(deferred);
         Ok(())
     }
 
-    async fn rehearse(&self, part: &mut [Item<'a>]) -> Result<(), Fault> {
-        let name = &self.batch.name.name;
+    async fn rehearse(&mut self, part: &[&'a Unit<'a>]) -> Result<(), Fault> {
         let mut transaction = Transaction::rehearse(self.database).await?;
         let result = async {
-            step::lock(&mut transaction, name, &hottest(part)).await?;
-            let decided = step::count(&mut transaction, name, part).await?;
-            decided.remember(&mut transaction, self.batch, DateTime::now()).await
+            let (changes, _) = self.write_counters(&mut transaction, part, true).await?;
+            let name = &self.batch.name.name;
+            rows::write_requests(&mut transaction, name, &changes, DateTime::now()).await
         };
         let result = result.await;
         transaction.roll_back().await;
         result
     }
 
-    fn defer(&mut self, items: Vec<Item<'a>>) {
-        self.aside.extend(items.into_iter().map(|item| (item.key.clone(), Outcome::Deferred)));
+    /// Defers a random half, so that no key is always the one left out. A lone unit is deferred.
+    fn defer_half(&mut self) {
+        let mut deferred = self.units.split_off(self.units.len() / 2);
+        if !self.units.is_empty() && random::below(2) == 0 {
+            std::mem::swap(&mut self.units, &mut deferred);
+        }
+        self.aside.extend(deferred.into_iter().map(|unit| (unit.key.clone(), Outcome::Deferred)));
     }
-}
-
-/// The keys to take hold of first. Ties stay in order, so a retry that is behind a rival with the
-/// same keys fails at its first statement.
-fn hottest<'a>(items: &'a [Item<'_>]) -> Vec<&'a str> {
-    let mut hot: Vec<_> = items.iter().collect();
-    hot.sort_by_key(|item| Reverse(item.heat));
-    hot.into_iter().take(MOST_LOCKED_FIRST).map(|item| &*item.spelled).collect()
-}
-
-/// In random order, so that no key is always the one left out. A lone item comes second.
-fn halves<T>(mut items: Vec<T>) -> [Vec<T>; 2] {
-    let second = items.split_off(items.len() / 2);
-    if items.is_empty() || random::below(2) == 0 { [items, second] } else { [second, items] }
 }

@@ -1,22 +1,23 @@
 //! The store's calls, and its reads.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::bson::{Bson, DateTime, Document, doc};
 use mongodb::{ClientSession, Database};
 
 use super::client::Clients;
 use super::failure::Fault;
-use super::format::{
-    self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, counter_id, id_part, request_id,
-};
+use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_part};
 use super::stalled::Watch;
-use super::transaction::{find, find_by_id};
-use super::{apply, ledger, setup};
-use crate::store::contract::{Applied, Batch, Name, Snapshot, Store, Writer};
+use super::transaction::find;
+use super::{apply, ledger, rows, setup};
+use crate::store::contract::{
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+};
 use crate::store::faults::damaged;
+use crate::store::logic::encoding::encode_writer;
+use crate::store::logic::plan::Lookup;
 use crate::store::{Error, Key};
 
 pub struct Mongo {
@@ -43,18 +44,23 @@ async fn snapshot(
     requests: &[(Key, String)],
 ) -> Result<Snapshot, Fault> {
     let session = &mut snapshot_session(database).await?;
-    let mut snapshot = Snapshot::default();
-
-    let keys: Vec<_> = keys.iter().map(Key::to_string).collect();
-    let ids: Vec<_> = keys.iter().map(|key| counter_id(name, key)).collect();
-    let (found, mut values) = (find_by_id(database, session, COUNTERS, ids).await?, HashMap::new());
-    for counter in &found {
-        values.insert(id_part(counter, "key")?, format::integer(counter.get("value")));
-    }
-    snapshot.values = keys.iter().map(|key| values.get(&**key).copied().flatten()).collect();
-
+    let encoded: Vec<_> =
+        keys.iter().chain(requests.iter().map(|(key, _)| key)).map(Key::to_string).collect();
+    let (keys, of_requests) = encoded.split_at(keys.len());
+    let lookup = Lookup {
+        writers,
+        keys: keys.iter().map(String::as_str).collect(),
+        requests: of_requests.iter().zip(requests).map(|(key, (_, id))| (&**key, &**id)).collect(),
+    };
+    let found = rows::read((database, session), &[(name, &lookup)]).await?.remove(0);
+    let records = requests.iter().zip(found.records);
+    let mut snapshot = Snapshot {
+        values: found.cells.iter().map(|cell| cell.value()).collect(),
+        records: records.filter_map(|(request, record)| Some((request.clone(), record?))).collect(),
+        ..Snapshot::default()
+    };
     if !writers.is_empty() {
-        let ids: Vec<_> = writers.iter().copied().map(format::spell_writer).collect();
+        let ids: Vec<_> = writers.iter().copied().map(encode_writer).collect();
         let command = doc! {
             "find": LEDGER,
             "filter": { "_id": { "$in": &ids } },
@@ -65,16 +71,6 @@ async fn snapshot(
             let entry = entries.iter().find(|entry| entry.get("_id") == Some(&id));
             snapshot.numbers.push(entry.map(ledger::number).transpose()?);
         }
-    }
-
-    let asked: HashMap<_, _> = (requests.iter())
-        .map(|request| ((request.0.to_string(), request.1.clone()), request))
-        .collect();
-    let ids: Vec<_> = asked.keys().map(|(key, id)| request_id(name, key, id)).collect();
-    for found in &find_by_id(database, session, REQUESTS, ids).await? {
-        let id = (id_part(found, "key")?.to_owned(), id_part(found, "id")?.to_owned());
-        let request = *asked.get(&id).ok_or_else(|| damaged("request record"))?;
-        snapshot.records.insert(request.clone(), format::parse_record(found)?);
     }
     Ok(snapshot)
 }
@@ -110,9 +106,13 @@ async fn list(
     Ok(found.iter().map(row).collect::<Option<_>>().ok_or_else(|| damaged("key"))?)
 }
 
-async fn delete_expired(database: &Database) -> Result<bool, Fault> {
+async fn now(database: &Database) -> Result<DateTime, Fault> {
     let hello = database.run_command(doc! { "hello": 1 }).await?;
-    let now = hello.get_datetime("localTime").map_err(|_| damaged("clock"))?;
+    Ok(*hello.get_datetime("localTime").map_err(|_| damaged("clock"))?)
+}
+
+async fn delete_expired(database: &Database) -> Result<bool, Fault> {
+    let now = now(database).await?;
     let (session, mut more) = (&mut database.client().start_session().await?, false);
     for collection in [LEDGER, REQUESTS] {
         let command = doc! {
@@ -135,6 +135,14 @@ async fn delete_expired(database: &Database) -> Result<bool, Fault> {
 
 #[async_trait]
 impl Store for Mongo {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { connections: self.clients.connections(), ..Capabilities::ALL }
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        self.clients.run(async |db| now(db).await).await.map(DateTime::to_system_time)
+    }
+
     async fn start(&self, create: bool) -> Result<(), Error> {
         self.clients.run(async |db| setup::start(db, create).await).await
     }
@@ -159,6 +167,10 @@ impl Store for Mongo {
         self.clients.run(async |db| apply::apply(db, &self.watch, batch).await).await
     }
 
+    async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        self.clients.run(async |db| apply::apply_together(db, batches).await).await
+    }
+
     async fn read(
         &self,
         name: &Name,
@@ -169,10 +181,14 @@ impl Store for Mongo {
         self.clients.run(async |db| snapshot(db, &name.name, writers, keys, requests).await).await
     }
 
-    async fn top(&self, name: &Name, limit: usize) -> Result<Vec<(Key, i64)>, Error> {
-        self.clients
-            .run(async |db| list(db, name, None, doc! { "value": -1, "_id": 1 }, limit).await)
-            .await
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let order = doc! { "value": -1, "_id": 1 };
+        Ok((self.clients.run(async |db| list(db, name, None, order, limit).await).await?, None))
     }
 
     async fn scan(

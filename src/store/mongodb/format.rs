@@ -3,12 +3,9 @@
 //! Whatever must be unique is in `_id`, so no index of ours has to exist for a key to have one
 //! document. Users' text is only ever a value inside `_id`, where the server takes it literally.
 
-use std::time::Duration;
-
 use mongodb::bson::{Bson, Document, doc};
 
 use crate::store::Error;
-use crate::store::contract::{Record, Writer};
 use crate::store::faults::damaged;
 
 pub const VERSION: i64 = 1;
@@ -43,23 +40,4 @@ pub fn integer(value: Option<&Bson>) -> Option<i64> {
         Bson::Int64(number) => Some(number),
         _ => None,
     }
-}
-
-pub fn spell_writer(writer: Writer) -> String {
-    format!("{writer:032x}")
-}
-
-pub fn spell_record(record: Record) -> String {
-    serde_json::to_string(&record).expect("integers always serialise")
-}
-
-pub fn parse_record(request: &Document) -> Result<Record, Error> {
-    let json = request.get_str("record").unwrap_or_default();
-    serde_json::from_str(json).map_err(|_| damaged("request record"))
-}
-
-/// A lifetime in milliseconds, rounded up, and capped so that no date overflows.
-pub fn millis(keep: Duration) -> i64 {
-    const THOUSAND_YEARS: u128 = 1000 * 365 * 24 * 3600 * 1000;
-    keep.as_nanos().div_ceil(1_000_000).min(THOUSAND_YEARS) as i64
 }

@@ -3,16 +3,19 @@
 //! A receipt can outgrow a document. Its further parts are then documents of their own, whose
 //! `_id` is the writer's with `.1`, `.2`… after it, and which are renewed with the entry.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use mongodb::Database;
 use mongodb::bson::{DateTime, Document, doc};
 
 use super::failure::{DUPLICATE_KEY, Fault, code};
-use super::format::{LEDGER, integer, millis, spell_writer};
+use super::format::{LEDGER, integer};
 use super::transaction::Transaction;
-use crate::store::contract::{Applied, Batch, Receipt, Writer};
+use crate::store::contract::{Applied, Batch, Writer};
 use crate::store::faults::damaged;
+use crate::store::logic::encoding::{encode_writer, millis};
+use crate::store::logic::ledger::{Entry, judge};
 
 const BYTES_PER_PART: usize = 4 << 20;
 
@@ -28,7 +31,7 @@ pub async fn register(database: &Database, writer: Writer, keep: Duration) -> Re
         "expires_at": { "$ifNull": ["$expires_at", expiry(keep)] },
     } };
     let ledger = database.collection::<Document>(LEDGER);
-    match ledger.update_one(doc! { "_id": spell_writer(writer) }, vec![entry]).upsert(true).await {
+    match ledger.update_one(doc! { "_id": encode_writer(writer) }, vec![entry]).upsert(true).await {
         Err(error) if code(&error) != Some(DUPLICATE_KEY) => Err(error.into()),
         _ => Ok(()),
     }
@@ -40,7 +43,7 @@ pub async fn renew(database: &Database, writers: &[Writer], keep: Duration) -> R
     }
     // `/` is the character after `.`.
     let with_parts = |id: String| doc! { "_id": { "$lt": format!("{id}/"), "$gte": id } };
-    let entries: Vec<_> = writers.iter().copied().map(spell_writer).map(with_parts).collect();
+    let entries: Vec<_> = writers.iter().copied().map(encode_writer).map(with_parts).collect();
     let renewal = vec![doc! { "$set": { "expires_at": expiry(keep) } }];
     database.collection::<Document>(LEDGER).update_many(doc! { "$or": entries }, renewal).await?;
     Ok(())
@@ -56,19 +59,14 @@ pub fn number(entry: &Document) -> Result<u64, Fault> {
 pub async fn advance(
     transaction: &mut Transaction,
     batch: &Batch,
-    receipt: &Receipt,
+    receipt: &str,
 ) -> Result<Option<DateTime>, Fault> {
-    let (writer, json) = (spell_writer(batch.writer), receipt.to_json());
-    let parts = split(&json);
+    let (writer, parts) = (encode_writer(batch.writer), split(receipt));
     let command = doc! {
         "findAndModify": LEDGER,
         // The number is checked afterwards, since a query on `_id` alone needs no planning.
         "query": { "_id": &writer },
-        "update": {
-            "$inc": { "batch": 1_i64 },
-            "$set": { "receipt": parts[0], "parts": parts.len() as i64 },
-            "$currentDate": { "applied_at": true },
-        },
+        "update": advancing(parts[0], parts.len()),
         "new": true,
         "fields": { "batch": true, "applied_at": true, "expires_at": true },
     };
@@ -89,6 +87,29 @@ pub async fn advance(
     Ok(Some(date("applied_at")?))
 }
 
+/// Records batches that this transaction has read to be their writers' next. A long receipt, which
+/// could overfill the command, counts as a conflict, so that its batch is sent alone.
+pub async fn advance_all(
+    transaction: &mut Transaction,
+    receipts: &[(&Batch, String)],
+) -> Result<(), Fault> {
+    if receipts.iter().map(|(_, receipt)| receipt.len()).sum::<usize>() > BYTES_PER_PART {
+        return Err(Fault::Conflict);
+    }
+    let statement = |(batch, receipt): &(&Batch, String)| {
+        doc! { "q": { "_id": encode_writer(batch.writer) }, "u": advancing(receipt, 1) }
+    };
+    transaction.update(LEDGER, receipts.iter().map(statement).collect()).await
+}
+
+fn advancing(first_part: &str, parts: usize) -> Document {
+    doc! {
+        "$inc": { "batch": 1_i64 },
+        "$set": { "receipt": first_part, "parts": parts as i64 },
+        "$currentDate": { "applied_at": true },
+    }
+}
+
 /// At least one part.
 fn split(mut json: &str) -> Vec<&str> {
     let mut parts = Vec::new();
@@ -104,23 +125,35 @@ fn split(mut json: &str) -> Vec<&str> {
 
 /// The reply to the batch, unless it is its writer's next.
 pub async fn verdict(database: &Database, batch: &Batch) -> Result<Option<Applied>, Fault> {
-    let (mut transaction, writer) =
-        (Transaction::begin(database).await?, spell_writer(batch.writer));
-    let verdict = match transaction.find_by_id(LEDGER, vec![&writer]).await?.pop() {
-        None => Some(Applied::UnknownWriter),
-        Some(entry) => match batch.number.checked_sub(number(&entry)?) {
-            None => Some(Applied::Superseded),
-            Some(0) => {
-                let json = joined_receipt(&mut transaction, &writer, &entry).await?;
-                Some(Applied::Receipt(Receipt::from_json(&json, batch.name.key_type)?))
-            }
-            Some(1) => None,
-            Some(_) => Some(Applied::Gap),
-        },
-    };
+    let mut transaction = Transaction::begin(database).await?;
+    let verdict = judge(batch, entries(&mut transaction, &[batch]).await?.remove(0).as_ref())?;
     // The earlier attempt that it found may not have reached a majority yet.
     transaction.commit().await?;
     Ok(verdict)
+}
+
+/// Each batch's entry, with its receipt if the batch is a replay.
+pub async fn entries(
+    transaction: &mut Transaction,
+    batches: &[&Batch],
+) -> Result<Vec<Option<Entry>>, Fault> {
+    let writers: Vec<_> = batches.iter().map(|batch| encode_writer(batch.writer)).collect();
+    let found = transaction.find_by_id(LEDGER, writers.clone()).await?;
+    let found: HashMap<_, _> =
+        found.iter().map(|entry| (entry.get_str("_id").ok(), entry)).collect();
+    let mut entries = Vec::with_capacity(batches.len());
+    for (batch, writer) in batches.iter().zip(&writers) {
+        let Some(entry) = found.get(&Some(&**writer)) else {
+            entries.push(None);
+            continue;
+        };
+        let (number, mut receipt) = (number(entry)?, String::new());
+        if number == batch.number {
+            receipt = joined_receipt(transaction, writer, entry).await?;
+        }
+        entries.push(Some(Entry { number, receipt }));
+    }
+    Ok(entries)
 }
 
 /// With a part missing, the text is cut short, and so is no receipt.

@@ -9,9 +9,9 @@ mod database;
 mod failure;
 mod format;
 mod ledger;
+mod rows;
 mod setup;
 mod stalled;
-mod step;
 mod transaction;
 mod url;
 

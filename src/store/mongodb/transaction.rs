@@ -82,7 +82,7 @@ impl Transaction {
         Ok(Self { database: database.clone(), session: Some(session) })
     }
 
-    fn parts(&mut self) -> (&Database, &mut ClientSession) {
+    pub fn parts(&mut self) -> (&Database, &mut ClientSession) {
         (&self.database, self.session.as_mut().expect("only the calls that consume it take it"))
     }
 

@@ -1,7 +1,7 @@
 //! Everything but a batch's transaction.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use sqlx::mysql::MySqlRow;
@@ -13,9 +13,11 @@ use super::transaction::Script;
 use super::{DDL, column, ledger};
 use crate::store::contract::{Batch, KeyType, Writer};
 use crate::store::faults::damaged;
-use crate::store::sql::format::{TABLES, spell_writer};
+use crate::store::logic::encoding::{decode_time, encode_writer};
+use crate::store::logic::plan::{Found, Lookup};
+use crate::store::sql::format::TABLES;
 use crate::store::sql::{
-    Database, Fault, Found, Layout, Listing, Lookup, Pace, Recorded, Table, Transaction, UserColumn,
+    Database, Fault, Layout, Listing, Pace, Recorded, Table, Transaction, UserColumn,
 };
 use crate::store::{Column, Error, ErrorKind};
 
@@ -42,12 +44,22 @@ fn check_server(row: &MySqlRow) -> Result<(), Error> {
     nullable(row, 3)?.map(drop).ok_or_else(|| Error::new(ErrorKind::Invalid, message))
 }
 
-fn spell_writers(writers: &[Writer]) -> Vec<String> {
-    writers.iter().copied().map(spell_writer).collect()
+fn encode_writers(writers: &[Writer]) -> Vec<String> {
+    writers.iter().copied().map(encode_writer).collect()
 }
 
 #[async_trait]
 impl Database for MySql {
+    fn connections(&self) -> usize {
+        self.pool.size()
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        let query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000";
+        let rows = session::read(&self.pool, vec![query.into()]).await?;
+        decode_time(field(rows.first().ok_or_else(|| damaged("row"))?, 0)?)
+    }
+
     async fn layout(&self) -> Result<Layout, Error> {
         let server = "SELECT 'server', VERSION(), @@max_allowed_packet, DATABASE()".into();
         let catalogue = format!(
@@ -119,7 +131,7 @@ impl Database for MySql {
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        let writers = spell_writers(writers);
+        let writers = encode_writers(writers);
         let mut session = Session::begin(&self.pool, Isolation::Latest, WAIT).await?;
         session.queue(ledger::numbers(&writers, &format!("{FOR_UPDATE} SKIP LOCKED")));
         let rows = session.ask().await?;
@@ -164,7 +176,7 @@ impl Database for MySql {
 
     async fn read(&self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Error> {
         let statements = [
-            ledger::numbers(&spell_writers(lookup.writers), ""),
+            ledger::numbers(&encode_writers(lookup.writers), ""),
             Source::new(table).values("value", &lookup.keys, ""),
             statements::records(table, &lookup.requests),
         ];
@@ -183,10 +195,9 @@ impl Database for MySql {
 
     async fn begin<'a>(
         &'a self,
-        table: &'a Table,
-        batch: &'a Batch,
+        batches: &'a [&'a Batch],
         pace: Pace,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
-        Ok(Box::new(Script::begin(&self.pool, table, batch, pace).await?))
+        Ok(Box::new(Script::begin(&self.pool, batches, pace).await?))
     }
 }

@@ -12,8 +12,8 @@ use super::statements::FOR_UPDATE;
 use crate::store::Error;
 use crate::store::contract::{Batch, Writer};
 use crate::store::faults::damaged;
-use crate::store::sql::Entry;
-use crate::store::sql::format::spell_writer;
+use crate::store::logic::encoding::encode_writer;
+use crate::store::logic::ledger::Entry;
 
 const LEDGER: &str = "hotcount_ledger t FORCE INDEX (PRIMARY)";
 const INSERT: &str = "INSERT INTO hotcount_ledger (writer, part, batch, receipt, expires_at)";
@@ -22,7 +22,7 @@ const INSERT: &str = "INSERT INTO hotcount_ledger (writer, part, batch, receipt,
 const PART_BYTES: usize = PACKET_BYTES / 8;
 
 fn literal(writer: Writer) -> String {
-    bytes(spell_writer(writer))
+    bytes(encode_writer(writer))
 }
 
 fn for_each(writers: &[String], statement: impl Fn(Probe) -> String) -> Vec<String> {
@@ -69,25 +69,30 @@ pub fn delete(writers: &[String]) -> Vec<String> {
 }
 
 /// Locks the writer's entry, and fetches its receipt only if the batch is a replay.
-pub fn lock(batch: &Batch) -> String {
+pub fn lock(position: usize, batch: &Batch) -> String {
     format!(
-        "SELECT 'entry', t.part, t.batch, IF(t.batch = {}, t.receipt, '') FROM {LEDGER} \
+        "SELECT 'entry', {position}, t.part, t.batch, IF(t.batch = {}, t.receipt, '') FROM {LEDGER} \
          WHERE t.writer = {} {FOR_UPDATE}",
         batch.number,
         literal(batch.writer)
     )
 }
 
-/// The entry among the rows, and how many parts it has.
-pub fn entry(rows: &[MySqlRow]) -> Result<Option<(Entry, usize)>, Error> {
-    let part = |row| Ok((field(row, 1)?, field(row, 2)?, raw(row, 3)?.unwrap_or_default()));
-    let mut parts: Vec<(usize, u64, &[u8])> =
-        tagged(rows, "entry").map(part).collect::<Result<_, Error>>()?;
-    parts.sort_unstable();
-    let Some(&(0, number, _)) = parts.first() else { return Ok(None) };
-    let receipt = parts.iter().flat_map(|(_, _, bytes)| *bytes).copied().collect();
-    let receipt = String::from_utf8(receipt).map_err(|_| damaged("receipt"))?;
-    Ok(Some((Entry { number, receipt }, parts.len())))
+/// From the rows of `count` calls of `lock`: each one's entry, and how many parts that has.
+pub fn entries(rows: &[MySqlRow], count: usize) -> Result<Vec<(Option<Entry>, usize)>, Error> {
+    let mut found: Vec<Vec<(usize, u64, &[u8])>> = vec![Vec::new(); count];
+    for row in tagged(rows, "entry") {
+        let parts = found.get_mut(field::<usize>(row, 1)?).ok_or_else(|| damaged("position"))?;
+        parts.push((field(row, 2)?, field(row, 3)?, raw(row, 4)?.unwrap_or_default()));
+    }
+    let joined = |mut parts: Vec<(usize, u64, &[u8])>| {
+        parts.sort_unstable();
+        let Some(&(0, number, _)) = parts.first() else { return Ok((None, 0)) };
+        let receipt = parts.iter().flat_map(|(_, _, bytes)| *bytes).copied().collect();
+        let receipt = String::from_utf8(receipt).map_err(|_| damaged("receipt"))?;
+        Ok((Some(Entry { number, receipt }), parts.len()))
+    };
+    found.into_iter().map(joined).collect()
 }
 
 /// Records the batch over an entry that has `old_parts`.

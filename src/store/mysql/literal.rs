@@ -2,10 +2,10 @@
 //!
 //! Whatever would need an escape goes in hexadecimal, so no mode or character set can change it.
 
+use crate::store::logic::encoding::millis;
+
 use std::fmt::Write;
 use std::time::Duration;
-
-use crate::store::sql::format::millis;
 
 /// A list ends with the item that takes it past this many bytes.
 const LIST_BYTES: usize = 128 * 1024;

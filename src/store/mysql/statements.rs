@@ -7,8 +7,9 @@ use super::session::{field, nullable, tagged};
 use crate::store::Error;
 use crate::store::contract::KeyType;
 use crate::store::faults::damaged;
-use crate::store::sql::format::parse_record;
-use crate::store::sql::{Cell, Found, KeyColumn, Listing, Lookup, Table};
+use crate::store::logic::encoding::decode_record;
+use crate::store::logic::plan::{Cell, Found, Lookup};
+use crate::store::sql::{KeyColumn, Listing, Table};
 
 /// Locks the rows of `t`. Only MySQL reads the comment: it needs the words that MariaDB lacks.
 pub const FOR_UPDATE: &str = "FOR UPDATE /*!80000 OF t */";
@@ -161,7 +162,7 @@ pub fn found(lookup: &Lookup<'_>, rows: &[MySqlRow]) -> Result<Found, Error> {
         *slot(&mut found.cells, row)? = nullable(row, 2)?.map_or(Cell::Null, cell);
     }
     for row in tagged(rows, "record") {
-        *slot(&mut found.records, row)? = nullable(row, 2)?.map(parse_record).transpose()?;
+        *slot(&mut found.records, row)? = nullable(row, 2)?.map(decode_record).transpose()?;
     }
     Ok(found)
 }

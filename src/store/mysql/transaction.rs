@@ -1,6 +1,7 @@
 //! A batch's transaction.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use sqlx::mysql::MySqlRow;
@@ -12,56 +13,55 @@ use super::session::{Isolation, Pool, Session, field, tagged};
 use super::statements::{self, FOR_UPDATE, Source};
 use crate::store::Error;
 use crate::store::contract::{Batch, Refusal};
-use crate::store::sql::{
-    Cell, Changes, Entry, Fault, Found, Lookup, Pace, Request, Table, Transaction, Update,
-};
+use crate::store::logic::ledger::Entry;
+use crate::store::logic::plan::{Cell, Changes, Found, Lookup, Request, Update};
+use crate::store::sql::{EntryChange, Fault, Pace, Table, Transaction};
 
 const NO_SUCH_SAVEPOINT: u16 = 1305;
 
 pub struct Script<'a> {
     session: Session<'a>,
-    table: &'a Table,
-    source: Source<'a>,
-    batch: &'a Batch,
+    batches: &'a [&'a Batch],
+    may_defer: bool,
     pace: Pace,
-    /// Whether the statement that locks the ledger entry has been sent.
-    begun: bool,
-    entry: Option<Entry>,
-    entry_parts: usize,
+    /// The ledger's entries, once the statements that lock them have been sent.
+    entries: Option<Vec<Option<Entry>>>,
+    /// How many rows each entry has.
+    entry_parts: Vec<usize>,
 }
 
 impl<'a> Script<'a> {
     pub async fn begin(
         pool: &'a Pool,
-        table: &'a Table,
-        batch: &'a Batch,
+        batches: &'a [&'a Batch],
         pace: Pace,
     ) -> Result<Self, Error> {
+        let may_defer = batches.iter().all(|batch| batch.may_defer);
         // InnoDB counts whole seconds. MySQL has no 0, and on MariaDB it breaks SKIP LOCKED.
-        let wait = if batch.may_defer { 1 } else { 2 };
+        let wait = if may_defer { 1 } else { 2 };
         let mut session = Session::begin(pool, Isolation::Latest, wait).await?;
-        session.queue([ledger::lock(batch)]);
-        let source = Source::new(table);
-        Ok(Self { session, table, source, batch, pace, begun: false, entry: None, entry_parts: 0 })
+        session.queue(
+            batches.iter().enumerate().map(|(position, batch)| ledger::lock(position, batch)),
+        );
+        Ok(Self { session, batches, may_defer, pace, entries: None, entry_parts: Vec::new() })
     }
 
     async fn send(&mut self) -> Result<Vec<MySqlRow>, Fault> {
         let rows = self.session.send().await.map_err(|error| {
             if errors::timed_out(&error) { Fault::Locked } else { fault(error) }
         })?;
-        if !std::mem::replace(&mut self.begun, true)
-            && let Some((entry, parts)) = ledger::entry(&rows)?
-        {
-            (self.entry, self.entry_parts) = (Some(entry), parts);
+        if self.entries.is_none() {
+            let (entries, parts) = ledger::entries(&rows, self.batches.len())?.into_iter().unzip();
+            (self.entries, self.entry_parts) = (Some(entries), parts);
         }
         Ok(rows)
     }
 
     /// Locks and reads rows of the user's table, waiting no longer than the pace allows.
-    fn lock_column(&self, keys: &[&str]) -> Vec<String> {
-        let select = |lock: &str| self.source.values("value", keys, lock);
+    fn lock_column(&self, table: &Table, keys: &[&str]) -> Vec<String> {
+        let select = |lock: &str| Source::new(table).values("value", keys, lock);
         match self.pace {
-            _ if !self.batch.may_defer => select(FOR_UPDATE),
+            _ if !self.may_defer => select(FOR_UPDATE),
             Pace::InParts => select(&format!("{FOR_UPDATE} NOWAIT")),
             Pace::Together => {
                 // Long enough to queue behind a few other replicas' batches of this size.
@@ -77,8 +77,13 @@ impl<'a> Script<'a> {
     }
 
     /// Inserts or updates rows of hotcount's own table, locking them in the order given.
-    fn upsert(&mut self, rows: impl Iterator<Item = (impl AsRef<[u8]>, impl ToString)>, set: &str) {
-        let name = bytes(&self.table.name);
+    fn upsert(
+        &mut self,
+        table: &Table,
+        rows: impl Iterator<Item = (impl AsRef<[u8]>, impl ToString)>,
+        set: &str,
+    ) {
+        let name = bytes(&table.name);
         let rows =
             rows.map(|(key, value)| format!("({name},{},{})", bytes(key), value.to_string()));
         self.session.queue(lists(rows).into_iter().map(|rows| {
@@ -90,14 +95,24 @@ impl<'a> Script<'a> {
     }
 
     /// In parts, fails at once on a held row of hotcount's own table, which an upsert cannot do.
-    fn refuse_to_wait(&mut self, keys: &[&str]) {
-        if self.pace == Pace::InParts && self.batch.may_defer {
-            self.session.queue(self.source.values("free", keys, &format!("{FOR_UPDATE} NOWAIT")));
+    fn refuse_to_wait(&mut self, table: &Table, keys: &[&str]) {
+        if self.pace == Pace::InParts && self.may_defer {
+            self.session.queue(Source::new(table).values(
+                "free",
+                keys,
+                &format!("{FOR_UPDATE} NOWAIT"),
+            ));
         }
     }
 
-    fn insert_requests(&mut self, requests: &[Request<'_>], on_duplicate: &str) {
-        let (name, expiry) = (bytes(&self.table.name), expiry(self.batch.keep_ids));
+    fn insert_requests(
+        &mut self,
+        table: &Table,
+        requests: &[Request<'_>],
+        keep: Duration,
+        on_duplicate: &str,
+    ) {
+        let (name, expiry) = (bytes(&table.name), expiry(keep));
         let row = |Request { key, id, record }: &Request<'_>| {
             format!("({name},{},{},{},{expiry})", bytes(key), bytes(id), bytes(record))
         };
@@ -109,27 +124,16 @@ impl<'a> Script<'a> {
         }));
     }
 
-    async fn commit_with(&mut self, statements: Vec<String>) -> Result<(), Fault> {
-        self.session.queue(statements);
-        self.session.commit().await.map(drop).map_err(|error| {
-            let in_doubt = !errors::precedes_commit(&error);
-            match fault(error) {
-                Fault::Failed(error) if in_doubt => Fault::unconfirmed(error),
-                certain => certain,
-            }
-        })
-    }
-
-    async fn update_column(&mut self, updates: &[Update<'_>]) -> Result<(), Fault> {
+    async fn update_column(&mut self, table: &Table, updates: &[Update<'_>]) -> Result<(), Fault> {
         let values: Vec<_> = updates.iter().map(|update| (update.new, update.key, "")).collect();
         let keys = updates.iter().map(|update| update.key).collect();
         let lookup = Lookup { keys, ..Lookup::default() };
-        self.session.queue(self.source.update(&values));
+        self.session.queue(Source::new(table).update(&values));
         // A trigger can put the old value back without a word.
-        self.session.queue(self.source.values("value", &lookup.keys, ""));
+        self.session.queue(Source::new(table).values("value", &lookup.keys, ""));
         let cells = statements::found(&lookup, &self.send().await?)?.cells;
         let skipped = |(update, cell): (&Update<'_>, Cell)| match cell {
-            Cell::Value(value) => value == update.old && value != update.new,
+            Cell::Value(value) => value == update.old.value().unwrap_or(0) && value != update.new,
             _ => cell == Cell::Null,
         };
         let refused = updates.iter().zip(cells).any(skipped);
@@ -139,55 +143,61 @@ impl<'a> Script<'a> {
 
 #[async_trait]
 impl Transaction for Script<'_> {
-    async fn entry(&mut self) -> Result<Option<Entry>, Fault> {
-        if !self.begun {
+    async fn entries(&mut self) -> Result<Vec<Option<Entry>>, Fault> {
+        if self.entries.is_none() {
             self.send().await?;
         }
-        Ok(self.entry.take())
+        Ok(self.entries.replace(Vec::new()).unwrap_or_default())
     }
 
-    async fn add(&mut self, deltas: &[(&str, i64)]) -> Result<bool, Fault> {
-        if self.table.column.is_some() {
+    async fn add(&mut self, table: &Table, deltas: &[(&str, i64)]) -> Result<bool, Fault> {
+        if table.column.is_some() {
             return Ok(false);
         }
-        self.refuse_to_wait(&deltas.iter().map(|(key, _)| *key).collect::<Vec<_>>());
-        self.upsert(deltas.iter().copied(), "COALESCE(value, 0) + VALUES(value)");
+        self.refuse_to_wait(table, &deltas.iter().map(|(key, _)| *key).collect::<Vec<_>>());
+        self.upsert(table, deltas.iter().copied(), "COALESCE(value, 0) + VALUES(value)");
         Ok(true)
     }
 
-    async fn busy(&mut self, keys: &[&str]) -> Result<Vec<usize>, Fault> {
-        self.session.queue(self.source.values("there", keys, ""));
-        self.session.queue(self.source.values("free", keys, &format!("{FOR_UPDATE} SKIP LOCKED")));
+    async fn busy(&mut self, table: &Table, keys: &[&str]) -> Result<Vec<usize>, Fault> {
+        self.session.queue(Source::new(table).values("there", keys, ""));
+        self.session.queue(Source::new(table).values(
+            "free",
+            keys,
+            &format!("{FOR_UPDATE} SKIP LOCKED"),
+        ));
         let rows = self.send().await?;
         let positions =
             |tag| tagged(&rows, tag).map(|row| field(row, 1)).collect::<Result<HashSet<_>, _>>();
         Ok(positions("there")?.difference(&positions("free")?).copied().collect())
     }
 
-    async fn lock(&mut self, lookup: &Lookup<'_>) -> Result<Found, Fault> {
-        if self.table.column.is_some() {
-            self.session.queue(self.lock_column(&lookup.keys));
+    async fn lock(&mut self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Fault> {
+        if table.column.is_some() {
+            self.session.queue(self.lock_column(table, &lookup.keys));
         } else {
-            self.refuse_to_wait(&lookup.keys);
+            self.refuse_to_wait(table, &lookup.keys);
             // Only an insert can lock a key that has no row yet.
-            self.upsert(lookup.keys.iter().map(|key| (key, "NULL")), "value");
-            self.session.queue(self.source.values("value", &lookup.keys, ""));
+            self.upsert(table, lookup.keys.iter().map(|key| (key, "NULL")), "value");
+            self.session.queue(Source::new(table).values("value", &lookup.keys, ""));
         }
-        self.session.queue(statements::records(self.table, &lookup.requests));
+        self.session.queue(statements::records(table, &lookup.requests));
         Ok(statements::found(lookup, &self.send().await?)?)
     }
 
-    async fn write(&mut self, changes: &Changes<'_>) -> Result<(), Fault> {
-        if self.table.column.is_none() {
+    async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
+        if table.column.is_none() {
             let values = changes.updates.iter().map(|update| (update.key, update.new));
-            self.upsert(values, "VALUES(value)");
-            self.session.queue(self.source.delete(&changes.deletes));
+            self.upsert(table, values, "VALUES(value)");
+            self.session.queue(Source::new(table).delete(&changes.deletes));
         } else if !changes.updates.is_empty() {
-            self.update_column(&changes.updates).await?;
+            self.update_column(table, &changes.updates).await?;
         }
-        self.insert_requests(&changes.new_requests, "");
+        self.insert_requests(table, &changes.new_requests, changes.keep_requests, "");
         self.insert_requests(
+            table,
             &changes.changed_requests,
+            changes.keep_requests,
             "ON DUPLICATE KEY UPDATE record = VALUES(record), \
              expires_at = GREATEST(expires_at, VALUES(expires_at))",
         );
@@ -213,12 +223,21 @@ impl Transaction for Script<'_> {
         }
     }
 
-    async fn commit(&mut self, receipt: &str) -> Result<(), Fault> {
-        self.commit_with(ledger::advance(self.batch, receipt, self.entry_parts)).await
-    }
-
-    async fn confirm(&mut self) -> Result<(), Fault> {
-        self.commit_with(vec![ledger::touch(self.batch.writer)]).await
+    async fn commit(&mut self, changes: &[EntryChange]) -> Result<(), Fault> {
+        for ((batch, change), parts) in self.batches.iter().zip(changes).zip(&self.entry_parts) {
+            self.session.queue(match change {
+                EntryChange::Nothing => Vec::new(),
+                EntryChange::Advance(receipt) => ledger::advance(batch, receipt, *parts),
+                EntryChange::Touch => vec![ledger::touch(batch.writer)],
+            });
+        }
+        self.session.commit().await.map(drop).map_err(|error| {
+            let in_doubt = !errors::precedes_commit(&error);
+            match fault(error) {
+                Fault::Failed(error) if in_doubt => Fault::unconfirmed(error),
+                certain => certain,
+            }
+        })
     }
 
     async fn close(&mut self) {

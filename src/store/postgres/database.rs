@@ -1,6 +1,6 @@
 //! Everything but a batch's transaction. Each write is one script, so a paused client holds no lock.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use sqlx::postgres::PgRow;
@@ -11,9 +11,12 @@ use super::statements::{self, BY_INDEX, FEW, Source};
 use super::transaction::Script;
 use super::{DDL, column};
 use crate::store::contract::{Batch, KeyType, Writer};
-use crate::store::sql::format::{TABLES, spell_writer};
+use crate::store::faults::damaged;
+use crate::store::logic::encoding::{decode_time, encode_writer};
+use crate::store::logic::plan::{Found, Lookup};
+use crate::store::sql::format::TABLES;
 use crate::store::sql::{
-    Database, Fault, Found, Layout, Listing, Lookup, Pace, Recorded, Table, Transaction, UserColumn,
+    Database, Fault, Layout, Listing, Pace, Recorded, Table, Transaction, UserColumn,
 };
 use crate::store::{Column, Error, ErrorKind};
 
@@ -38,6 +41,15 @@ fn transaction(statements: &str) -> String {
 
 #[async_trait]
 impl Database for Postgres {
+    fn connections(&self) -> usize {
+        self.pool.size()
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        let query = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::int8";
+        decode_time(field(self.run(query.into()).await?.first().ok_or_else(|| damaged("row"))?, 0)?)
+    }
+
     async fn layout(&self) -> Result<Layout, Error> {
         let query = format!(
             "SHOW server_encoding; SELECT t FROM unnest({}) t WHERE to_regclass(t) IS NOT NULL",
@@ -98,7 +110,7 @@ impl Database for Postgres {
         let statement = format!(
             "INSERT INTO hotcount_ledger (writer, batch, receipt, expires_at) \
              VALUES ('{}', 0, '[]', {}) ON CONFLICT DO NOTHING",
-            spell_writer(writer),
+            encode_writer(writer),
             expiry(keep)
         );
         self.run(transaction(&statement)).await.map(drop)
@@ -109,12 +121,12 @@ impl Database for Postgres {
         let free = format!(
             "{update} WHERE writer IN (SELECT writer FROM hotcount_ledger \
              WHERE writer = ANY ({}) FOR UPDATE SKIP LOCKED) RETURNING writer",
-            texts(writers.iter().map(|writer| spell_writer(*writer)))
+            texts(writers.iter().map(|writer| encode_writer(*writer)))
         );
         let rows = self.run(transaction(&free)).await?;
         let renewed = rows.iter().map(|row| field(row, 0)).collect::<Result<Vec<String>, _>>()?;
         // The busy ones go singly, so that waiting for one holds up no other's batches.
-        for writer in writers.iter().map(|writer| spell_writer(*writer)) {
+        for writer in writers.iter().map(|writer| encode_writer(*writer)) {
             if !renewed.contains(&writer) {
                 self.run(transaction(&format!("{update} WHERE writer = '{writer}'"))).await?;
             }
@@ -161,10 +173,9 @@ impl Database for Postgres {
 
     async fn begin<'a>(
         &'a self,
-        table: &'a Table,
-        batch: &'a Batch,
+        batches: &'a [&'a Batch],
         pace: Pace,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
-        Ok(Box::new(Script::begin(Session::acquire(&self.pool).await?, table, batch, pace)))
+        Ok(Box::new(Script::begin(Session::acquire(&self.pool).await?, batches, pace)))
     }
 }

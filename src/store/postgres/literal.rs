@@ -2,10 +2,10 @@
 //!
 //! `E'…'` reads the same whatever `standard_conforming_strings` says, and sqlx always speaks UTF-8.
 
+use crate::store::logic::encoding::millis;
+
 use std::fmt::Write;
 use std::time::Duration;
-
-use crate::store::sql::format::millis;
 
 pub fn text(text: &str) -> String {
     format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))

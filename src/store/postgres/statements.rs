@@ -11,8 +11,9 @@ use super::session::{field, nullable};
 use crate::store::Error;
 use crate::store::contract::{KeyType, Writer};
 use crate::store::faults::damaged;
-use crate::store::sql::format::{parse_record, spell_writer};
-use crate::store::sql::{Cell, Found, KeyColumn, Listing, Lookup, Table, quoted};
+use crate::store::logic::encoding::{decode_record, encode_writer};
+use crate::store::logic::plan::{Cell, Found, Lookup};
+use crate::store::sql::{KeyColumn, Listing, Table, quoted};
 
 /// For many lookups: scanning even a small table for each is slow, and compiling is slower.
 pub const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;";
@@ -177,7 +178,7 @@ pub fn numbers(writers: &[Writer]) -> String {
     format!(
         "SELECT 'number', u.i, f.batch::text FROM unnest({}) WITH ORDINALITY u(w, i), LATERAL \
          (SELECT batch FROM hotcount_ledger WHERE writer = u.w OFFSET 0) f",
-        texts(writers.iter().map(|writer| spell_writer(*writer)))
+        texts(writers.iter().map(|writer| encode_writer(*writer)))
     )
 }
 
@@ -193,7 +194,7 @@ pub fn found(lookup: &Lookup<'_>, rows: &[PgRow]) -> Result<Found, Error> {
             Some("value") => *slot(&mut found.cells, row)? = cell(row)?,
             Some("record") => {
                 *slot(&mut found.records, row)? =
-                    nullable(row, 2)?.map(parse_record).transpose()?;
+                    nullable(row, 2)?.map(decode_record).transpose()?;
             }
             _ => {}
         }

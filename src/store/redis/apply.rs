@@ -1,21 +1,39 @@
 //! A batch: one script for each part that it touches, all in one round trip.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
 
 use futures_util::future::{join_all, try_join_all};
+use parking_lot::Mutex;
 
 use super::failure::{Failure, refusal};
-use super::layout::{PARTS, writer_field};
-use super::progress::{Entry, Floors};
+use super::layout::PARTS;
+use super::parts::Parts;
+use super::progress::{Entry, Floors, Writers};
 use super::script::{APPLY, Invocation};
-use super::store::Redis;
 use super::wire::{self, Share};
-use crate::store::contract::{Applied, Batch, Receipt};
+use crate::store::contract::{Applied, Batch, Outcome, Receipt, Writer};
 use crate::store::faults::damaged;
+use crate::store::logic::encoding::encode_writer;
+use crate::store::logic::ledger::WITHDRAWN;
 use crate::store::{Error, ErrorKind};
 
-impl Redis {
-    pub async fn apply_in_parts(&self, batch: &Batch) -> Result<Applied, Error> {
+/// Applies batches, and remembers how far their writers have come.
+pub struct Applier {
+    parts: Arc<Parts>,
+    writers: Mutex<Writers>,
+}
+
+impl Applier {
+    pub fn new(parts: Arc<Parts>) -> Self {
+        Self { parts, writers: Mutex::default() }
+    }
+
+    pub fn note_registered(&self, writer: Writer) {
+        self.writers.lock().registered(writer);
+    }
+
+    pub async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
         let known = self.writers.lock().floors(batch.writer, batch.number);
         let floors = match known {
             Some(floors) => floors,
@@ -29,7 +47,7 @@ impl Redis {
         let history = Entry::history(&floors, parts);
         let replies = join_all(shares.iter().map(|(&part, share)| {
             let script = self.invocation(batch, part, share, floors[part], &history);
-            self.apply_share(batch, script)
+            self.apply_share(batch, share, script)
         }));
         let applied = combined(batch, shares.values(), all_or_failure(replies.await)?);
         match applied {
@@ -44,7 +62,7 @@ impl Redis {
     /// For a batch that does not follow one of this process's, as in a replay: the newest entry in
     /// any part tells where the writer stands. A batch goes out only once the one before is done.
     async fn recover(&self, batch: &Batch) -> Result<ControlFlow<Applied, Floors>, Error> {
-        let entries = (0..PARTS).map(|part| self.entry(part, batch.writer));
+        let entries = (0..PARTS).map(|part| self.parts.entry(part, batch.writer));
         let entries = try_join_all(entries).await?.into_iter().flatten();
         Ok(match entries.max_by_key(|entry| entry.number) {
             None => Break(Applied::UnknownWriter),
@@ -62,28 +80,42 @@ impl Redis {
         floor: u64,
         history: &str,
     ) -> Invocation {
-        let (layout, Batch { name, work, .. }) = (&self.layout, batch);
+        let (layout, Batch { name, work, .. }) = (self.parts.layout(), batch);
         let mut keys =
             vec![layout.ledger(part), layout.values(part, name), layout.index(part, name)];
         // Only if needed: while a slot migrates, a script that names a missing key has to wait.
         if wire::has_ids(work, share) {
             keys.extend([layout.requests(part), layout.request_expiry(part)]);
         }
-        let script = APPLY.on(part, &keys).arg(writer_field(batch.writer)).arg(batch.number);
-        let script = script.arg(floor).arg(history).arg(wire::kind(work));
-        wire::with_work(script.arg(batch.keep_ids.as_millis()), name, work, share)
+        let script = APPLY.on(part, &keys).arg(encode_writer(batch.writer)).arg(batch.number);
+        let script = script.arg(floor).arg(history).arg(wire::kind(batch));
+        let script = script.arg(batch.keep_ids.as_millis());
+        if batch.withdrawn { script } else { wire::with_work(script, name, work, share) }
     }
 
-    async fn apply_share(&self, batch: &Batch, script: Invocation) -> Result<Applied, Failure> {
-        let (verdict, text): (String, String) = self.link.attempt(&script).await?;
+    async fn apply_share(
+        &self,
+        batch: &Batch,
+        share: &Share,
+        script: Invocation,
+    ) -> Result<Applied, Failure> {
+        let (verdict, text): (String, String) = self.parts.link().attempt(&script).await?;
+        let deferred = |(place, _): &(usize, _)| {
+            (wire::key_at(&batch.work, *place).clone(), Outcome::Deferred)
+        };
         match verdict.as_str() {
+            "receipt" if text == WITHDRAWN => {
+                Ok(Applied::Receipt(Receipt(share.iter().map(deferred).collect())))
+            }
             "receipt" => wire::receipt(&text, batch.name.key_type)
                 .map(Applied::Receipt)
                 .ok_or_else(|| Failure { error: damaged("receipt"), may_have_run: true }),
             "superseded" => Ok(Applied::Superseded),
             "gap" => Ok(Applied::Gap),
             "unknown" => Ok(Applied::UnknownWriter),
-            _ => Err(Failure { error: refusal(&text), may_have_run: self.link.is_cluster() }),
+            _ => {
+                Err(Failure { error: refusal(&text), may_have_run: self.parts.link().is_cluster() })
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which Redis keys hold what. All of it is stored format 1.
 
-use crate::store::contract::{Name, Writer};
+use crate::store::contract::Name;
 use crate::store::{Error, ErrorKind};
 
 pub const FORMAT: u64 = 1;
@@ -15,10 +15,6 @@ pub const FIRST_PART: usize = 0;
 /// The first digit of the key's SHA-1, which a shell, Lua and every language can work out.
 pub fn part_of(spelled: &str) -> usize {
     usize::from(sha1_smol::Sha1::from(spelled).digest().bytes()[0] >> 4)
-}
-
-pub fn writer_field(writer: Writer) -> String {
-    format!("{writer:032x}")
 }
 
 /// Unambiguous, since neither a name nor an id holds a NUL.

@@ -11,6 +11,7 @@ mod apply;
 mod failure;
 mod layout;
 mod link;
+mod parts;
 mod progress;
 mod rows;
 mod script;

@@ -35,6 +35,7 @@ script!(OPEN, " flags=allow-oom", => "open");
 script!(PAGE, " flags=allow-oom", => "page");
 script!(PRUNE, " flags=allow-oom", => "prune");
 script!(READ, " flags=allow-oom", => "read");
+script!(TIME, " flags=allow-oom", => "time");
 script!(START, " flags=allow-oom", => "start");
 
 /// A script with its keys, all of one part, and its arguments.

@@ -2,34 +2,35 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use futures_util::future::{join_all, try_join_all};
-use parking_lot::Mutex;
 
-use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field, writer_field};
+use super::apply::Applier;
+use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field};
 use super::link::{Client, Link};
-use super::progress::{Entry, Writers};
-use super::script::{KEEP, OPEN, PRUNE, READ, START};
-use super::wire;
-use crate::store::contract::{Applied, Batch, Name, Snapshot, Store, Writer};
+use super::parts::{Parts, parsed_entry};
+use super::script::{OPEN, PRUNE, START, TIME};
+use super::{rows, wire};
+use crate::store::contract::{
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+};
 use crate::store::faults::damaged;
+use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::{Connection, Error, ErrorKind, Key};
 
-const WRITERS_PER_SCRIPT: usize = 500;
+/// All requests share one connection, so this only bounds how many reads queue ahead of a write.
+const CONNECTIONS: usize = 48;
 
-/// A field of a hash, if it is there.
-pub type Stored = Option<Vec<u8>>;
-
-pub struct Redis {
-    pub link: Link,
-    pub layout: Layout,
-    pub writers: Mutex<Writers>,
+struct Redis {
+    parts: Arc<Parts>,
+    applier: Applier,
 }
 
 pub fn connection(client: Client, layout: Layout) -> Connection {
-    Connection(Arc::new(Redis { link: Link::new(client), layout, writers: Mutex::default() }))
+    let parts = Arc::new(Parts::new(Link::new(client), layout));
+    Connection(Arc::new(Redis { applier: Applier::new(Arc::clone(&parts)), parts }))
 }
 
 /// One part's share of a read: fields, each with its place in the question.
@@ -37,62 +38,6 @@ pub fn connection(client: Client, layout: Layout) -> Connection {
 struct Question {
     values: (Vec<usize>, Vec<String>),
     records: (Vec<usize>, Vec<String>),
-}
-
-impl Redis {
-    /// Fields of several hashes of one part, at one instant, in the order asked.
-    async fn fields(
-        &self,
-        part: usize,
-        asked: &[(String, &[String])],
-    ) -> Result<Vec<Stored>, Error> {
-        let asked = asked.iter().filter(|(_, fields)| !fields.is_empty());
-        let keys: Vec<_> = asked.clone().map(|(key, _)| key.clone()).collect();
-        if keys.is_empty() {
-            return Ok(Vec::new());
-        }
-        let script = READ.on(part, &keys);
-        let script = asked.fold(script, |script, (_, fields)| script.arg(fields.len()).arg(fields));
-        self.link.run(script).await
-    }
-
-    pub async fn entry(&self, part: usize, writer: Writer) -> Result<Option<Entry>, Error> {
-        let mut found =
-            self.fields(part, &[(self.layout.ledger(part), &[writer_field(writer)])]).await?;
-        parsed_entry(found.pop().flatten())
-    }
-
-    async fn keep(&self, how: &str, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        let mut result = Ok(());
-        for writers in writers.chunks(WRITERS_PER_SCRIPT) {
-            let fields: Vec<_> = writers.iter().copied().map(writer_field).collect();
-            // A part that is down must not keep the others from being renewed.
-            let replies = join_all((0..PARTS).map(|part| {
-                let keys = [self.layout.ledger(part), self.layout.ledger_expiry(part)];
-                let script = KEEP.on(part, &keys).arg(how).arg(keep.as_millis()).arg(&fields);
-                self.link.run::<()>(script)
-            }));
-            result = replies.await.into_iter().fold(result, Result::and);
-        }
-        result
-    }
-
-    /// For each writer, its last batch that no part has lost anything of.
-    async fn last_whole_batches(&self, writers: &[Writer]) -> Result<Vec<Option<u64>>, Error> {
-        let fields: &Vec<_> = &writers.iter().copied().map(writer_field).collect();
-        let ledger = async |part| self.fields(part, &[(self.layout.ledger(part), fields)]).await;
-        let ledgers = try_join_all((0..PARTS).map(ledger)).await?;
-        let mut ledgers: Vec<_> = ledgers.into_iter().map(Vec::into_iter).collect();
-        let next_writer = |_| {
-            let entries = ledgers.iter_mut().map(|ledger| parsed_entry(ledger.next().flatten()));
-            Ok(Entry::last_whole_batch(&entries.collect::<Result<Vec<_>, _>>()?))
-        };
-        writers.iter().map(next_writer).collect()
-    }
-}
-
-fn parsed_entry(stored: Stored) -> Result<Option<Entry>, Error> {
-    stored.map(|entry| Entry::parse(&entry).ok_or_else(|| damaged("ledger entry"))).transpose()
 }
 
 /// No key of hotcount's has a lifetime, so only the `allkeys` policies would drop one.
@@ -112,10 +57,21 @@ fn check_eviction(memory: &str) -> Result<(), Error> {
 
 #[async_trait]
 impl Store for Redis {
+    fn capabilities(&self) -> Capabilities {
+        // Requests are pipelined, so sharing a script would save no round trip.
+        Capabilities { shared_transactions: false, connections: CONNECTIONS, ..Capabilities::ALL }
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        decode_time(
+            self.parts.link().run(TIME.on(FIRST_PART, &[self.parts.layout().format()])).await?,
+        )
+    }
+
     async fn start(&self, create: bool) -> Result<(), Error> {
-        let key = self.layout.format();
+        let key = self.parts.layout().format();
         let script = START.on(FIRST_PART, std::slice::from_ref(&key)).arg(create.then_some(FORMAT));
-        let (version, memory): (Option<String>, String) = self.link.run(script).await?;
+        let (version, memory): (Option<String>, String) = self.parts.link().run(script).await?;
         match version.map(|version| version.parse()) {
             Some(Ok(FORMAT)) => check_eviction(&memory),
             Some(Ok(newer)) if newer > FORMAT => {
@@ -140,8 +96,9 @@ impl Store for Redis {
             return Err(Error::new(ErrorKind::Unsupported, "Redis has no columns to count into"));
         }
         let wanted = format!("{} {}", name.kind.as_str(), name.key_type.as_str());
-        let script = OPEN.on(FIRST_PART, &[self.layout.names()]).arg(&name.name).arg(&wanted);
-        let recorded: String = self.link.run(script).await?;
+        let script =
+            OPEN.on(FIRST_PART, &[self.parts.layout().names()]).arg(&name.name).arg(&wanted);
+        let recorded: String = self.parts.link().run(script).await?;
         if recorded == wanted {
             return Ok(());
         }
@@ -151,27 +108,27 @@ impl Store for Redis {
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
-        self.keep("register", &[writer], keep).await?;
-        self.writers.lock().registered(writer);
+        self.parts.keep("register", &[writer], keep).await?;
+        self.applier.note_registered(writer);
         Ok(())
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        self.keep("renew", writers, keep).await
+        self.parts.keep("renew", writers, keep).await
     }
 
     async fn prune(&self) -> Result<bool, Error> {
-        let layout = &self.layout;
+        let layout = self.parts.layout();
         let replies = join_all((0..PARTS).map(|part| {
             let keys =
                 [Layout::ledger, Layout::ledger_expiry, Layout::requests, Layout::request_expiry];
-            self.link.run::<bool>(PRUNE.on(part, &keys.map(|key| key(layout, part))))
+            self.parts.link().run::<bool>(PRUNE.on(part, &keys.map(|key| key(layout, part))))
         }));
         replies.await.into_iter().try_fold(false, |any, more| Ok(any | more?))
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
-        self.apply_in_parts(batch).await
+        self.applier.apply(batch).await
     }
 
     async fn read(
@@ -191,27 +148,32 @@ impl Store for Redis {
             questions.entry(part_of(&spelled)).or_default().records.extend([(place, field)]);
         }
         if questions.is_empty() {
-            let numbers = self.last_whole_batches(writers).await?;
+            let numbers = self.parts.last_whole_batches(writers).await?;
             return Ok(Snapshot { numbers, ..Snapshot::default() });
         }
-        let fields: &Vec<_> = &writers.iter().copied().map(writer_field).collect();
+        let fields: &Vec<_> = &writers.iter().copied().map(encode_writer).collect();
         let replies = try_join_all(questions.iter().map(|(&part, question)| async move {
             let asked = [
-                (self.layout.ledger(part), &fields[..]),
-                (self.layout.values(part, name), &question.values.1[..]),
-                (self.layout.requests(part), &question.records.1[..]),
+                (self.parts.layout().ledger(part), &fields[..]),
+                (self.parts.layout().values(part, name), &question.values.1[..]),
+                (self.parts.layout().requests(part), &question.records.1[..]),
             ];
-            self.fields(part, &asked).await
+            self.parts.fields(part, &asked).await
         }));
         let (numbers, values) = (vec![None; writers.len()], vec![None; keys.len()]);
-        let mut snapshot = Snapshot { numbers, values, ..Snapshot::default() };
+        let numbers_by_key = vec![Vec::new(); keys.len()];
+        let mut snapshot = Snapshot { numbers, numbers_by_key, values, ..Snapshot::default() };
         for (question, found) in questions.values().zip(replies.await?) {
             let mut found = found.into_iter();
-            for (number, stored) in snapshot.numbers.iter_mut().zip(&mut found) {
-                *number = parsed_entry(stored)?.map(|entry| entry.number).max(*number);
+            let mut in_part = Vec::with_capacity(writers.len());
+            for (highest, stored) in snapshot.numbers.iter_mut().zip(&mut found) {
+                let number = parsed_entry(stored)?.map(|entry| entry.number);
+                *highest = number.max(*highest);
+                in_part.push(number);
             }
             for (place, stored) in question.values.0.iter().zip(&mut found) {
                 snapshot.values[*place] = stored.and_then(|value| wire::value(&value));
+                snapshot.numbers_by_key[*place].clone_from(&in_part);
             }
             for (place, stored) in question.records.0.iter().zip(found) {
                 let Some(stored) = stored else { continue };
@@ -222,12 +184,13 @@ impl Store for Redis {
         Ok(snapshot)
     }
 
-    fn part_of(&self, key: &Key) -> usize {
-        part_of(&key.to_string())
-    }
-
-    async fn top(&self, name: &Name, limit: usize) -> Result<Vec<(Key, i64)>, Error> {
-        self.highest_rows(name, limit).await
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        rows::rank_some(&self.parts, name, limit, from).await
     }
 
     async fn scan(
@@ -236,6 +199,6 @@ impl Store for Redis {
         after: Option<&Key>,
         limit: usize,
     ) -> Result<Vec<(Key, i64)>, Error> {
-        self.rows_after(name, after, limit).await
+        rows::after(&self.parts, name, after, limit).await
     }
 }

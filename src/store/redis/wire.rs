@@ -6,7 +6,7 @@ use super::layout::{PARTS, part_of, request_field};
 use super::script::Invocation;
 use crate::store::Key;
 use crate::store::contract::{
-    Answer, Call, KeyType, Name, Outcome, Receipt, Record, Refusal, Work,
+    Answer, Batch, Call, KeyType, Name, Outcome, Receipt, Record, Refusal, Work,
 };
 
 /// The most equal adds that travel as one call, which bounds what a receipt can expand to.
@@ -24,10 +24,7 @@ pub fn key_at(work: &Work, place: usize) -> &Key {
 
 /// An empty batch goes to every part, so that it takes its number whichever is asked.
 pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
-    let keys = match work {
-        Work::Adds(adds) => adds.len(),
-        Work::Calls(calls) => calls.len(),
-    };
+    let keys = work.key_count();
     if keys == 0 {
         return (0..PARTS).map(|part| (part, Share::new())).collect();
     }
@@ -39,8 +36,9 @@ pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
     shares
 }
 
-pub fn kind(work: &Work) -> &'static str {
-    match work {
+pub fn kind(batch: &Batch) -> &'static str {
+    match batch.work {
+        _ if batch.withdrawn => "withdrawn",
         Work::Adds(_) => "adds",
         Work::Calls(_) => "calls",
     }
@@ -62,16 +60,10 @@ fn with_calls(script: Invocation, name: &Name, spelled: &str, calls: &[Call]) ->
     let runs = calls.chunk_by(|a, b| matches!(a, Call::Add { id: None, .. }) && a == b);
     let runs = runs.flat_map(|run| run.chunks(LONGEST_RUN));
     runs.clone().fold(script.arg(runs.count()), |script, run| {
-        let (call, amount) = match run[0] {
-            Call::Add { id: None, delta } => return script.arg("adds").arg(delta).arg(run.len()),
-            Call::Add { delta, .. } => ("add", delta),
-            Call::Set(value) => ("set", value),
-            Call::SetIfAbsent(value) => ("set_if_absent", value),
-            Call::Remove => ("remove", 0),
-            Call::Put { units, .. } => ("put", units),
-            Call::Take { units, .. } => ("take", units),
-            Call::Release { .. } => ("release", 0),
-        };
+        if let Call::Add { id: None, delta } = run[0] {
+            return script.arg("adds").arg(delta).arg(run.len());
+        }
+        let (call, amount) = run[0].in_lua();
         let field = run[0].id().map(|id| request_field(name, spelled, id));
         script.arg(call).arg(amount).arg(field.unwrap_or_default())
     })
@@ -113,26 +105,12 @@ fn answer(word: &str) -> Option<Answer> {
 }
 
 fn refusal(word: &str) -> Option<Refusal> {
-    Some(match word {
-        "id_reused" => Refusal::IdReused,
-        "insufficient" => Refusal::Insufficient,
-        "overflow" => Refusal::Overflow,
-        "released" => Refusal::Released,
-        "unstorable" => Refusal::Unstorable,
-        _ => return None,
-    })
+    serde_json::from_value(word.into()).ok()
 }
 
 /// Its expiry, and then what the request did.
 pub fn record(stored: &[u8]) -> Option<Record> {
-    let words: Vec<_> = str::from_utf8(stored).ok()?.split(' ').skip(1).collect();
-    Some(match words[..] {
-        ["added", delta, sum] => Record::Added(delta.parse().ok()?, sum.parse().ok()?),
-        ["put", units] => Record::Put(units.parse().ok()?),
-        ["taken", units] => Record::Taken(units.parse().ok()?),
-        ["released"] => Record::Released,
-        _ => return None,
-    })
+    Record::from_lua(str::from_utf8(stored).ok()?.split_once(' ')?.1)
 }
 
 /// `None` for something that another program wrote, and that the scripts would not count on.

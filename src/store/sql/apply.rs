@@ -1,11 +1,14 @@
-//! A batch's transaction: all keys together, and in parts if one of them is locked or refused.
+//! The transactions that apply batches: all keys together, and in parts if one is locked or refused.
 
 use std::time::{Duration, Instant};
 
-use super::step::{self, Item, Outcomes};
-use super::{Database, Entry, Fault, Pace, Table, Transaction};
+use super::dialect::{Database, EntryChange, Fault, Pace, Transaction};
+use super::table::Table;
 use crate::store::Error;
-use crate::store::contract::{Applied, Batch, Outcome, Receipt, Refusal};
+use crate::store::contract::{Applied, Batch, Outcome};
+use crate::store::logic::ledger::{conclude, is_replay, judge};
+use crate::store::logic::plan::{self, Outcomes, Unit};
+use crate::store::logic::search::Search;
 
 /// How long to search for the keys at fault. What is left by then is deferred, so that a batch full
 /// of bad keys makes progress instead of timing out for ever.
@@ -15,10 +18,11 @@ const SEARCH: Duration = Duration::from_secs(1);
 const AT_LEAST: usize = 8;
 
 pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<Applied, Error> {
-    let (items, rejected) = step::items(table, &batch.work);
-    let attempt = Attempt { table, batch, items: items.iter().collect(), rejected };
+    let (units, rejected) = plan::units(batch, |key| table.spell(key));
+    let attempt = Attempt { table, batch, units: units.iter().collect(), rejected };
+    let batches = [batch];
 
-    let mut transaction = db.begin(table, batch, Pace::Together).await?;
+    let mut transaction = db.begin(&batches, Pace::Together).await?;
     let result = attempt.together(&mut *transaction).await;
     transaction.close().await;
     drop(transaction);
@@ -28,10 +32,10 @@ pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<A
         Ok(None) | Err(Fault::Locked | Fault::Refused(_)) => {}
     }
 
-    let mut search = Search { deadline: Instant::now() + SEARCH, known: Vec::new() };
+    let (mut search, deadline) = (None, Instant::now() + SEARCH);
     loop {
-        let mut transaction = db.begin(table, batch, Pace::InParts).await?;
-        let result = attempt.in_parts(&mut *transaction, &mut search).await;
+        let mut transaction = db.begin(&batches, Pace::InParts).await?;
+        let result = attempt.in_parts(&mut *transaction, &mut search, deadline).await;
         transaction.close().await;
         if let Some(applied) = result? {
             return Ok(applied);
@@ -39,146 +43,156 @@ pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<A
     }
 }
 
-fn is_replay(applied: &Applied) -> bool {
-    matches!(applied, Applied::Receipt(_) | Applied::Superseded)
+/// Applies several names' batches in one transaction. `None` if a row is locked or refused.
+pub async fn apply_together(
+    db: &impl Database,
+    tables: &[&Table],
+    batches: &[&Batch],
+) -> Result<Option<Vec<Applied>>, Error> {
+    let mut transaction = db.begin(batches, Pace::Together).await?;
+    let result = each_in_turn(&mut *transaction, tables, batches).await;
+    transaction.close().await;
+    match result {
+        Ok(replies) => Ok(Some(replies)),
+        Err(Fault::Locked | Fault::Refused(_)) => Ok(None),
+        Err(Fault::Failed(error)) => Err(error),
+    }
+}
+
+async fn each_in_turn(
+    transaction: &mut dyn Transaction,
+    tables: &[&Table],
+    batches: &[&Batch],
+) -> Result<Vec<Applied>, Fault> {
+    let (entries, mut changes, mut replies) = (transaction.entries().await?, vec![], vec![]);
+    for ((table, batch), entry) in tables.iter().zip(batches).zip(entries) {
+        let (change, reply) = match judge(batch, entry.as_ref())? {
+            Some(reply) if is_replay(&reply) => (EntryChange::Touch, reply),
+            Some(reply) => (EntryChange::Nothing, reply),
+            None => {
+                let (units, mut outcomes) = plan::units(batch, |key| table.spell(key));
+                outcomes.extend(write(transaction, table, batch, &Vec::from_iter(&units)).await?);
+                let (receipt, reply) = conclude(batch, outcomes);
+                (EntryChange::Advance(receipt), reply)
+            }
+        };
+        changes.push(change);
+        replies.push(reply);
+    }
+    transaction.commit(&changes).await.map(|()| replies)
+}
+
+/// Locks the units' rows, decides, and writes them.
+async fn write(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    units: &[&Unit<'_>],
+) -> Result<Outcomes, Fault> {
+    if units.is_empty() {
+        return Ok(Vec::new());
+    }
+    if let Some(deltas) = plan::deltas(units)
+        && transaction.add(table, &deltas).await?
+    {
+        return Ok(Vec::new());
+    }
+    let found = transaction.lock(table, &plan::lookup(units)).await?;
+    let column = table.column.as_ref().map(|column| column.limits);
+    let (changes, outcomes) = plan::changes(batch, column, units, &found);
+    transaction.write(table, &changes).await?;
+    Ok(outcomes)
 }
 
 struct Attempt<'a> {
     table: &'a Table,
     batch: &'a Batch,
-    items: Vec<&'a Item<'a>>,
+    units: Vec<&'a Unit<'a>>,
     rejected: Outcomes,
-}
-
-/// What outlives a transaction that a trigger rolled back.
-struct Search<'a> {
-    deadline: Instant,
-    /// The parts to go through, last first. Empty before the first transaction.
-    known: Vec<Part<'a>>,
-}
-
-struct Part<'a> {
-    items: Vec<&'a Item<'a>>,
-    state: State,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Untried,
-    Worked,
-    Locked,
-    Refused(Refusal),
 }
 
 impl<'a> Attempt<'a> {
     /// `None` for a replay, whose work must be rolled back before it can be confirmed.
     async fn together(&self, transaction: &mut dyn Transaction) -> Result<Option<Applied>, Fault> {
         // Replays are rare, so the work does not wait a round trip for the ledger's verdict.
-        let outcomes = step::run(transaction, self.table, &self.items).await?;
-        match self.verdict(transaction.entry().await?)? {
+        let outcomes = write(transaction, self.table, self.batch, &self.units).await?;
+        match self.verdict(transaction).await? {
             Some(applied) => Ok(Some(applied).filter(|applied| !is_replay(applied))),
             None => self.commit(transaction, outcomes).await.map(Some),
         }
     }
 
-    /// Halves each part that fails, down to single keys. `None` asks for another transaction.
+    /// Tries parts under savepoints. `None` asks for another transaction, because a trigger rolled
+    /// this one back; the search then goes on from what it has learnt.
     async fn in_parts(
         &self,
         transaction: &mut dyn Transaction,
-        search: &mut Search<'a>,
+        kept: &mut Option<Search<'a>>,
+        deadline: Instant,
     ) -> Result<Option<Applied>, Fault> {
-        if let Some(applied) = self.verdict(transaction.entry().await?)? {
-            // The earlier attempt's commit is visible here before a synchronous standby has it, if
-            // the server restarted meanwhile. A later commit waits for the standby to have both.
+        if let Some(applied) = self.verdict(transaction).await? {
             if is_replay(&applied) {
-                transaction.confirm().await?;
+                transaction.commit(&[EntryChange::Touch]).await?;
             }
             return Ok(Some(applied));
         }
-        let mut to_do = std::mem::take(&mut search.known);
-        if to_do.is_empty() {
-            to_do = self.first_parts(transaction).await?;
-        }
-        let (mut done, mut outcomes) = (Vec::<Part<'a>>::new(), Vec::new());
-        let mut settled = 0;
-        while let Some(mut part) = to_do.pop() {
-            let late =
-                settled >= AT_LEAST && self.batch.may_defer && Instant::now() > search.deadline;
-            let aside = match part.state {
-                State::Locked if !self.batch.may_defer => return Err(Fault::Locked),
-                State::Locked => Some(Outcome::Deferred),
-                State::Untried if late => Some(Outcome::Deferred),
-                State::Refused(refusal) => Some(Outcome::Rejected(refusal)),
-                State::Untried | State::Worked => None,
-            };
-            if let Some(outcome) = aside {
-                settled += part.items.len();
-                outcomes.extend(part.items.iter().map(|item| (item.key.clone(), outcome.clone())));
-                done.push(part);
-                continue;
-            }
-            let state = match self.try_part(transaction, &part.items).await {
+        let mut search = match kept.take() {
+            Some(search) => search,
+            None => self.begin_search(transaction).await?,
+        };
+        let mut outcomes = Vec::new();
+        while let Some(part) = search.next_part() {
+            let outcome = match self.try_part(transaction, &part).await {
                 Ok(more) => {
-                    settled += part.items.len();
                     outcomes.extend(more);
-                    done.push(Part { state: State::Worked, ..part });
-                    continue;
+                    None
                 }
-                Err(Fault::Locked) if self.batch.may_defer => State::Locked,
-                Err(Fault::Refused(refusal)) => State::Refused(refusal),
+                Err(Fault::Locked) if self.batch.may_defer => Some(Outcome::Deferred),
+                Err(Fault::Refused(refusal)) => Some(Outcome::Rejected(refusal)),
                 Err(fault) => return Err(fault),
             };
-            if part.items.len() > 1 {
-                let second = part.items.split_off(part.items.len() / 2);
-                to_do.extend(
-                    [second, part.items].map(|items| Part { items, state: State::Untried }),
-                );
-            } else {
-                to_do.push(Part { state, ..part });
+            match &outcome {
+                Some(outcome) => search.failed(part, outcome),
+                None => search.succeeded(part),
             }
-            if !transaction.undo().await? {
-                to_do.extend(done.into_iter().rev());
-                search.known = to_do;
+            let (worked, set_aside) = search.progress();
+            if worked + set_aside >= AT_LEAST && self.batch.may_defer && Instant::now() > deadline {
+                search.defer_untried();
+            }
+            if outcome.is_some() && !transaction.undo().await? {
+                search.start_again();
+                *kept = Some(search);
                 return Ok(None);
             }
         }
+        outcomes.extend(search.finish().1);
         self.commit(transaction, outcomes).await.map(Some)
     }
 
     /// Sets aside the rows that others hold, in one statement however many they are.
-    async fn first_parts(&self, transaction: &mut dyn Transaction) -> Result<Vec<Part<'a>>, Fault> {
-        let keys: Vec<_> = self.items.iter().map(|item| &*item.spelled).collect();
-        let mut busy = transaction.busy(&keys).await?;
-        busy.sort_unstable();
-        let mut parts = [State::Untried, State::Locked].map(|state| Part { items: vec![], state });
-        for (position, item) in self.items.iter().enumerate() {
-            parts[usize::from(busy.binary_search(&position).is_ok())].items.push(item);
+    async fn begin_search(&self, transaction: &mut dyn Transaction) -> Result<Search<'a>, Fault> {
+        let keys: Vec<_> = self.units.iter().map(|unit| &*unit.encoded).collect();
+        let busy =
+            if keys.is_empty() { vec![] } else { transaction.busy(self.table, &keys).await? };
+        if !busy.is_empty() && !self.batch.may_defer {
+            return Err(Fault::Locked);
         }
-        Ok(parts.into_iter().rev().filter(|part| !part.items.is_empty()).collect())
+        Ok(Search::new(&self.units, busy))
     }
 
     async fn try_part(
         &self,
         transaction: &mut dyn Transaction,
-        items: &[&Item<'_>],
+        units: &[&Unit<'_>],
     ) -> Result<Outcomes, Fault> {
         transaction.mark().await?;
-        let outcomes = step::run(transaction, self.table, items).await?;
+        let outcomes = write(transaction, self.table, self.batch, units).await?;
         transaction.keep().await?;
         Ok(outcomes)
     }
 
-    /// The reply, unless the batch is its writer's next.
-    fn verdict(&self, entry: Option<Entry>) -> Result<Option<Applied>, Error> {
-        let Some(entry) = entry else { return Ok(Some(Applied::UnknownWriter)) };
-        Ok(match self.batch.number.checked_sub(entry.number) {
-            None => Some(Applied::Superseded),
-            Some(0) => {
-                Some(Applied::Receipt(Receipt::from_json(&entry.receipt, self.table.key_type)?))
-            }
-            Some(1) => None,
-            Some(_) => Some(Applied::Gap),
-        })
+    async fn verdict(&self, transaction: &mut dyn Transaction) -> Result<Option<Applied>, Fault> {
+        Ok(judge(self.batch, transaction.entries().await?.pop().flatten().as_ref())?)
     }
 
     async fn commit(
@@ -187,8 +201,7 @@ impl<'a> Attempt<'a> {
         mut outcomes: Outcomes,
     ) -> Result<Applied, Fault> {
         outcomes.extend_from_slice(&self.rejected);
-        let receipt = Receipt(outcomes);
-        transaction.commit(&receipt.to_json()).await?;
-        Ok(Applied::Receipt(receipt))
+        let (receipt, applied) = conclude(self.batch, outcomes);
+        transaction.commit(&[EntryChange::Advance(receipt)]).await.map(|()| applied)
     }
 }

@@ -1,11 +1,14 @@
 //! What each SQL database supplies: its statements, and the meaning of its errors.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-use super::{Layout, Recorded, Table, UserColumn};
-use crate::store::contract::{Batch, KeyType, Record, Refusal, Writer};
+use super::format::{Layout, Recorded};
+use super::table::{Table, UserColumn};
+use crate::store::contract::{Batch, KeyType, Refusal, Writer};
+use crate::store::logic::ledger::Entry;
+use crate::store::logic::plan::{Changes, Found, Lookup};
 use crate::store::{Column, Error, ErrorKind};
 
 /// Why a statement failed.
@@ -43,83 +46,16 @@ impl From<Fault> for Error {
     }
 }
 
-/// A writer's row in the ledger.
+/// What a commit does to a batch's ledger entry.
 #[derive(Debug)]
-pub struct Entry {
-    pub number: u64,
-    pub receipt: String,
-}
-
-/// What a key's row holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cell {
-    NoRow,
-    Null,
-    Value(i64),
-    /// Not an `i64`: anything in a SQLite column, or a high `bigint unsigned` in MySQL.
-    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
-    Foreign,
-}
-
-impl Cell {
-    pub fn value(self) -> Option<i64> {
-        if let Self::Value(value) = self { Some(value) } else { None }
-    }
-}
-
-/// What to look up. Here and below, keys are as [`Table::spell`] gives them.
-#[derive(Debug, Default)]
-pub struct Lookup<'a> {
-    pub writers: &'a [Writer],
-    pub keys: Vec<&'a str>,
-    /// Keys with a request id.
-    pub requests: Vec<(&'a str, &'a str)>,
-}
-
-/// The answer to a [`Lookup`], in its order.
-#[derive(Debug)]
-pub struct Found {
-    pub numbers: Vec<Option<u64>>,
-    pub cells: Vec<Cell>,
-    pub records: Vec<Option<Record>>,
-}
-
-impl Found {
-    pub fn nothing(lookup: &Lookup<'_>) -> Self {
-        Self {
-            numbers: vec![None; lookup.writers.len()],
-            cells: vec![Cell::NoRow; lookup.keys.len()],
-            records: vec![None; lookup.requests.len()],
-        }
-    }
-}
-
-/// A new value for a locked row.
-#[derive(Debug)]
-pub struct Update<'a> {
-    pub key: &'a str,
-    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
-    pub old: i64,
-    pub new: i64,
-}
-
-/// A request record to store.
-#[derive(Debug)]
-pub struct Request<'a> {
-    pub key: &'a str,
-    pub id: &'a str,
-    pub record: String,
-}
-
-/// What to write.
-#[derive(Debug, Default)]
-pub struct Changes<'a> {
-    pub updates: Vec<Update<'a>>,
-    /// Rows of hotcount's own table that are left with no value.
-    pub deletes: Vec<&'a str>,
-    /// These must fail on a duplicate: a key with no row has no lock to keep a rival out.
-    pub new_requests: Vec<Request<'a>>,
-    pub changed_requests: Vec<Request<'a>>,
+pub enum EntryChange {
+    Nothing,
+    /// Records the batch with this receipt.
+    Advance(String),
+    /// Lengthens the entry's life by a moment, to confirm a replay. If the server has restarted, the
+    /// first attempt's commit can be visible before a synchronous standby has it. A later commit
+    /// waits for the standby to have both.
+    Touch,
 }
 
 /// Which rows to list.
@@ -132,6 +68,11 @@ pub enum Listing<'a> {
 /// One SQL database. The methods that share a name with `Store`'s do as those do.
 #[async_trait]
 pub trait Database: Send + Sync + 'static {
+    /// The size of its pool.
+    fn connections(&self) -> usize;
+
+    async fn time(&self) -> Result<SystemTime, Error>;
+
     async fn layout(&self) -> Result<Layout, Error>;
 
     /// Runs the DDL, safely against others that do.
@@ -164,11 +105,10 @@ pub trait Database: Send + Sync + 'static {
     /// Hears of a batch that failed, for a database that cannot judge its connection at the time.
     fn note_failed_write(&self, _error: &Error) {}
 
-    /// Starts a batch's transaction, and locks its writer's ledger entry.
+    /// Starts a transaction for these batches, and locks their writers' ledger entries.
     async fn begin<'a>(
         &'a self,
-        table: &'a Table,
-        batch: &'a Batch,
+        batches: &'a [&'a Batch],
         pace: Pace,
     ) -> Result<Box<dyn Transaction + 'a>, Fault>;
 }
@@ -182,29 +122,29 @@ pub enum Pace {
     InParts,
 }
 
-/// A batch's transaction. Dropping it rolls it back.
+/// A transaction of one or more batches. Dropping it rolls it back.
 ///
 /// To save round trips, a step that returns nothing may be sent, and fail, with a later one.
 #[async_trait]
 pub trait Transaction: Send {
-    /// The writer's ledger entry. Called once.
-    async fn entry(&mut self) -> Result<Option<Entry>, Fault>;
+    /// Each batch's ledger entry. Called once.
+    async fn entries(&mut self) -> Result<Vec<Option<Entry>>, Fault>;
 
     /// Applies all the deltas without reading their rows. False if there is no such short cut.
-    async fn add(&mut self, _deltas: &[(&str, i64)]) -> Result<bool, Fault> {
+    async fn add(&mut self, _table: &Table, _deltas: &[(&str, i64)]) -> Result<bool, Fault> {
         Ok(false)
     }
 
     /// Locks the rows that are free, and returns the positions of those that are not.
-    async fn busy(&mut self, _keys: &[&str]) -> Result<Vec<usize>, Fault> {
+    async fn busy(&mut self, _table: &Table, _keys: &[&str]) -> Result<Vec<usize>, Fault> {
         Ok(Vec::new())
     }
 
     /// Locks the keys in order, then reads them and the requests. In hotcount's own table it may
     /// lock a missing key by inserting a NULL, which the caller must update or delete.
-    async fn lock(&mut self, lookup: &Lookup<'_>) -> Result<Found, Fault>;
+    async fn lock(&mut self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Fault>;
 
-    async fn write(&mut self, changes: &Changes<'_>) -> Result<(), Fault>;
+    async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault>;
 
     /// Sets a savepoint.
     async fn mark(&mut self) -> Result<(), Fault>;
@@ -215,11 +155,9 @@ pub trait Transaction: Send {
     /// Returns to the savepoint. False if the fault took the whole transaction with it.
     async fn undo(&mut self) -> Result<bool, Fault>;
 
-    /// Advances the ledger and commits. A fault is `OutcomeUnknown` unless it rules a commit out.
-    async fn commit(&mut self, receipt: &str) -> Result<(), Fault>;
-
-    /// Commits a change that only lengthens the ledger entry's life by a moment.
-    async fn confirm(&mut self) -> Result<(), Fault>;
+    /// Changes each batch's ledger entry, and commits. A fault is `OutcomeUnknown` unless it rules
+    /// a commit out.
+    async fn commit(&mut self, changes: &[EntryChange]) -> Result<(), Fault>;
 
     /// Ends the transaction if it is still open, so that its connection can be used again.
     async fn close(&mut self);

@@ -1,9 +1,7 @@
-//! The stored format that the SQL databases share: its version, and how it spells things.
+//! The stored format that the SQL databases share: its version, its tables and its names.
 
-use std::time::Duration;
-
-use super::Table;
-use crate::store::contract::{Kind, Record, Writer};
+use super::table::{Table, quoted};
+use crate::store::contract::Kind;
 use crate::store::faults::{damaged, newer_format};
 use crate::store::{Error, ErrorKind};
 
@@ -56,8 +54,8 @@ pub struct Recorded {
 impl Recorded {
     pub fn new(table: &Table, kind: Kind) -> Self {
         let (value_column, key_column) = table.column.as_ref().map_or_else(Default::default, |c| {
-            let path: Vec<_> = c.path().chain([&*c.value]).map(super::quoted).collect();
-            (path.join("."), super::quoted(&c.key))
+            let path: Vec<_> = c.path().chain([&*c.value]).map(quoted).collect();
+            (path.join("."), quoted(&c.key))
         });
         let (kind, key_type) = (kind.as_str().into(), table.key_type.as_str().into());
         Self { name: table.name.clone(), kind, key_type, value_column, key_column }
@@ -88,22 +86,4 @@ impl Recorded {
             format!("{kind} with {key_type} keys in {value_column} by {key_column}")
         }
     }
-}
-
-pub fn spell_writer(writer: Writer) -> String {
-    format!("{writer:032x}")
-}
-
-pub fn spell_record(record: Record) -> String {
-    serde_json::to_string(&record).expect("integers always serialise")
-}
-
-pub fn parse_record(json: &str) -> Result<Record, Error> {
-    serde_json::from_str(json).map_err(|_| damaged("request record"))
-}
-
-/// A lifetime in milliseconds, rounded up, and capped so that no database's date overflows.
-pub fn millis(keep: Duration) -> i64 {
-    const THOUSAND_YEARS: u128 = 1000 * 365 * 24 * 3600 * 1000;
-    keep.as_nanos().div_ceil(1_000_000).min(THOUSAND_YEARS) as i64
 }

@@ -76,6 +76,10 @@ impl<DB: Database> Pool<DB> {
         Self { inner, last_returned: Mutex::default() }
     }
 
+    pub fn size(&self) -> usize {
+        self.inner.options().get_max_connections() as usize
+    }
+
     pub async fn acquire(&self) -> Result<Borrowed<'_, DB>, sqlx::Error> {
         if self.inner.num_idle() > 0
             && let Ok(Some(idle)) = timeout(PING_TIMEOUT, self.acquire_idle()).await

@@ -1,7 +1,7 @@
 //! Everything but a batch's transaction.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, SqliteConnection, SqlitePool};
@@ -12,9 +12,10 @@ use super::statements::{self, NOW, Source, json};
 use super::transaction::Writing;
 use super::{DDL, column};
 use crate::store::contract::{Batch, KeyType, Writer};
-use crate::store::sql::format::{millis, spell_writer};
+use crate::store::logic::encoding::{decode_time, encode_writer, millis};
+use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::{
-    Database, Fault, Found, Layout, Listing, Lookup, Pace, Recorded, Table, Transaction, UserColumn,
+    Database, Fault, Layout, Listing, Pace, Recorded, Table, Transaction, UserColumn,
 };
 use crate::store::{Column, Error};
 
@@ -65,6 +66,15 @@ impl Sqlite {
 
 #[async_trait]
 impl Database for Sqlite {
+    fn connections(&self) -> usize {
+        self.pool.options().get_max_connections() as usize
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT {NOW}")));
+        decode_time(query.fetch_one(&self.pool).await.map_err(failed)?)
+    }
+
     async fn layout(&self) -> Result<Layout, Error> {
         let query =
             sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE name GLOB 'hotcount_*'");
@@ -116,7 +126,7 @@ impl Database for Sqlite {
              VALUES (?, 0, '[]', {NOW} + {}) ON CONFLICT DO NOTHING",
             millis(keep)
         );
-        self.write(statement, spell_writer(writer)).await.map(drop)
+        self.write(statement, encode_writer(writer)).await.map(drop)
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
@@ -125,7 +135,7 @@ impl Database for Sqlite {
              WHERE writer IN (SELECT value FROM json_each(?))",
             millis(keep)
         );
-        let writers = json(writers.iter().map(|writer| spell_writer(*writer)));
+        let writers = json(writers.iter().map(|writer| encode_writer(*writer)));
         self.write(statement, writers).await.map(drop)
     }
 
@@ -165,11 +175,10 @@ impl Database for Sqlite {
 
     async fn begin<'a>(
         &'a self,
-        table: &'a Table,
-        batch: &'a Batch,
+        batches: &'a [&'a Batch],
         _: Pace,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
-        let _turn = self.take_turn().await;
-        Ok(Box::new(Writing { open: Some(self.immediate().await?), table, batch, _turn }))
+        let turn = self.take_turn().await;
+        Ok(Box::new(Writing::new(self.immediate().await?, batches, turn)))
     }
 }

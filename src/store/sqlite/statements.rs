@@ -6,8 +6,9 @@ use sqlx::{AssertSqlSafe, SqliteConnection};
 use super::errors::failed;
 use crate::store::Error;
 use crate::store::faults::damaged;
-use crate::store::sql::format::{parse_record, spell_writer};
-use crate::store::sql::{Cell, Found, KeyColumn, Listing, Lookup, Table, quoted};
+use crate::store::logic::encoding::{decode_record, encode_writer};
+use crate::store::logic::plan::{Cell, Found, Lookup};
+use crate::store::sql::{KeyColumn, Listing, Table, quoted};
 
 /// The time by SQLite's clock, as the tables hold it.
 pub const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
@@ -108,7 +109,7 @@ pub async fn look_up(
         sqlx::query_as(AssertSqlSafe(query))
             .bind(&table.name)
             .bind(json(&lookup.keys))
-            .bind(json(lookup.writers.iter().map(|writer| spell_writer(*writer))))
+            .bind(json(lookup.writers.iter().map(|writer| encode_writer(*writer))))
             .bind(json(&lookup.requests))
             .fetch_all(connection)
             .await
@@ -121,7 +122,7 @@ pub async fn look_up(
         match (&*tag, number, record) {
             ("number", Some(number), _) => *slot(&mut found.numbers, at)? = Some(number as u64),
             ("record", _, Some(json)) => {
-                *slot(&mut found.records, at)? = Some(parse_record(&json)?)
+                *slot(&mut found.records, at)? = Some(decode_record(&json)?)
             }
             ("integer", Some(value), _) => *slot(&mut found.cells, at)? = Cell::Value(value),
             ("null", ..) => *slot(&mut found.cells, at)? = Cell::Null,

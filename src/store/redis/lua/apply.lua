@@ -3,7 +3,7 @@
 --
 -- KEYS: ledger, values, index; and if any call has an id, requests and their expiry.
 -- ARGV: the six below, then `key delta` for each add, or `key n` and n times `call amount tail`,
--- where the tail is a request's field, the count of `adds`, or empty.
+-- where the tail is a request's field, the count of `adds`, or empty. A withdrawn batch has no keys.
 -- luacheck: read globals integer decide
 
 local ledger, values, index, requests, request_expiry = unpack(KEYS)
@@ -171,7 +171,7 @@ local function plan()
     return reply
   elseif kind == 'adds' then
     plan_adds()
-  else
+  elseif kind == 'calls' then
     plan_calls()
   end
   for _, write in ipairs(writes) do
@@ -179,7 +179,7 @@ local function plan()
       check(unpack(write))
     end
   end
-  local json = #receipt > 0 and cjson.encode(receipt) or '[]'
+  local json = #receipt > 0 and cjson.encode(receipt) or kind == 'withdrawn' and '"withdrawn"' or '[]'
   -- The first write, and so the last step that may fail.
   redis.call('HSET', ledger, writer, number .. ' ' .. history, writer .. ':receipt', json)
   return { 'receipt', json }, true

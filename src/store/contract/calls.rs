@@ -1,10 +1,96 @@
-//! The meaning of acknowledged calls, in one place for every store.
+//! The acknowledged calls and their meaning, in one place for every store.
+//!
+//! A new call is a variant of [`Call`] with its arms in this file, a function of the same name in
+//! Redis's `decide.lua`, and a public method. The serde names are part of the stored formats.
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Call, Refusal};
+use crate::store::{Error, ErrorKind};
+
+/// An acknowledged call on one key. Units are never negative.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "they are the engine's methods")]
+pub enum Call {
+    Add { id: Option<String>, delta: i64 },
+    Set(i64),
+    SetIfAbsent(i64),
+    Remove,
+    Put { id: String, units: i64 },
+    Take { id: String, units: i64 },
+    Release { id: String },
+}
+
+impl Call {
+    /// Its request id.
+    #[must_use]
+    pub fn id(&self) -> Option<&str> {
+        match self {
+            Self::Add { id, .. } => id.as_deref(),
+            Self::Put { id, .. } | Self::Take { id, .. } | Self::Release { id } => Some(id),
+            Self::Set(_) | Self::SetIfAbsent(_) | Self::Remove => None,
+        }
+    }
+
+    /// The function of `decide.lua` that answers it on Redis, and that function's amount.
+    pub(crate) fn in_lua(&self) -> (&'static str, i64) {
+        match *self {
+            Self::Add { delta, .. } => ("add", delta),
+            Self::Set(value) => ("set", value),
+            Self::SetIfAbsent(value) => ("set_if_absent", value),
+            Self::Remove => ("remove", 0),
+            Self::Put { units, .. } => ("put", units),
+            Self::Take { units, .. } => ("take", units),
+            Self::Release { .. } => ("release", 0),
+        }
+    }
+}
+
+/// The answer to a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// The new value after an add, or the old one after a remove.
+    Value(i64),
+    /// It was done, now or by an earlier call with its id.
+    Yes,
+    /// There was nothing to do.
+    No,
+    /// Nothing was done.
+    Refused(Refusal),
+}
+
+/// Why a store would not apply a delta or a call. Each is the [`ErrorKind`] of its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "they are `ErrorKind`'s")]
+pub enum Refusal {
+    Insufficient,
+    Overflow,
+    MissingRow,
+    IdReused,
+    Released,
+    Unstorable,
+}
+
+impl Refusal {
+    pub(crate) fn error(self) -> Error {
+        let (kind, message) = match self {
+            Self::Insufficient => (ErrorKind::Insufficient, "not enough stock"),
+            Self::Overflow => (ErrorKind::Overflow, "the value would not fit its column"),
+            Self::MissingRow => (ErrorKind::MissingRow, "the table has no row for this key"),
+            Self::IdReused => {
+                (ErrorKind::IdReused, "this request id was used for a different request")
+            }
+            Self::Released => {
+                (ErrorKind::Released, "the take with this request id has been released")
+            }
+            Self::Unstorable => (ErrorKind::Unstorable, "the database refuses this key or value"),
+        };
+        Error::new(kind, message)
+    }
+}
 
 /// What a request id has done on its key. Refusals leave no record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +104,19 @@ pub enum Record {
     Taken(i64),
     /// It was released, after its take or ahead of it.
     Released,
+}
+
+impl Record {
+    /// Reads it as `decide.lua` writes it.
+    pub(crate) fn from_lua(text: &str) -> Option<Self> {
+        Some(match Vec::from_iter(text.split(' '))[..] {
+            ["added", delta, sum] => Self::Added(delta.parse().ok()?, sum.parse().ok()?),
+            ["put", units] => Self::Put(units.parse().ok()?),
+            ["taken", units] => Self::Taken(units.parse().ok()?),
+            ["released"] => Self::Released,
+            _ => return None,
+        })
+    }
 }
 
 /// What a key's row can hold.

@@ -1,0 +1,165 @@
+//! The user's handle on an engine.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::counters::StoredCounters;
+use super::key::{self, StoreKey};
+use super::open_name::OpenName;
+use super::registry::{Owner, Registry};
+use super::replay::replay;
+use super::shutdown::ShutdownError;
+use super::stats::Stats;
+use super::stock::StoredStock;
+use super::unflushed::Unflushed;
+use crate::store::contract::{Kind, Name};
+use crate::store::{Column, Error};
+
+/// Carries counts to your database exactly once, in batches. Clones share one engine.
+///
+/// It runs on the tokio runtime that started it, with time enabled. Call
+/// [`shutdown`](Self::shutdown) before the process ends: a crash loses the buffered adds since the
+/// last successful flush, and nothing else. So does returning from `main` without it. Warnings and
+/// rejected adds are logged through `tracing`, so install a subscriber to see them.
+///
+/// If that runtime ends first, adds fail as `ShutDown`, and `shutdown` on another runtime still
+/// stores or returns the earlier ones.
+///
+/// ```
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use std::time::Duration;
+///
+/// let store = hotcount::store::connect("sqlite::memory:").await?;
+/// let engine = hotcount::Engine::builder(store).start().await?;
+///
+/// let views = engine.counters::<String>("views").await?;
+/// views.add("/home", 1)?; // no I/O
+/// assert_eq!(views.get("/home").await?, 1);
+///
+/// engine.shutdown(Duration::from_secs(10)).await?;
+/// # Ok(()) }
+/// # #[cfg(not(feature = "sqlite"))] fn main() {}
+/// ```
+#[derive(Clone)]
+pub struct Engine(Arc<Owner>);
+
+impl Engine {
+    pub(super) fn new(registry: Arc<Registry>) -> Self {
+        Self(Owner::new(registry))
+    }
+
+    pub(super) fn registry(&self) -> &Arc<Registry> {
+        self.0.registry()
+    }
+
+    /// Opens a set of counters in hotcount's own table. Opening a name twice shares one buffer.
+    ///
+    /// The store records the name's kind, key type and column at its first opening, for good: to
+    /// change one, use another name. Opening tries the store once, and is safe to repeat.
+    ///
+    /// # Errors
+    /// `Mismatch` if the name is recorded with another kind, key type or column; `Invalid` unless
+    /// it has 1 to 128 bytes; `Full` past 1,000 names; or the store's error.
+    pub async fn counters<K: StoreKey>(&self, name: &str) -> Result<StoredCounters<K>, Error> {
+        Ok(StoredCounters::new(Arc::clone(&self.0), self.open(name, Kind::Counters, None).await?))
+    }
+
+    /// Opens a set of counters in a column of your own, which is checked now.
+    ///
+    /// # Errors
+    /// As for [`counters`](Self::counters), and `Invalid` if the column cannot serve.
+    pub async fn counters_in<K: StoreKey>(
+        &self,
+        name: &str,
+        column: Column,
+    ) -> Result<StoredCounters<K>, Error> {
+        Ok(StoredCounters::new(
+            Arc::clone(&self.0),
+            self.open(name, Kind::Counters, Some(column)).await?,
+        ))
+    }
+
+    /// Opens stock in hotcount's own table.
+    ///
+    /// # Errors
+    /// As for [`counters`](Self::counters).
+    pub async fn stock<K: StoreKey>(&self, name: &str) -> Result<StoredStock<K>, Error> {
+        Ok(StoredStock::new(Arc::clone(&self.0), self.open(name, Kind::Stock, None).await?))
+    }
+
+    /// Opens stock in a column of your own, which is checked now.
+    ///
+    /// # Errors
+    /// As for [`counters_in`](Self::counters_in).
+    pub async fn stock_in<K: StoreKey>(
+        &self,
+        name: &str,
+        column: Column,
+    ) -> Result<StoredStock<K>, Error> {
+        Ok(StoredStock::new(Arc::clone(&self.0), self.open(name, Kind::Stock, Some(column)).await?))
+    }
+
+    async fn open<K: StoreKey>(
+        &self,
+        name: &str,
+        kind: Kind,
+        column: Option<Column>,
+    ) -> Result<Arc<OpenName<K>>, Error> {
+        let (name, key_type) = (key::checked_id("name", name)?, key::type_of::<K>());
+        self.registry().open(Name { name, kind, key_type, column }).await
+    }
+
+    /// Stores every add made before this call, or reports it as rejected.
+    ///
+    /// # Errors
+    /// If the store is down or a row stays locked for the engine's timeout. Nothing is lost: the
+    /// engine keeps trying. All names flush side by side, so one's failure does not delay the others.
+    ///
+    /// `WentBackInTime`, once, if the store is found to have lost adds that were flushed earlier.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.registry().flush().await
+    }
+
+    /// How the engine is doing. It visits every key with unflushed adds.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        self.registry().stats()
+    }
+
+    /// Refuses further adds and calls, through every clone, and flushes for up to `patience`.
+    ///
+    /// Acknowledged calls that were not sent yet fail as `ShutDown`. Calling it again gives the
+    /// same result. If the store is on your own pool, close that afterwards.
+    ///
+    /// # Errors
+    /// If adds remain. The error holds them, and the engine will not send them any more.
+    pub async fn shutdown(&self, patience: Duration) -> Result<(), ShutdownError> {
+        self.registry().shutdown(patience).await
+    }
+
+    /// Stores what a failed shutdown left, exactly once however often it is replayed. Keys that
+    /// the store turns away go to `on_reject`, and may go there again at a second replay.
+    ///
+    /// # Errors
+    /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`
+    /// if the ledger does not know the batches, because they are older than its retention or from
+    /// another database. One name's failure does not hold up the others.
+    pub async fn replay(&self, unflushed: &Unflushed) -> Result<(), Error> {
+        let mut result = Ok(());
+        for saved in unflushed.writers() {
+            result = result.and(replay(self.registry().client(), saved).await);
+            self.registry().find(&saved.name.name).inspect(|name| name.forget_values());
+        }
+        result
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let options = self.registry().client().options();
+        f.debug_struct("Engine").field("options", options).finish_non_exhaustive()
+    }
+}

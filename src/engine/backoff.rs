@@ -1,0 +1,26 @@
+//! The pauses between retries.
+
+use std::time::Duration;
+
+use crate::shards::random;
+
+/// Pauses that double, each cut by up to half at random so that replicas do not retry in step.
+pub(super) struct Backoff {
+    millis: usize,
+}
+
+impl Backoff {
+    const FIRST_MILLIS: usize = 10;
+    /// Short enough that a store that is back is noticed well within a call's timeout.
+    const LONGEST_MILLIS: usize = 2000;
+
+    pub(super) fn new() -> Self {
+        Self { millis: Self::FIRST_MILLIS }
+    }
+
+    pub(super) async fn pause(&mut self) {
+        let millis = self.millis - random::below(self.millis / 2);
+        self.millis = (2 * self.millis).min(Self::LONGEST_MILLIS);
+        tokio::time::sleep(Duration::from_millis(millis as u64)).await;
+    }
+}

@@ -1,0 +1,67 @@
+//! How many keys go in a batch: as many as the store commits in about half a second.
+//!
+//! That is how long their rows stay locked. A slow trigger or link makes batches shrink, down to one
+//! key, and they grow again when it is gone.
+
+use std::time::Duration;
+
+/// Small enough that a store which takes a millisecond a row is not held for long.
+const FIRST: usize = 500;
+
+const TARGET: Duration = Duration::from_millis(500);
+
+/// The most that one batch's result makes the next larger or smaller.
+const MAX_STEP: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct BatchSize {
+    keys: usize,
+    /// What `keys` was after the last batch that succeeded.
+    last_good: usize,
+    largest: usize,
+}
+
+/// The times that a batch's duration is judged by.
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    /// What a batch costs however few its keys. Making it smaller cannot save that.
+    pub(super) overhead: Duration,
+    pub(super) timeout: Duration,
+}
+
+impl BatchSize {
+    pub(super) fn new(largest: usize) -> Self {
+        Self { keys: FIRST.min(largest), last_good: FIRST.min(largest), largest }
+    }
+
+    pub(super) fn keys(self) -> usize {
+        self.keys
+    }
+
+    /// The size before the current run of failures, which an outage cuts down to one key.
+    pub(super) fn last_good(self) -> usize {
+        self.last_good
+    }
+
+    pub(super) fn after_success(&mut self, keys: usize, took: Duration, pace: Pace) {
+        let ratio = |a: Duration, b: Duration| a.div_duration_f64(b.max(Duration::from_nanos(1)));
+        let target = TARGET.max(pace.overhead).min(pace.timeout / 4);
+        // The overhead is only an estimate, so growth must also be safe if all of the time grows.
+        let safe_growth = ratio(pace.timeout / 2, took).clamp(1.0, MAX_STEP as f64);
+        let factor = ratio(target, took.saturating_sub(pace.overhead)).min(safe_growth);
+        let fitting = (keys as f64 * factor) as usize;
+        // A quick batch of a few keys says nothing against a larger one.
+        if keys > 0 && (factor < 1.0 || fitting > self.keys) {
+            self.keys = fitting.clamp(1, self.largest);
+        }
+        self.last_good = self.keys;
+    }
+
+    /// A failure may be the database's own limit on a statement's time. If it was an outage instead,
+    /// the smaller size costs only a few quick batches afterwards.
+    pub(super) fn after_failure(&mut self, keys: usize, timed_out: bool) {
+        if keys > 1 {
+            self.keys = self.keys.min(keys / if timed_out { MAX_STEP } else { 2 }).max(1);
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The store as all names use it: each request has a timeout, and its failure is reported.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout};
+
+use super::batch_size::Pace;
+use super::grouping::{Grouping, MAX_KEYS_TO_SHARE};
+use super::monitor::Monitor;
+use super::options::Options;
+use crate::store::contract::{Applied, Batch, Store, Work, Writer};
+use crate::store::{Error, ErrorKind};
+
+/// Reads get this share of the store's connections, and so does the opening of names. It is not a
+/// half, because a pool keeps a connection for one more round trip after each request.
+const READ_SHARE: usize = 3;
+
+/// A batch takes up to this many times as long as a one-row write, whatever its size.
+const OVERHEAD_IN_WRITES: u32 = 4;
+
+pub(super) struct Client {
+    store: Arc<dyn Store>,
+    options: Options,
+    monitor: Monitor,
+    runtime: Handle,
+    reads: Semaphore,
+    opens: Semaphore,
+    /// When an opening last found the store down, and its error.
+    failed_open: Mutex<Option<(Instant, Error)>>,
+    grouping: Grouping,
+    /// How long the latest registration or renewal took.
+    small_write: Mutex<Duration>,
+}
+
+/// One sending of a batch.
+pub(super) struct Attempt {
+    pub(super) reply: Result<Applied, Error>,
+    pub(super) timed_out: bool,
+    /// How long the store took over it, if it was sent alone.
+    pub(super) took: Option<Duration>,
+}
+
+pub(super) fn shut_down() -> Error {
+    Error::new(ErrorKind::ShutDown, "the engine has been shut down")
+}
+
+impl Client {
+    pub(super) fn new(
+        store: Arc<dyn Store>,
+        options: Options,
+        monitor: Monitor,
+        runtime: Handle,
+    ) -> Self {
+        let permits = (store.capabilities().connections / READ_SHARE).clamp(1, 1000);
+        Self {
+            reads: Semaphore::new(permits),
+            opens: Semaphore::new(permits),
+            failed_open: Mutex::default(),
+            grouping: Grouping::new(options.max_batch_keys),
+            small_write: Mutex::default(),
+            store,
+            options,
+            monitor,
+            runtime,
+        }
+    }
+
+    /// Pass its futures to `ask`.
+    pub(super) fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    pub(super) fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub(super) fn monitor(&self) -> &Monitor {
+        &self.monitor
+    }
+
+    /// The runtime that started the engine.
+    pub(super) fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+
+    pub(super) fn pace(&self) -> Pace {
+        Pace {
+            overhead: *self.small_write.lock() * OVERHEAD_IN_WRITES,
+            timeout: self.options.timeout,
+        }
+    }
+
+    pub(super) fn timed_out(&self, kind: ErrorKind) -> Error {
+        Error::new(kind, format!("the store did not answer within {:?}", self.options.timeout))
+    }
+
+    /// Awaits a request that is safe to abandon.
+    pub(super) async fn ask<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let result = timeout(self.options.timeout, request).await;
+        let result = result.unwrap_or_else(|_| Err(self.timed_out(ErrorKind::Unavailable)));
+        self.monitor.note_request(&result);
+        result.map_err(Error::of_repeatable_call)
+    }
+
+    /// Hold it during a read for a user, so that reads never take the connections that writes need.
+    pub(super) async fn read_permit(&self) -> Result<SemaphorePermit<'_>, Error> {
+        self.reads.acquire().await.map_err(|_| shut_down())
+    }
+
+    /// Runs the requests that open a name, beside a few other names'. If one of those finds the store
+    /// down meanwhile, this fails too, instead of waiting out a timeout of its own.
+    pub(super) async fn opening<T>(
+        &self,
+        requests: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let began = Instant::now();
+        let (_permit, waited) = match self.opens.try_acquire() {
+            Ok(permit) => (permit, false),
+            Err(_) => (self.opens.acquire().await.map_err(|_| shut_down())?, true),
+        };
+        let failed = self.failed_open.lock().clone();
+        if let Some((_, error)) = failed.filter(|(when, _)| waited && *when >= began) {
+            return Err(error);
+        }
+        requests.await.inspect_err(|error| {
+            if error.is_transient() {
+                *self.failed_open.lock() = Some((Instant::now(), error.clone()));
+            }
+        })
+    }
+
+    pub(super) async fn register(&self, writer: Writer) -> Result<(), Error> {
+        self.timing(self.store.register(writer, self.options.keep_ledger)).await
+    }
+
+    pub(super) async fn renew(&self, writers: &[Writer]) -> Result<(), Error> {
+        self.timing(self.store.renew(writers, self.options.keep_ledger)).await
+    }
+
+    async fn timing(&self, write: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+        let began = Instant::now();
+        self.ask(write).await?;
+        *self.small_write.lock() = began.elapsed();
+        Ok(())
+    }
+
+    /// With `may_share`, a small batch of adds may go in one transaction with other names'.
+    pub(super) async fn apply(&self, batch: &Arc<Batch>, may_share: bool) -> Attempt {
+        let may_share = may_share
+            && self.store.capabilities().shared_transactions
+            && batch.name.column.is_none()
+            && matches!(&batch.work, Work::Adds(adds) if adds.len() <= MAX_KEYS_TO_SHARE);
+        let send = async {
+            let alone = may_share.then(|| self.grouping.go_alone());
+            if let Some(None) = alone
+                && let Some(reply) = self.grouping.apply(&*self.store, batch, self.pace()).await
+            {
+                return Attempt { reply, timed_out: false, took: None };
+            }
+            let began = Instant::now();
+            let reply = self.store.apply(batch).await;
+            Attempt { reply, timed_out: false, took: Some(began.elapsed()) }
+        };
+        let attempt = timeout(self.options.timeout, send).await.unwrap_or_else(|_| Attempt {
+            reply: Err(self.timed_out(ErrorKind::OutcomeUnknown)),
+            timed_out: true,
+            took: None,
+        });
+        self.monitor.note_request(&attempt.reply);
+        attempt
+    }
+}

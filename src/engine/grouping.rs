@@ -1,0 +1,111 @@
+//! Puts many names' small batches into one transaction.
+//!
+//! While few batches are under way, each goes alone. Beyond that they queue, and whichever caller
+//! gets the lock sends all that are waiting, so no task is needed. Each batch keeps its own ledger
+//! entry, and so can be sent alone later, or saved, whatever it was grouped with.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::future::{Either, select};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
+use tokio::time::Instant;
+
+use super::batch_size::{BatchSize, Pace};
+use crate::store::contract::{Applied, Batch, Store};
+use crate::store::{Error, ErrorKind};
+
+/// A larger batch is worth a transaction of its own.
+pub(super) const MAX_KEYS_TO_SHARE: usize = 250;
+
+/// Bounds a transaction's statements, of which each batch has several.
+const MAX_BATCHES: usize = 500;
+
+const MAX_ALONE: usize = 2;
+
+/// `None` tells a batch to go alone, having done nothing.
+type Reply = Option<Result<Applied, Error>>;
+
+pub(super) struct Grouping {
+    alone: Semaphore,
+    waiting: Mutex<VecDeque<(Arc<Batch>, oneshot::Sender<Reply>)>>,
+    /// The size of a whole group. Whoever holds the lock is sending one.
+    size: tokio::sync::Mutex<BatchSize>,
+}
+
+impl Grouping {
+    pub(super) fn new(largest: usize) -> Self {
+        let size = BatchSize::new(largest).into();
+        Self { alone: Semaphore::new(MAX_ALONE), waiting: Mutex::default(), size }
+    }
+
+    /// While the permit is held, its batch counts among those that go alone.
+    pub(super) fn go_alone(&self) -> Option<SemaphorePermit<'_>> {
+        self.alone.try_acquire().ok()
+    }
+
+    pub(super) async fn apply(&self, store: &dyn Store, batch: &Arc<Batch>, pace: Pace) -> Reply {
+        let (reply, mut replied) = oneshot::channel();
+        self.waiting.lock().push_back((Arc::clone(batch), reply));
+        loop {
+            let mut size = match select(&mut replied, pin!(self.size.lock())).await {
+                Either::Left((reply, _)) => {
+                    return reply.unwrap_or_else(|_| Some(Err(abandoned())));
+                }
+                Either::Right((size, _)) => size,
+            };
+            // Lets the other names of the same flush queue up first.
+            tokio::task::yield_now().await;
+            self.send_group(store, &mut size, pace).await;
+        }
+    }
+
+    async fn send_group(&self, store: &dyn Store, size: &mut BatchSize, pace: Pace) {
+        let (mut group, keys) = self.take_group(size.keys());
+        if group.is_empty() {
+            return;
+        }
+        // Every replica locks names in this order, so that their groups cannot deadlock.
+        group.sort_unstable_by(|(a, _), (b, _)| a.name.name.cmp(&b.name.name));
+        let (batches, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let batches: Vec<&Batch> = batches.iter().map(|batch| &**batch).collect();
+
+        // A timeout drops this future, so the size is cut first, and put back if a reply comes.
+        let (before, began) = (*size, Instant::now());
+        size.after_failure(keys, false);
+        match store.apply_together(&batches).await {
+            Ok(Some(applied)) => {
+                *size = before;
+                size.after_success(keys, began.elapsed(), pace);
+                replies
+                    .into_iter()
+                    .zip(applied)
+                    .for_each(|(to, applied)| _ = to.send(Some(Ok(applied))));
+            }
+            Ok(None) => {
+                *size = before;
+                replies.into_iter().for_each(|to| _ = to.send(None));
+            }
+            Err(error) => replies.into_iter().for_each(|to| _ = to.send(Some(Err(error.clone())))),
+        }
+    }
+
+    /// The oldest batches whose callers still wait, at least one if there is any, and their keys.
+    fn take_group(&self, max_keys: usize) -> (Vec<(Arc<Batch>, oneshot::Sender<Reply>)>, usize) {
+        let (mut waiting, mut keys) = (self.waiting.lock(), 0);
+        waiting.retain(|(_, reply)| !reply.is_closed());
+        let fits = |(batch, _): &&(Arc<Batch>, _)| {
+            let total = keys + batch.work.key_count().max(1);
+            (keys == 0 || total <= max_keys).then(|| keys = total).is_some()
+        };
+        let count = waiting.iter().take(MAX_BATCHES).take_while(fits).count();
+        (waiting.drain(..count).collect(), keys)
+    }
+}
+
+fn abandoned() -> Error {
+    let message = "the transaction that this batch shared with others timed out or was cancelled";
+    Error::new(ErrorKind::OutcomeUnknown, message)
+}

@@ -1,0 +1,88 @@
+//! The engine's options, their defaults and their limits.
+
+use std::time::Duration;
+
+use crate::store::{Error, ErrorKind};
+
+/// Bounds one query, and so the least that the cache must hold.
+pub(super) const KEYS_PER_READ: usize = 1000;
+
+/// The stores' statements and scripts are sized for batches up to this.
+const LARGEST_BATCH: usize = 10_000;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// Keeps every deadline far from overflowing a clock, ours or the store's.
+pub(super) const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+
+#[derive(Clone, Debug)]
+pub(super) struct Options {
+    pub(super) flush_every: Duration,
+    pub(super) max_staleness: Duration,
+    pub(super) timeout: Duration,
+    pub(super) keep_ledger: Duration,
+    pub(super) keep_ids: Duration,
+    pub(super) max_pending_keys: usize,
+    pub(super) max_batch_keys: usize,
+    pub(super) max_cached_keys: usize,
+    pub(super) max_queued_calls: usize,
+    pub(super) create_tables: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            flush_every: Duration::from_secs(1),
+            max_staleness: Duration::from_secs(1),
+            timeout: Duration::from_secs(10),
+            keep_ledger: 7 * DAY,
+            keep_ids: DAY,
+            max_pending_keys: 1_000_000,
+            max_batch_keys: LARGEST_BATCH,
+            max_cached_keys: 100_000,
+            max_queued_calls: 10_000,
+            create_tables: true,
+        }
+    }
+}
+
+impl Options {
+    /// Several renewals may fail before an entry expires.
+    pub(super) fn upkeep_interval(&self) -> Duration {
+        (self.keep_ledger / 8).min(Duration::from_secs(60))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let invalid = |message: String| Err(Error::new(ErrorKind::Invalid, message));
+        let millisecond = Duration::from_millis(1);
+        for (option, span, least) in [
+            ("flush_every", self.flush_every, millisecond),
+            ("max_staleness", self.max_staleness, Duration::ZERO),
+            ("timeout", self.timeout, millisecond),
+            ("keep_ledger_for", self.keep_ledger, Duration::from_secs(1)),
+            ("keep_request_ids_for", self.keep_ids, millisecond),
+        ] {
+            if !(least..=LONGEST).contains(&span) {
+                return invalid(format!(
+                    "{option} must be from {least:?} to ten years, not {span:?}"
+                ));
+            }
+        }
+        for (option, count, least) in [
+            ("max_pending_keys", self.max_pending_keys, 1),
+            ("max_cached_keys", self.max_cached_keys, KEYS_PER_READ),
+            ("max_queued_calls", self.max_queued_calls, 1),
+        ] {
+            if count < least {
+                return invalid(format!("{option} must be at least {least}, not {count}"));
+            }
+        }
+        if !(1..=LARGEST_BATCH).contains(&self.max_batch_keys) {
+            let keys = self.max_batch_keys;
+            return invalid(format!(
+                "max_batch_keys must be from 1 to {LARGEST_BATCH}, not {keys}"
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,195 @@
+//! An engine's open names, and what is done to all of them: flushing, figures and shutdown.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+
+use super::client::{Client, shut_down};
+use super::key::StoreKey;
+use super::open_name::{AnyName, OpenName};
+use super::options::LONGEST;
+use super::shutdown::ShutdownError;
+use super::stats::Stats;
+use super::unflushed::Unflushed;
+use crate::store::contract::Name;
+use crate::store::{Error, ErrorKind};
+
+/// Each name has its own tasks, buffer and ledger entries; more than this should be keys.
+const MAX_NAMES: usize = 1000;
+
+pub(super) struct Registry {
+    client: Arc<Client>,
+    state: Mutex<State>,
+    /// How shutdown ended, once it has.
+    ending: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
+}
+
+#[derive(Default)]
+struct State {
+    names: BTreeMap<String, Arc<dyn AnyName>>,
+    tasks: Vec<AbortHandle>,
+    closed: bool,
+}
+
+impl State {
+    /// The name if it is open already, or `None` if there is room for it.
+    fn find<K: StoreKey>(&self, name: &Name) -> Result<Option<Arc<OpenName<K>>>, Error> {
+        match self.names.get(&name.name) {
+            _ if self.closed => Err(shut_down()),
+            Some(open) => {
+                let typed = (Arc::clone(open) as Arc<dyn Any + Send + Sync>).downcast().ok();
+                let same = typed.filter(|_| open.name() == name);
+                same.map(Some).ok_or_else(|| already_open(open.name()))
+            }
+            None if self.names.len() >= MAX_NAMES => {
+                let message =
+                    format!("an engine opens at most {MAX_NAMES} names; use keys for more");
+                Err(Error::new(ErrorKind::Full, message).lasting())
+            }
+            None => Ok(None),
+        }
+    }
+}
+
+fn already_open(open: &Name) -> Error {
+    let message =
+        format!("{:?} is already open as {}; use another name", open.name, open.describe());
+    Error::new(ErrorKind::Mismatch, message)
+}
+
+impl Registry {
+    pub(super) fn new(client: Client) -> Arc<Self> {
+        let (state, ending) = Default::default();
+        Arc::new(Self { client: Arc::new(client), state, ending })
+    }
+
+    pub(super) fn client(&self) -> &Arc<Client> {
+        &self.client
+    }
+
+    /// Runs a task until the engine shuts down.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.client.runtime().spawn(task);
+        self.state.lock().tasks.push(task.abort_handle());
+    }
+
+    pub(super) fn names(&self) -> Vec<Arc<dyn AnyName>> {
+        self.state.lock().names.values().cloned().collect()
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<Arc<dyn AnyName>> {
+        self.state.lock().names.get(name).cloned()
+    }
+
+    pub(super) async fn open<K: StoreKey>(&self, name: Name) -> Result<Arc<OpenName<K>>, Error> {
+        let already_open = || self.state.lock().find(&name);
+        if let Some(open) = already_open()? {
+            return Ok(open);
+        }
+        let open_if_still_new = async {
+            match already_open()? {
+                Some(open) => Ok(open),
+                None => self.insert(OpenName::open(&self.client, name.clone()).await?),
+            }
+        };
+        self.client.opening(open_if_still_new).await
+    }
+
+    /// Of several callers who opened one name at once, all get the first to finish, so that the name
+    /// has one buffer. The others' ledger entries are never used, and expire.
+    fn insert<K: StoreKey>(&self, new: Arc<OpenName<K>>) -> Result<Arc<OpenName<K>>, Error> {
+        let mut state = self.state.lock();
+        if let Some(open) = state.find(new.name())? {
+            return Ok(open);
+        }
+        state.tasks.extend(new.spawn_tasks());
+        state.names.insert(new.name().name.clone(), new.clone());
+        Ok(new)
+    }
+
+    pub(super) async fn flush(&self) -> Result<(), Error> {
+        let names = self.names();
+        let results = join_all(names.iter().map(|name| name.flush())).await;
+        // A loss is reported only once, so another name's outage must not hide it.
+        let losses = names.iter().filter_map(|name| name.take_unreported_loss());
+        let loss = losses.reduce(|first, _| first).map_or(Ok(()), Err);
+        results.into_iter().fold(loss, Result::and).map_err(Error::of_repeatable_call)
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let mut stats = self.client.monitor().stats();
+        self.names().iter().for_each(|name| name.add_to_stats(&mut stats));
+        stats
+    }
+
+    fn close(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        state.names.values().for_each(|name| name.close());
+        state.tasks.drain(..).for_each(|task| task.abort());
+    }
+
+    pub(super) async fn shutdown(&self, patience: Duration) -> Result<(), ShutdownError> {
+        self.close();
+        let mut ending = self.ending.lock().await;
+        if let Some(result) = &*ending {
+            return result.clone();
+        }
+        let (names, errors_before) = (self.names(), self.client.monitor().stats().errors);
+        let finishing = join_all(names.iter().map(|name| name.finish()));
+        _ = tokio::time::timeout(patience.min(LONGEST), finishing).await;
+
+        let saved: Vec<_> = names.iter().flat_map(|name| name.hand_over()).collect();
+        let stats = self.client.monitor().stats();
+        let cause =
+            stats.last_error.filter(|_| stats.errors > errors_before).unwrap_or_else(|| {
+                Error::new(
+                    ErrorKind::Unavailable,
+                    format!("the store did not take them within {patience:?}"),
+                )
+            });
+        let result = match saved.is_empty() {
+            true => Ok(()),
+            false => Err(ShutdownError::new(cause, Unflushed::new(saved))),
+        };
+        ending.insert(result).clone()
+    }
+}
+
+/// The user's handles hold this and the engine's tasks do not, so its drop means that the user is done.
+pub(super) struct Owner(Arc<Registry>);
+
+impl Owner {
+    pub(super) fn new(registry: Arc<Registry>) -> Arc<Self> {
+        Arc::new(Self(registry))
+    }
+
+    pub(super) fn registry(&self) -> &Arc<Registry> {
+        &self.0
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let registry = Arc::clone(&self.0);
+        registry.close();
+        let pending_keys = registry.stats().pending_keys;
+        if pending_keys > 0 {
+            tracing::warn!(
+                pending_keys,
+                "the engine was dropped with unflushed counts; call `shutdown` to be sure of them"
+            );
+            // A last flush is worth a try, though the runtime may be about to end.
+            self.0.client.runtime().spawn(async move {
+                if let Err(error) = registry.shutdown(registry.client.options().timeout).await {
+                    tracing::error!(%error, "counts are lost");
+                }
+            });
+        }
+    }
+}

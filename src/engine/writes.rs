@@ -1,0 +1,305 @@
+//! Wires one name's buffer, call queue and read cache to its two lanes: what a batch takes from
+//! them, and what its ending gives back.
+//!
+//! Locks nest in this order: a lane's state, the queue or the cache, a partition of the buffer.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::cache::ReadCache;
+use super::client::Client;
+use super::key::StoreKey;
+use super::lane::{Ending, KeyResult, Lane, Sender};
+use super::monitor::Rejected;
+use super::queue::{CallQueue, Waiter};
+use super::unflushed::Saved;
+use crate::RandomState;
+use crate::keyed::pending::{Buffer, LaneKind};
+use crate::store::contract::{Answer, Call, Name, Work};
+use crate::store::{Error, ErrorKind, Key};
+
+/// Keys moved to the cache under one hold of its lock, which reads wait for.
+const KEYS_PER_LOCK: usize = 256;
+
+/// One key's share of a batch.
+pub(super) struct Share<K> {
+    key: K,
+    /// Buffered adds that travel in the batch; with calls, as the first of them.
+    delta: i64,
+    waiters: Vec<Waiter<K>>,
+}
+
+impl<K> Share<K> {
+    pub(super) fn new(key: K, delta: i64, waiters: Vec<Waiter<K>>) -> Self {
+        Self { key, delta, waiters }
+    }
+
+    fn calls(&self) -> Vec<Call> {
+        let buffered = (self.delta != 0).then_some(Call::Add { id: None, delta: self.delta });
+        buffered
+            .into_iter()
+            .chain(self.waiters.iter().map(|waiter| waiter.call().clone()))
+            .collect()
+    }
+}
+
+pub(super) struct Writes<K> {
+    client: Arc<Client>,
+    name: Arc<Name>,
+    buffer: Buffer<K>,
+    /// Its lock is also held while an add moves from the buffer to it, so a read counts that once.
+    cache: ReadCache<K>,
+    queue: CallQueue<K>,
+    lanes: [Lane<Vec<Share<K>>>; 2],
+    flush_wanted: Notify,
+    losses: Mutex<Losses>,
+}
+
+#[derive(Default)]
+struct Losses {
+    /// For each lane, whether its writer has stored buffered adds.
+    has_adds: [bool; 2],
+    /// A loss of buffered adds that no call of `Engine::flush` has returned yet.
+    unreported: Option<Error>,
+}
+
+/// The sole right to send on one of the lanes.
+pub(super) struct Sending<'a, K> {
+    writes: &'a Writes<K>,
+    kind: LaneKind,
+    sender: Sender<'a, Vec<Share<K>>>,
+}
+
+/// What is left to do for an ended batch once its locks are free.
+struct Aftermath<K> {
+    retries: Vec<K>,
+    rejects: Vec<Rejected>,
+    callers: Vec<(Share<K>, KeyResult)>,
+}
+
+impl<K: StoreKey> Writes<K> {
+    pub(super) fn new(client: Arc<Client>, name: Name) -> Self {
+        let (options, name) = (client.options(), Arc::new(name));
+        Self {
+            buffer: Buffer::new(options.max_pending_keys, RandomState::default()),
+            cache: ReadCache::new(options),
+            queue: CallQueue::new(options.max_queued_calls),
+            lanes: LaneKind::BOTH.map(|_| Lane::new(Arc::clone(&client), Arc::clone(&name))),
+            flush_wanted: Notify::new(),
+            losses: Mutex::default(),
+            client,
+            name,
+        }
+    }
+
+    pub(super) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    #[inline(always)]
+    pub(super) fn buffer(&self) -> &Buffer<K> {
+        &self.buffer
+    }
+
+    pub(super) fn cache(&self) -> &ReadCache<K> {
+        &self.cache
+    }
+
+    pub(super) fn queue(&self) -> &CallQueue<K> {
+        &self.queue
+    }
+
+    pub(super) fn lane(&self, kind: LaneKind) -> &Lane<Vec<Share<K>>> {
+        &self.lanes[kind as usize]
+    }
+
+    pub(super) async fn sending(&self, kind: LaneKind) -> Sending<'_, K> {
+        Sending { writes: self, kind, sender: self.lane(kind).sender().await }
+    }
+
+    /// For a caller who waits for a flush's batch: wakes the flush task if nobody is sending that.
+    pub(super) fn ask_for_flush(&self) {
+        if !self.lane(LaneKind::Flush).has_sender() {
+            self.flush_wanted.notify_one();
+        }
+    }
+
+    pub(super) async fn flush_wanted(&self) {
+        self.flush_wanted.notified().await;
+    }
+
+    pub(super) fn take_unreported_loss(&self) -> Option<Error> {
+        self.losses.lock().unreported.take()
+    }
+
+    /// Refuses further adds and calls.
+    pub(super) fn close(&self) {
+        self.buffer.close();
+        self.queue.close();
+    }
+
+    /// Stops a closed name for good, and returns what it has not stored.
+    pub(super) fn hand_over(&self) -> Vec<Saved> {
+        // Both lanes stop first, so that nothing returns to the buffer after it is emptied.
+        let lanes = self.lanes.each_ref().map(Lane::hand_over);
+        let mut cache = self.cache.write();
+        cache.clear();
+        let mut saved = Vec::new();
+        for (kind, (position, shares)) in LaneKind::BOTH.into_iter().zip(lanes) {
+            // Only the buffered adds are kept of a batch of calls; its callers learn no outcome.
+            let adds = shares.into_iter().flatten().filter(|share| share.delta != 0);
+            let mut batches = vec![adds.map(|share| (share.key.into_key(), share.delta)).collect()];
+            if kind == LaneKind::Flush {
+                let size = self.lane(kind).batch_size().last_good();
+                batches.extend(in_batches(self.buffer.take_unsent(), size));
+            }
+            if batches.iter().any(|batch: &Vec<_>| !batch.is_empty()) {
+                let keep = self.client.options().keep_ledger;
+                saved.push(Saved::new(&self.name, position, batches, keep));
+            }
+        }
+        saved
+    }
+
+    /// Moves each key's adds out of flight: into the cache, back into the buffer, or to the rejects.
+    fn settle(&self, kind: LaneKind, shares: Vec<Share<K>>, ending: Ending) -> Aftermath<K> {
+        let mut after = Aftermath { retries: Vec::new(), rejects: Vec::new(), callers: Vec::new() };
+        let (mut ended, mut stored_adds) = (shares.into_iter().zip(ending.results), false);
+        while ended.len() > 0 {
+            let mut cache = self.cache.write();
+            for (share, result) in ended.by_ref().take(KEYS_PER_LOCK) {
+                let Share { key, delta, waiters } = &share;
+                let is_retry = matches!(result, KeyResult::Retry);
+                after.retries.extend(is_retry.then(|| key.clone()));
+                if *delta != 0 {
+                    self.buffer.end_flight(key, kind, is_retry);
+                    match refusal_of_delta(&result) {
+                        Some(cause) => after.rejects.push(self.rejected(key, *delta, cause)),
+                        None if is_retry => {}
+                        None => {
+                            cache.note_stored(key, kind, ending.number, *delta);
+                            stored_adds = true;
+                        }
+                    }
+                }
+                if !waiters.is_empty() {
+                    cache.outdate(key);
+                    after.callers.push((share, result));
+                }
+            }
+        }
+        if ending.writer_ended {
+            self.cache.write().clear();
+        } else if stored_adds {
+            self.losses.lock().has_adds[kind as usize] = true;
+        }
+        after
+    }
+
+    fn rejected(&self, key: &K, delta: i64, cause: Error) -> Rejected {
+        Rejected { name: self.name.name.clone(), key: key.clone().into_key(), delta, cause }
+    }
+
+    fn answer(&self, Share { key, delta, waiters }: Share<K>, result: KeyResult) {
+        match result {
+            KeyResult::Answered(answers) => {
+                let own = answers.get(usize::from(delta != 0)..).unwrap_or_default();
+                self.queue.answer(key, waiters, own);
+            }
+            KeyResult::Failed(error) => {
+                waiters.into_iter().for_each(|w| w.answer(Err(error.clone())))
+            }
+            KeyResult::Retry => self.queue.put_back(waiters),
+            // A receipt that omits a key's answers is the store's fault. Dropping the callers tells
+            // them that the outcome is unknown.
+            KeyResult::Applied => {}
+        }
+    }
+
+    fn note_loss(&self, kind: LaneKind, error: &Error) {
+        let mut losses = self.losses.lock();
+        if std::mem::take(&mut losses.has_adds[kind as usize]) || kind == LaneKind::Flush {
+            losses.unreported = Some(error.clone());
+        }
+    }
+}
+
+impl<K> Writes<K> {
+    pub(super) fn name(&self) -> &Name {
+        &self.name
+    }
+}
+
+impl<K: StoreKey> Sending<'_, K> {
+    pub(super) fn has_batch(&self) -> bool {
+        self.sender.has_batch()
+    }
+
+    pub(super) async fn register(&self) -> Result<(), Error> {
+        self.sender.register().await
+    }
+
+    /// Makes a batch of what `claim` takes from the buffer, with keys in order, if it takes anything.
+    pub(super) fn prepare(&self, claim: impl FnOnce() -> Vec<Share<K>>) -> Result<(), Error> {
+        let with_work = |shares: Vec<Share<K>>| (self.work(&shares), shares);
+        self.sender.prepare(|| Some(claim()).filter(|shares| !shares.is_empty()).map(with_work))
+    }
+
+    fn work(&self, shares: &[Share<K>]) -> Work {
+        let key = |share: &Share<K>| share.key.clone().into_key();
+        match self.kind {
+            LaneKind::Flush => Work::Adds(shares.iter().map(|s| (key(s), s.delta)).collect()),
+            LaneKind::Calls => Work::Calls(shares.iter().map(|s| (key(s), s.calls())).collect()),
+        }
+    }
+
+    /// Sends the lane's batch once, if it has one, and returns the keys that are to go again.
+    pub(super) async fn send(&self) -> Result<Vec<K>, Error> {
+        let Self { writes, kind, sender } = self;
+        let (after, result) =
+            sender.send(|shares, ending| writes.settle(*kind, shares, ending)).await;
+        if let Some(error) = result.as_ref().err().filter(|e| e.kind() == ErrorKind::WentBackInTime)
+        {
+            writes.note_loss(*kind, error);
+        }
+        let Some(after) = after else { return result.map(|()| Vec::new()) };
+        after.rejects.iter().for_each(|rejected| writes.client.monitor().reject(rejected));
+        after.callers.into_iter().for_each(|(share, result)| writes.answer(share, result));
+        if *kind == LaneKind::Flush {
+            // Calls may have been waiting behind this batch's adds to their keys.
+            writes.queue.wake();
+        }
+        result.map(|()| after.retries)
+    }
+
+    /// Sends a batch with no keys, after any that is in flight. Its reply shows whether the store
+    /// takes writes and has the lane's earlier batches, and either fault is reported as for any batch.
+    pub(super) async fn probe(&self) -> Result<(), Error> {
+        self.send().await?;
+        self.register().await?;
+        self.sender.prepare(|| Some((self.work(&[]), Vec::new())))?;
+        self.send().await.map(drop)
+    }
+}
+
+/// Why the buffered adds of a key with this result were turned away, if they were.
+fn refusal_of_delta(result: &KeyResult) -> Option<Error> {
+    match result {
+        KeyResult::Failed(error) => Some(error.clone()),
+        KeyResult::Answered(answers) => match answers.first() {
+            Some(Answer::Refused(refusal)) => Some(refusal.error()),
+            _ => None,
+        },
+        KeyResult::Applied | KeyResult::Retry => None,
+    }
+}
+
+/// Sorted batches of up to `size` keys, none of which has a key twice.
+fn in_batches<K: StoreKey>(mut adds: Vec<(K, i64)>, size: usize) -> Vec<Vec<(Key, i64)>> {
+    adds.sort_by(|a, b| a.0.cmp(&b.0));
+    let runs = adds.chunk_by(|a, b| a.0 != b.0).flat_map(|run| run.chunks(size));
+    runs.map(|batch| batch.iter().map(|(key, delta)| (key.clone().into_key(), *delta)).collect())
+        .collect()
+}

@@ -1,0 +1,137 @@
+//! The `Store` trait, on the one table.
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+
+use super::format::{name_note, writer_key};
+use super::server::CONNECTIONS;
+use super::table::{Table, unsupported};
+use super::{apply, statements};
+use crate::store::contract::{
+    Applied, Batch, Bookmark, Capabilities, Kind, Name, Rows, Snapshot, Store, Writer,
+};
+use crate::store::faults::{check_name, damaged};
+use crate::store::logic::encoding::decode_time;
+use crate::store::{Error, ErrorKind, Key};
+
+/// A delete is a mutation, which is slow, so expired entries wait until they are this many.
+const FEWEST_PRUNED: usize = 100;
+const MOST_PRUNED: usize = 10_000;
+
+pub struct ClickHouse(Table);
+
+impl ClickHouse {
+    pub fn new(table: Table) -> Self {
+        Self(table)
+    }
+}
+
+#[async_trait]
+impl Store for ClickHouse {
+    async fn start(&self, create: bool) -> Result<(), Error> {
+        self.0.start(create).await
+    }
+
+    async fn open(&self, name: &Name) -> Result<(), Error> {
+        if name.kind == Kind::Stock {
+            return Err(unsupported("stock"));
+        }
+        if name.column.is_some() {
+            return Err(unsupported("a column of yours"));
+        }
+        let recorded = match self.0.recorded(name).await? {
+            Some(note) => note,
+            None => self.0.record(name).await?,
+        };
+        check_name(&name.name, &name_note(name), &recorded)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        // With no lock on the ledger, only a batch's own deduplication token keeps its attempts
+        // apart. So every attempt must insert the same block, alone.
+        let [acknowledged_calls, withdrawals, shared_transactions] = [false; 3];
+        Capabilities {
+            acknowledged_calls,
+            withdrawals,
+            shared_transactions,
+            connections: CONNECTIONS,
+        }
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        decode_time(
+            self.0.server().fetch(statements::TIME).await?.pop().ok_or_else(|| damaged("clock"))?,
+        )
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.0.server().execute(&statements::register(writer, keep)).await
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        if writers.is_empty() {
+            return Ok(());
+        }
+        self.0.server().execute(&statements::renew(writers, keep)).await
+    }
+
+    async fn prune(&self) -> Result<bool, Error> {
+        let expired: Vec<String> =
+            self.0.server().fetch(&statements::long_expired(MOST_PRUNED)).await?;
+        if expired.len() >= FEWEST_PRUNED {
+            self.0.server().execute(&statements::delete_own(&expired)).await?;
+        }
+        // A delete may still be running, so any that remain wait for the next pass.
+        Ok(false)
+    }
+
+    async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        apply::apply(&self.0, batch).await
+    }
+
+    async fn read(
+        &self,
+        name: &Name,
+        writers: &[Writer],
+        keys: &[Key],
+        _requests: &[(Key, String)],
+    ) -> Result<Snapshot, Error> {
+        let own: Vec<_> = writers.iter().copied().map(writer_key).collect();
+        let found = self.0.find(&own, name, keys).await?;
+        let number = |writer: &Writer| Ok(found.entry(*writer)?.map(|entry| entry.number));
+        let value = |key: &Key| {
+            let narrowed = |total: i128| {
+                total.try_into().map_err(|_| {
+                    let (key, name) = (key.to_string(), &name.name);
+                    let message = format!("key {key:?} of {name:?} is {total}, beyond an i64");
+                    Error::new(ErrorKind::Overflow, message)
+                })
+            };
+            found.value(key).map(narrowed).transpose()
+        };
+        Ok(Snapshot {
+            numbers: writers.iter().map(number).collect::<Result<_, Error>>()?,
+            values: keys.iter().map(value).collect::<Result<_, Error>>()?,
+            ..Snapshot::default()
+        })
+    }
+
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        Ok((self.0.listing(name, &statements::top(name, limit)).await?, None))
+    }
+
+    async fn scan(
+        &self,
+        name: &Name,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, i64)>, Error> {
+        self.0.listing(name, &statements::scan(name, after, limit)).await
+    }
+}

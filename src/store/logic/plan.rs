@@ -1,0 +1,199 @@
+//! From a batch to the rows that must be read, and from those rows to the changes to write.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::encoding::encode_record;
+use crate::store::Key;
+use crate::store::contract::{
+    Batch, Call, Limits, MAX_ID_BYTES, Outcome, Record, Refusal, Work, Writer, decide,
+};
+
+pub type Outcomes = Vec<(Key, Outcome)>;
+
+/// One key's share of a batch, which succeeds or fails apart from the others.
+pub struct Unit<'a> {
+    pub key: &'a Key,
+    /// The key as the store writes it.
+    pub encoded: Cow<'a, str>,
+    task: Task<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Task<'a> {
+    Add(i64),
+    Calls(&'a [Call]),
+}
+
+impl<'a> Task<'a> {
+    fn ids(self) -> impl Iterator<Item = &'a str> {
+        let calls = if let Self::Calls(calls) = self { calls } else { &[] };
+        calls.iter().filter_map(Call::id)
+    }
+}
+
+/// What a key's row holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cell {
+    NoRow,
+    Null,
+    Value(i64),
+    /// Something that another program wrote, and that is not an `i64`.
+    Foreign,
+}
+
+impl Cell {
+    pub fn value(self) -> Option<i64> {
+        if let Self::Value(value) = self { Some(value) } else { None }
+    }
+}
+
+/// What to read. Here and below, keys are encoded.
+#[derive(Debug, Default)]
+pub struct Lookup<'a> {
+    pub writers: &'a [Writer],
+    pub keys: Vec<&'a str>,
+    /// Keys with a request id.
+    pub requests: Vec<(&'a str, &'a str)>,
+}
+
+/// The answer to a [`Lookup`], in its order.
+#[derive(Debug)]
+pub struct Found {
+    pub numbers: Vec<Option<u64>>,
+    pub cells: Vec<Cell>,
+    pub records: Vec<Option<Record>>,
+}
+
+impl Found {
+    pub fn nothing(lookup: &Lookup<'_>) -> Self {
+        Self {
+            numbers: vec![None; lookup.writers.len()],
+            cells: vec![Cell::NoRow; lookup.keys.len()],
+            records: vec![None; lookup.requests.len()],
+        }
+    }
+}
+
+/// A new value for a row.
+#[derive(Debug)]
+pub struct Update<'a> {
+    pub key: &'a str,
+    pub old: Cell,
+    pub new: i64,
+}
+
+/// A request record to store.
+#[derive(Debug)]
+pub struct Request<'a> {
+    pub key: &'a str,
+    pub id: &'a str,
+    pub record: String,
+}
+
+/// What to write.
+#[derive(Debug, Default)]
+pub struct Changes<'a> {
+    pub updates: Vec<Update<'a>>,
+    /// Rows of hotcount's own table that are left with no value.
+    pub deletes: Vec<&'a str>,
+    /// Rows that keep their value, though new records rest on it. A store that takes no lock when
+    /// it reads must write them, so that it conflicts with a change to one.
+    pub relied_on: Vec<&'a str>,
+    /// These must fail on a duplicate: a key with no row has no lock to keep a rival out.
+    pub new_requests: Vec<Request<'a>>,
+    pub changed_requests: Vec<Request<'a>>,
+    /// How long to keep the requests, at least.
+    pub keep_requests: Duration,
+}
+
+/// Splits a batch into what the database should see, and the outcomes of what it could not take.
+pub fn units<'a>(
+    batch: &'a Batch,
+    encode: impl Fn(&'a Key) -> Result<Cow<'a, str>, Refusal>,
+) -> (Vec<Unit<'a>>, Outcomes) {
+    let (mut units, mut rejected) = (Vec::new(), Vec::new());
+    let mut sort = |key: &'a Key, task: Task<'a>| {
+        let bad_id = task.ids().any(|id| id.len() > MAX_ID_BYTES || id.contains('\0'));
+        match if bad_id { Err(Refusal::Unstorable) } else { encode(key) } {
+            Ok(encoded) => units.push(Unit { key, encoded, task }),
+            Err(refusal) => rejected.push((key.clone(), Outcome::Rejected(refusal))),
+        }
+    };
+    match &batch.work {
+        _ if batch.withdrawn => {}
+        Work::Adds(adds) => adds.iter().for_each(|(key, delta)| sort(key, Task::Add(*delta))),
+        Work::Calls(calls) => calls.iter().for_each(|(key, calls)| sort(key, Task::Calls(calls))),
+    }
+    (units, rejected)
+}
+
+/// Each key with its delta, if the units are buffered adds.
+pub fn deltas<'a>(units: &[&'a Unit<'_>]) -> Option<Vec<(&'a str, i64)>> {
+    let delta = |unit: &&'a Unit<'_>| match unit.task {
+        Task::Add(delta) => Some((&*unit.encoded, delta)),
+        Task::Calls(_) => None,
+    };
+    units.iter().map(delta).collect()
+}
+
+pub fn lookup<'a>(units: &[&'a Unit<'_>]) -> Lookup<'a> {
+    let mut lookup = Lookup::default();
+    for unit in units {
+        lookup.keys.push(&unit.encoded);
+        lookup.requests.extend(unit.task.ids().map(|id| (&*unit.encoded, id)));
+    }
+    lookup
+}
+
+/// Decides the units, given what their `lookup` found. `column` is what the user's column can hold,
+/// if they count into one.
+pub fn changes<'a>(
+    batch: &Batch,
+    column: Option<Limits>,
+    units: &[&'a Unit<'_>],
+    found: &Found,
+) -> (Changes<'a>, Outcomes) {
+    let mut changes = Changes { keep_requests: batch.keep_ids, ..Changes::default() };
+    let (mut outcomes, mut records) = (Vec::new(), found.records.iter().copied());
+    for (unit, &cell) in units.iter().zip(&found.cells) {
+        let (key, old) = (&*unit.encoded, cell.value());
+        let stored: HashMap<_, _> = unit.task.ids().zip(records.by_ref()).collect();
+        let writable = cell != Cell::NoRow;
+        let limits = column.map_or(Limits::WIDEST, |limits| Limits { writable, ..limits });
+        let mut has_records = false;
+        let (new, outcome) = match unit.task {
+            _ if cell == Cell::Foreign => (old, Some(Outcome::Rejected(Refusal::Unstorable))),
+            Task::Add(delta) => match limits.add(old, delta) {
+                Ok(sum) => (Some(sum), None),
+                Err(refusal) => (old, Some(Outcome::Rejected(refusal))),
+            },
+            Task::Calls(calls) => {
+                let decision = decide(old, limits, calls, |id| stored.get(id).copied().flatten());
+                has_records = !decision.records.is_empty();
+                for (id, earlier) in stored {
+                    let Some(&record) = decision.records.get(id) else { continue };
+                    let list = match earlier {
+                        Some(_) => &mut changes.changed_requests,
+                        None => &mut changes.new_requests,
+                    };
+                    list.push(Request { key, id, record: encode_record(record) });
+                }
+                (decision.value, Some(Outcome::Answered(decision.answers)))
+            }
+        };
+        match new {
+            Some(new) if old != Some(new) => changes.updates.push(Update { key, old: cell, new }),
+            Some(_) if has_records => changes.relied_on.push(key),
+            None if column.is_none() && matches!(cell, Cell::Null | Cell::Value(_)) => {
+                changes.deletes.push(key);
+            }
+            _ => {}
+        }
+        outcomes.extend(outcome.map(|outcome| (unit.key.clone(), outcome)));
+    }
+    // Every replica inserts requests in this order, so that rivals for the same ids cannot deadlock.
+    changes.new_requests.sort_unstable_by_key(|request| (request.key, request.id));
+    (changes, outcomes)
+}

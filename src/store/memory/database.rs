@@ -1,0 +1,200 @@
+//! The data of the store in memory. Each method is one atomic step, as its namesake in `Store` is.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use crate::store::contract::{
+    Applied, Batch, Limits, Name, Outcome, Record, Snapshot, Work, Writer, decide,
+};
+use crate::store::faults::check_name;
+use crate::store::logic::encoding::millis;
+use crate::store::logic::ledger::{Entry, conclude, judge};
+use crate::store::{Error, ErrorKind, Key};
+
+/// A database in memory, for testing a store's wrapper. A clone is a backup.
+#[derive(Clone, Debug)]
+pub struct Database {
+    tables: HashMap<String, Table>,
+    ledger: HashMap<Writer, (Entry, SystemTime)>,
+    /// Rows that another transaction holds, under every name.
+    locked: HashSet<Key>,
+    /// The time that was last set, and when. It runs on from there by tokio's clock.
+    clock: (SystemTime, Instant),
+}
+
+#[derive(Clone, Debug)]
+struct Table {
+    name: Name,
+    values: BTreeMap<Key, i64>,
+    records: HashMap<(Key, String), (Record, SystemTime)>,
+}
+
+impl Default for Database {
+    fn default() -> Self {
+        let (tables, ledger, locked) = Default::default();
+        Self { tables, ledger, locked, clock: (SystemTime::now(), Instant::now()) }
+    }
+}
+
+#[allow(missing_docs, clippy::missing_errors_doc, reason = "most are `Store`'s methods")]
+impl Database {
+    #[must_use]
+    pub fn time(&self) -> SystemTime {
+        time_after(self.clock.1.elapsed(), self.clock.0)
+    }
+
+    pub fn set_time(&mut self, time: SystemTime) {
+        self.clock = (time, Instant::now());
+    }
+
+    fn expiry(&self, keep: Duration) -> SystemTime {
+        time_after(keep, self.time())
+    }
+
+    pub fn open(&mut self, name: &Name) -> Result<(), Error> {
+        let new = || Table { name: name.clone(), values: BTreeMap::new(), records: HashMap::new() };
+        let recorded = &self.tables.entry(name.name.clone()).or_insert_with(new).name;
+        check_name(&name.name, &name.describe(), &recorded.describe())
+    }
+
+    pub fn register(&mut self, writer: Writer, keep: Duration) {
+        let entry = (Entry { number: 0, receipt: "[]".to_owned() }, self.expiry(keep));
+        self.ledger.entry(writer).or_insert(entry);
+    }
+
+    pub fn renew(&mut self, writers: &[Writer], keep: Duration) {
+        let expiry = self.expiry(keep);
+        for writer in writers {
+            self.ledger.entry(*writer).and_modify(|(_, until)| *until = expiry);
+        }
+    }
+
+    pub fn prune(&mut self) {
+        let now = self.time();
+        self.ledger.retain(|_, (_, until)| *until > now);
+        self.prune_requests();
+    }
+
+    pub(super) fn prune_requests(&mut self) {
+        let now = self.time();
+        for table in self.tables.values_mut() {
+            table.records.retain(|_, (_, until)| *until > now);
+        }
+    }
+
+    pub fn apply(&mut self, batch: &Batch) -> Result<Applied, Error> {
+        if let Some(reply) = judge(batch, self.ledger.get(&batch.writer).map(|(entry, _)| entry))? {
+            return Ok(reply);
+        }
+        if !batch.may_defer && self.meets_a_lock(batch) {
+            return Err(Error::new(ErrorKind::Unavailable, "a row is locked"));
+        }
+        let (expiry, mut outcomes) = (self.expiry(batch.keep_ids), Vec::new());
+        let unopened = || Error::new(ErrorKind::Invalid, "the name has not been opened");
+        let table = self.tables.get_mut(&batch.name.name).ok_or_else(unopened)?;
+        for (index, key) in batch.work.keys().enumerate().filter(|_| !batch.withdrawn) {
+            let outcome = match self.locked.contains(key) {
+                true => Some(Outcome::Deferred),
+                false => table.apply(&batch.work, index, expiry),
+            };
+            outcomes.extend(outcome.map(|outcome| (key.clone(), outcome)));
+        }
+        let (receipt, reply) = conclude(batch, outcomes);
+        let entry = Entry { number: batch.number, receipt };
+        self.ledger.entry(batch.writer).and_modify(|(recorded, _)| *recorded = entry);
+        Ok(reply)
+    }
+
+    pub fn apply_together(&mut self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        if batches.iter().any(|batch| self.meets_a_lock(batch)) {
+            return Ok(None);
+        }
+        batches.iter().map(|batch| self.apply(batch)).collect::<Result<_, _>>().map(Some)
+    }
+
+    fn meets_a_lock(&self, batch: &Batch) -> bool {
+        batch.work.keys().any(|key| self.locked.contains(key))
+    }
+
+    #[must_use]
+    pub fn read(
+        &self,
+        name: &str,
+        writers: &[Writer],
+        keys: &[Key],
+        requests: &[(Key, String)],
+    ) -> Snapshot {
+        let table = self.tables.get(name);
+        let record =
+            |request: &(Key, String)| Some((request.clone(), table?.records.get(request)?.0));
+        Snapshot {
+            numbers: writers.iter().map(|writer| Some(self.ledger.get(writer)?.0.number)).collect(),
+            values: keys.iter().map(|key| table?.values.get(key).copied()).collect(),
+            records: requests.iter().filter_map(record).collect(),
+            ..Snapshot::default()
+        }
+    }
+
+    #[must_use]
+    pub fn top(&self, name: &str, limit: usize) -> Vec<(Key, i64)> {
+        let mut rows = self.scan(name, None, usize::MAX);
+        rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
+        rows.truncate(limit);
+        rows
+    }
+
+    #[must_use]
+    pub fn scan(&self, name: &str, after: Option<&Key>, limit: usize) -> Vec<(Key, i64)> {
+        let rows = self.tables.get(name).into_iter().flat_map(|table| &table.values);
+        let later = rows.filter(|(key, _)| Some(*key) > after).take(limit);
+        later.map(|(key, value)| (key.clone(), *value)).collect()
+    }
+
+    /// The keys whose rows look held by another transaction.
+    #[cfg(feature = "unstable-store")]
+    pub fn locked_rows(&mut self) -> &mut HashSet<Key> {
+        &mut self.locked
+    }
+
+    #[cfg(feature = "unstable-store")]
+    #[must_use]
+    pub fn ledger_entries(&self) -> usize {
+        self.ledger.len()
+    }
+
+    #[cfg(feature = "unstable-store")]
+    pub fn clear_ledger(&mut self) {
+        self.ledger.clear();
+    }
+}
+
+fn time_after(span: Duration, from: SystemTime) -> SystemTime {
+    from.checked_add(Duration::from_millis(millis(span).cast_unsigned())).unwrap_or(from)
+}
+
+impl Table {
+    /// Applies the work on its key of this index. Request records are kept until `expiry`.
+    fn apply(&mut self, work: &Work, index: usize, expiry: SystemTime) -> Option<Outcome> {
+        match work {
+            Work::Adds(adds) => {
+                let (key, delta) = &adds[index];
+                let sum = Limits::WIDEST.add(self.values.get(key).copied(), *delta);
+                sum.map(|sum| self.values.insert(key.clone(), sum)).err().map(Outcome::Rejected)
+            }
+            Work::Calls(calls) => {
+                let (key, calls) = &calls[index];
+                let stored = |id: &str| Some(self.records.get(&(key.clone(), id.to_owned()))?.0);
+                let decision = decide(self.values.remove(key), Limits::WIDEST, calls, stored);
+                self.values.extend(decision.value.map(|value| (key.clone(), value)));
+                for (id, record) in decision.records {
+                    let request = (key.clone(), id);
+                    let earlier = self.records.get(&request).map_or(expiry, |earlier| earlier.1);
+                    self.records.insert(request, (record, expiry.max(earlier)));
+                }
+                Some(Outcome::Answered(decision.answers))
+            }
+        }
+    }
+}

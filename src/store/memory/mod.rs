@@ -1,0 +1,169 @@
+//! A store in memory, for your tests. It needs only the feature `engine`.
+
+mod database;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::contract::{
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+};
+use super::{Connection, Error, ErrorKind, Key};
+#[cfg(feature = "unstable-store")]
+pub use database::Database;
+#[cfg(not(feature = "unstable-store"))]
+use database::Database;
+
+/// A database in memory that gives an [`Engine`](crate::Engine) its whole behaviour, with no driver.
+///
+/// It does no I/O, so it works under tokio's paused clock. Clones are one database, and each engine
+/// on it is another replica. A [`Column`](super::Column) is accepted, and has a row for every key.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), hotcount::store::Error> {
+/// use hotcount::store::memory::MemoryStore;
+///
+/// let store = MemoryStore::new();
+/// let engine = hotcount::Engine::builder(store.connection()).start().await?;
+/// let views = engine.counters::<String>("views").await?;
+///
+/// store.set_down(true);
+/// views.add("/home", 2)?;
+/// assert!(engine.flush().await.is_err());
+///
+/// store.set_down(false);
+/// engine.flush().await?;
+/// assert_eq!(views.top(1).await?, [("/home".to_owned(), 2)]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+pub struct MemoryStore(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    database: Database,
+    down: bool,
+}
+
+impl MemoryStore {
+    /// An empty database, whose clock starts at the system's time.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What [`Engine::builder`](crate::Engine::builder) takes.
+    #[must_use]
+    pub fn connection(&self) -> Connection {
+        Connection(self.0.clone())
+    }
+
+    /// Begins or ends an outage, in which every request fails as `Unavailable` and no data is lost.
+    pub fn set_down(&self, down: bool) {
+        self.0.0.lock().down = down;
+    }
+
+    /// The store's time, by which request ids and ledger entries expire.
+    #[must_use]
+    pub fn time(&self) -> SystemTime {
+        self.0.0.lock().database.time()
+    }
+
+    /// Sets the store's time, which runs on from there by tokio's clock. Request ids that have
+    /// expired by then are forgotten at once, without waiting for an engine to prune them.
+    pub fn set_time(&self, time: SystemTime) {
+        let database = &mut self.0.0.lock().database;
+        database.set_time(time);
+        database.prune_requests();
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryStore").field("down", &self.0.0.lock().down).finish_non_exhaustive()
+    }
+}
+
+impl Shared {
+    async fn request<T>(&self, request: impl FnOnce(&mut Database) -> T) -> Result<T, Error> {
+        // Other tasks run while a real request is under way, and callers rely on that to share batches.
+        tokio::task::yield_now().await;
+        let mut state = self.0.lock();
+        match state.down {
+            true => {
+                Err(Error::new(ErrorKind::Unavailable, "the store in memory is set to be down"))
+            }
+            false => Ok(request(&mut state.database)),
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Shared {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::ALL
+    }
+
+    async fn start(&self, _: bool) -> Result<(), Error> {
+        self.request(|_| ()).await
+    }
+
+    async fn open(&self, name: &Name) -> Result<(), Error> {
+        self.request(|database| database.open(name)).await?
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        self.request(|database| database.time()).await
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.request(|database| database.register(writer, keep)).await
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        self.request(|database| database.renew(writers, keep)).await
+    }
+
+    async fn prune(&self) -> Result<bool, Error> {
+        self.request(Database::prune).await.map(|()| false)
+    }
+
+    async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        self.request(|database| database.apply(batch)).await?
+    }
+
+    async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        self.request(|database| database.apply_together(batches)).await?
+    }
+
+    async fn read(
+        &self,
+        name: &Name,
+        writers: &[Writer],
+        keys: &[Key],
+        requests: &[(Key, String)],
+    ) -> Result<Snapshot, Error> {
+        self.request(|database| database.read(&name.name, writers, keys, requests)).await
+    }
+
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        self.request(|database| (database.top(&name.name, limit), None)).await
+    }
+
+    async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {
+        self.request(|database| database.scan(&name.name, after, limit)).await
+    }
+}
