@@ -53,7 +53,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `sqlite`, `postgres`, `mysql`, `redis`, `mongodb`, `clickhouse` | that store, and `engine` |
-//! | `engine` | `Engine` and the module `store`, on tokio and tracing |
+//! | `engine` | `Engine` and the module `store`, with a store in memory for tests; on tokio and tracing |
 //! | `prometheus` | the module `prometheus_client_0_26`, for your own registry |
 //! | `unstable-store` | the `Store` trait and its conformance suite, which may change in any release |
 #![warn(missing_docs, missing_debug_implementations)]
