@@ -10,6 +10,9 @@ const FIRST: usize = 500;
 
 const TARGET: Duration = Duration::from_millis(500);
 
+/// In a batch's size, this many acknowledged calls count as one key.
+pub(super) const CALLS_PER_KEY: usize = 4;
+
 /// The most that one batch's result makes the next larger or smaller.
 const MAX_STEP: usize = 8;
 
@@ -18,6 +21,11 @@ pub(super) struct BatchSize {
     keys: usize,
     /// What `keys` was after the last batch that succeeded.
     last_good: usize,
+    /// Whether the last batch succeeded.
+    is_good: bool,
+    /// Half of a size that failed when it was grown to. It creeps up with each success, so that a
+    /// database with a limit on a statement's time is not overshot again at once.
+    ceiling: usize,
     largest: usize,
 }
 
@@ -31,7 +39,8 @@ pub(super) struct Pace {
 
 impl BatchSize {
     pub(super) fn new(largest: usize) -> Self {
-        Self { keys: FIRST.min(largest), last_good: FIRST.min(largest), largest }
+        let keys = FIRST.min(largest);
+        Self { keys, last_good: keys, is_good: false, ceiling: largest, largest }
     }
 
     pub(super) fn keys(self) -> usize {
@@ -51,15 +60,27 @@ impl BatchSize {
         let factor = ratio(target, took.saturating_sub(pace.overhead)).min(safe_growth);
         let fitting = (keys as f64 * factor) as usize;
         // A quick batch of a few keys says nothing against a larger one.
-        if keys > 0 && (factor < 1.0 || fitting > self.keys) {
-            self.keys = fitting.clamp(1, self.largest);
-        }
-        self.last_good = self.keys;
+        self.succeed(if factor < 1.0 && keys > 0 { fitting } else { fitting.max(self.keys) });
+    }
+
+    /// For a batch whose time says nothing of its size, as when it waited for a lock or shared a
+    /// transaction. It only undoes what failures have cut.
+    pub(super) fn after_untimed_success(&mut self, keys: usize) {
+        self.succeed((keys * MAX_STEP).min(FIRST).max(self.keys));
+    }
+
+    fn succeed(&mut self, wanted: usize) {
+        self.ceiling = (self.ceiling + self.ceiling / 16 + 1).min(self.largest);
+        self.keys = wanted.clamp(1, self.ceiling);
+        (self.last_good, self.is_good) = (self.keys, true);
     }
 
     /// A failure may be the database's own limit on a statement's time. If it was an outage instead,
     /// the smaller size costs only a few quick batches afterwards.
     pub(super) fn after_failure(&mut self, keys: usize, timed_out: bool) {
+        if std::mem::take(&mut self.is_good) && keys == self.keys && !timed_out {
+            self.ceiling = (keys / 2).max(1);
+        }
         if keys > 1 {
             self.keys = self.keys.min(keys / if timed_out { MAX_STEP } else { 2 }).max(1);
         }

@@ -22,6 +22,9 @@ const READ_SHARE: usize = 3;
 /// A batch takes up to this many times as long as a one-row write, whatever its size.
 const OVERHEAD_IN_WRITES: u32 = 4;
 
+/// Renewing up to this many entries takes no longer than writing one row.
+const FEW_WRITERS: usize = 16;
+
 pub(super) struct Client {
     store: Arc<dyn Store>,
     options: Options,
@@ -29,10 +32,12 @@ pub(super) struct Client {
     runtime: Handle,
     reads: Semaphore,
     opens: Semaphore,
+    /// Flushes wait here and not in the store's pool, so that the wait does not pass for a slow store.
+    flushes: Semaphore,
     /// When an opening last found the store down, and its error.
     failed_open: Mutex<Option<(Instant, Error)>>,
-    grouping: Grouping,
-    /// How long the latest registration or renewal took.
+    grouping: Arc<Grouping>,
+    /// How long the latest registration or small renewal took.
     small_write: Mutex<Duration>,
 }
 
@@ -55,10 +60,12 @@ impl Client {
         monitor: Monitor,
         runtime: Handle,
     ) -> Self {
-        let permits = (store.capabilities().connections / READ_SHARE).clamp(1, 1000);
+        let connections = store.capabilities().connections.clamp(1, 10_000);
+        let permits = (connections / READ_SHARE).max(1);
         Self {
             reads: Semaphore::new(permits),
             opens: Semaphore::new(permits),
+            flushes: Semaphore::new((connections - permits).max(1)),
             failed_open: Mutex::default(),
             grouping: Grouping::new(options.max_batch_keys),
             small_write: Mutex::default(),
@@ -109,6 +116,12 @@ impl Client {
         result.map_err(Error::of_repeatable_call)
     }
 
+    /// How many reads one name may have under way. One is left for the other names if possible, so
+    /// that a locked or slow table does not stop their reads.
+    pub(super) fn reads_per_name(&self) -> usize {
+        (self.store.capabilities().connections / READ_SHARE).clamp(2, 10_000) - 1
+    }
+
     /// Hold it during a read for a user, so that reads never take the connections that writes need.
     pub(super) async fn read_permit(&self) -> Result<SemaphorePermit<'_>, Error> {
         self.reads.acquire().await.map_err(|_| shut_down())
@@ -141,7 +154,12 @@ impl Client {
     }
 
     pub(super) async fn renew(&self, writers: &[Writer]) -> Result<(), Error> {
-        self.timing(self.store.renew(writers, self.options.keep_ledger)).await
+        let renewal = self.store.renew(writers, self.options.keep_ledger);
+        if writers.len() <= FEW_WRITERS {
+            self.timing(renewal).await
+        } else {
+            self.ask(renewal).await
+        }
     }
 
     async fn timing(&self, write: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
@@ -160,10 +178,14 @@ impl Client {
         let send = async {
             let alone = may_share.then(|| self.grouping.go_alone());
             if let Some(None) = alone
-                && let Some(reply) = self.grouping.apply(&*self.store, batch, self.pace()).await
+                && let Some(reply) = self.grouping.apply(&self.store, batch, self.pace()).await
             {
                 return Attempt { reply, timed_out: false, took: None };
             }
+            let _permit = match batch.work {
+                Work::Adds(_) => self.flushes.acquire().await.ok(),
+                Work::Calls(_) => None,
+            };
             let began = Instant::now();
             let reply = self.store.apply(batch).await;
             Attempt { reply, timed_out: false, took: Some(began.elapsed()) }

@@ -59,13 +59,15 @@ impl<K: StoreKey> Flusher<K> {
         }
     }
 
-    /// Stores the adds made so far, retrying while `patience` lasts. Without any, it tries once,
-    /// and leaves deferred keys to the next flush.
+    /// Stores the adds made so far, retrying while `patience` lasts. Without any, it retries only
+    /// while it gets further or its batches get smaller, and leaves deferred keys to the next flush.
     pub(super) async fn flush(&self, patience: Option<Duration>) -> Result<(), Error> {
         let (began, mut backoff) = (Instant::now(), Backoff::new());
         let (mut flush, name) = (self.begin().await?, &self.writes.name().name);
         let had_keys = !flush.keys.is_empty();
+        let size = || self.writes.lane(LaneKind::Flush).batch_size().keys();
         loop {
+            let (keys_before, size_before) = (flush.keys.len(), size());
             let error = match self.send_keys(&mut flush).await {
                 Ok(()) if flush.keys.is_empty() => break,
                 Ok(()) if patience.is_none() => return Ok(()),
@@ -76,9 +78,17 @@ impl<K: StoreKey> Flusher<K> {
                 }
                 Err(error) => error,
             };
-            if !error.is_transient() || patience.is_none_or(|patience| began.elapsed() >= patience)
-            {
+            // A new flush would start from the first keys again, and might never reach the last.
+            let got_further = flush.keys.len() < keys_before;
+            let goes_on = match patience {
+                Some(patience) => began.elapsed() < patience,
+                None => got_further || size() < size_before,
+            };
+            if !error.is_transient() || !goes_on {
                 return Err(error);
+            }
+            if got_further {
+                backoff = Backoff::new();
             }
             backoff.pause().await;
         }

@@ -1,7 +1,7 @@
 //! Puts many names' small batches into one transaction.
 //!
 //! While few batches are under way, each goes alone. Beyond that they queue, and whichever caller
-//! gets the lock sends all that are waiting, so no task is needed. Each batch keeps its own ledger
+//! gets the lock starts a task that sends all that are waiting. Each batch keeps its own ledger
 //! entry, and so can be sent alone later, or saved, whatever it was grouped with.
 
 use std::collections::VecDeque;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::batch_size::{BatchSize, Pace};
 use crate::store::contract::{Applied, Batch, Store};
@@ -32,13 +32,13 @@ pub(super) struct Grouping {
     alone: Semaphore,
     waiting: Mutex<VecDeque<(Arc<Batch>, oneshot::Sender<Reply>)>>,
     /// The size of a whole group. Whoever holds the lock is sending one.
-    size: tokio::sync::Mutex<BatchSize>,
+    size: Arc<tokio::sync::Mutex<BatchSize>>,
 }
 
 impl Grouping {
-    pub(super) fn new(largest: usize) -> Self {
-        let size = BatchSize::new(largest).into();
-        Self { alone: Semaphore::new(MAX_ALONE), waiting: Mutex::default(), size }
+    pub(super) fn new(largest: usize) -> Arc<Self> {
+        let size = Arc::new(BatchSize::new(largest).into());
+        Arc::new(Self { alone: Semaphore::new(MAX_ALONE), waiting: Mutex::default(), size })
     }
 
     /// While the permit is held, its batch counts among those that go alone.
@@ -46,23 +46,31 @@ impl Grouping {
         self.alone.try_acquire().ok()
     }
 
-    pub(super) async fn apply(&self, store: &dyn Store, batch: &Arc<Batch>, pace: Pace) -> Reply {
+    pub(super) async fn apply(
+        self: &Arc<Self>,
+        store: &Arc<dyn Store>,
+        batch: &Arc<Batch>,
+        pace: Pace,
+    ) -> Reply {
         let (reply, mut replied) = oneshot::channel();
         self.waiting.lock().push_back((Arc::clone(batch), reply));
         loop {
-            let mut size = match select(&mut replied, pin!(self.size.lock())).await {
-                Either::Left((reply, _)) => {
-                    return reply.unwrap_or_else(|_| Some(Err(abandoned())));
-                }
-                Either::Right((size, _)) => size,
-            };
-            // Lets the other names of the same flush queue up first.
-            tokio::task::yield_now().await;
-            self.send_group(store, &mut size, pace).await;
+            let mut size =
+                match select(&mut replied, pin!(Arc::clone(&self.size).lock_owned())).await {
+                    Either::Left((reply, _)) => {
+                        return reply.unwrap_or_else(|_| Some(Err(unanswered())));
+                    }
+                    Either::Right((size, _)) => size,
+                };
+            // A task has a whole timeout for the group, however little is left of this caller's.
+            let (grouping, store) = (Arc::clone(self), Arc::clone(store));
+            tokio::spawn(async move { grouping.send_group(&*store, &mut size, pace).await });
         }
     }
 
     async fn send_group(&self, store: &dyn Store, size: &mut BatchSize, pace: Pace) {
+        // The yield lets the other names of the same flush queue up first.
+        tokio::task::yield_now().await;
         let (mut group, keys) = self.take_group(size.keys());
         if group.is_empty() {
             return;
@@ -72,23 +80,22 @@ impl Grouping {
         let (batches, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let batches: Vec<&Batch> = batches.iter().map(|batch| &**batch).collect();
 
-        // A timeout drops this future, so the size is cut first, and put back if a reply comes.
-        let (before, began) = (*size, Instant::now());
-        size.after_failure(keys, false);
-        match store.apply_together(&batches).await {
+        let began = Instant::now();
+        let result = timeout(pace.timeout, store.apply_together(&batches)).await;
+        let timed_out = result.is_err();
+        match result.unwrap_or_else(|_| Err(unanswered())) {
             Ok(Some(applied)) => {
-                *size = before;
                 size.after_success(keys, began.elapsed(), pace);
                 replies
                     .into_iter()
                     .zip(applied)
                     .for_each(|(to, applied)| _ = to.send(Some(Ok(applied))));
             }
-            Ok(None) => {
-                *size = before;
-                replies.into_iter().for_each(|to| _ = to.send(None));
+            Ok(None) => replies.into_iter().for_each(|to| _ = to.send(None)),
+            Err(error) => {
+                size.after_failure(keys, timed_out);
+                replies.into_iter().for_each(|to| _ = to.send(Some(Err(error.clone()))));
             }
-            Err(error) => replies.into_iter().for_each(|to| _ = to.send(Some(Err(error.clone())))),
         }
     }
 
@@ -105,7 +112,7 @@ impl Grouping {
     }
 }
 
-fn abandoned() -> Error {
-    let message = "the transaction that this batch shared with others timed out or was cancelled";
+fn unanswered() -> Error {
+    let message = "the transaction that this batch shared with others got no answer in time";
     Error::new(ErrorKind::OutcomeUnknown, message)
 }

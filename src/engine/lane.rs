@@ -6,20 +6,24 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::batch_size::BatchSize;
+use super::batch_size::{BatchSize, CALLS_PER_KEY};
 use super::client::{Attempt, Client, shut_down};
 use super::health::Health;
 use crate::shards::random;
-use crate::store::contract::{Answer, Applied, Batch, Name, Outcome, Work, Writer};
+use crate::store::contract::{Answer, Applied, Batch, Name, Outcome, Refusal, Work, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
 /// A batch in doubt is withdrawn after one timeout, or after this many other failures.
 const FAILURES_BEFORE_WITHDRAWAL: u32 = 3;
+
+/// A batch that took less than this has not waited for a lock.
+const QUICK: Duration = Duration::from_millis(100);
 
 /// The last batch whose receipt has been acted on.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -66,8 +70,10 @@ struct State<P> {
     /// When the writer's entry was last registered or renewed, at the earliest.
     renewed: Instant,
     size: BatchSize,
-    /// The last batch had a key that was locked or refused, so the next should not hold up others.
+    /// The last batch had trouble of its own, so the next should not share a transaction.
     goes_alone: bool,
+    /// If the last attempt failed, how many batches the whole engine had stored by then.
+    batches_at_failure: Option<u64>,
 }
 
 struct InFlight<P> {
@@ -88,6 +94,13 @@ pub(super) fn new_writer() -> Writer {
     Writer::from(random::seed()) << 64 | Writer::from(random::seed())
 }
 
+/// How much of a `BatchSize` the work takes up.
+fn weight(work: &Work) -> usize {
+    let Work::Calls(keys) = work else { return work.key_count() };
+    let calls: usize = keys.iter().map(|(_, calls)| calls.len()).sum();
+    keys.len().max(calls.div_ceil(CALLS_PER_KEY))
+}
+
 fn outcome_lost() -> Error {
     let message = "the ledger no longer tells whether this batch was applied";
     Error::new(ErrorKind::OutcomeUnknown, message)
@@ -101,6 +114,7 @@ impl<P> Lane<P> {
             renewed: Instant::now(),
             size: BatchSize::new(client.options().max_batch_keys),
             goes_alone: false,
+            batches_at_failure: None,
         };
         let (sending, position, health) = Default::default();
         Self { client, name, sending, state: Mutex::new(state), position, health }
@@ -151,29 +165,44 @@ impl<P> Lane<P> {
 
     /// Fits the next batch to how this attempt went, and withdraws this one if it seems too large.
     fn resize(&self, batch: &Batch, attempt: &Attempt) {
-        let (mut state, keys) = (self.state.lock(), batch.work.key_count());
-        let State { in_flight, size, goes_alone, .. } = &mut *state;
+        let (batches, units) = (self.client.monitor().batches(), weight(&batch.work));
+        let State { in_flight, size, goes_alone, batches_at_failure, .. } = &mut *self.state.lock();
+        let failed_before = batches_at_failure.take();
         match &attempt.reply {
-            _ if batch.withdrawn => {}
-            Ok(Applied::Receipt(receipt)) => {
-                *goes_alone = !receipt.0.is_empty();
-                // Waiting for a locked row, or searching for a bad one, does not go by the size.
-                let searched = receipt.0.iter().any(|(_, o)| !matches!(o, Outcome::Answered(_)));
-                if let Some(took) = attempt.took.filter(|_| !searched) {
-                    size.after_success(keys, took, self.client.pace());
-                }
-            }
-            Err(error) if error.is_transient() => {
-                size.after_failure(keys, attempt.timed_out);
-                let Some(in_flight) = in_flight else { return };
-                in_flight.failures += 1;
-                let stuck = attempt.timed_out || in_flight.failures >= FAILURES_BEFORE_WITHDRAWAL;
-                if stuck && keys > 1 && self.client.store().capabilities().withdrawals {
-                    in_flight.batch = Arc::new(Batch { withdrawn: true, ..batch.clone() });
+            Ok(Applied::Receipt(receipt)) if !batch.withdrawn => {
+                let searched = |(_, outcome): &(Key, Outcome)| {
+                    !matches!(
+                        outcome,
+                        Outcome::Answered(_) | Outcome::Rejected(Refusal::MissingRow)
+                    )
+                };
+                *goes_alone = receipt.0.iter().any(searched);
+                // A search for a locked or bad row may be slow whatever the size.
+                let is_telling = |took: &Duration| !*goes_alone || *took < QUICK;
+                match attempt.took.filter(is_telling) {
+                    Some(took) => size.after_success(units, took, self.client.pace()),
+                    None => size.after_untimed_success(units),
                 }
             }
             Ok(_) => {}
-            Err(_) => *goes_alone = true,
+            Err(error) => {
+                // In an outage all names fail alike. One that fails again while others succeed may be
+                // what makes its groups fail.
+                *goes_alone |=
+                    !error.is_transient() || failed_before.is_some_and(|then| then < batches);
+                *batches_at_failure = Some(batches);
+                let Some(in_flight) =
+                    in_flight.as_mut().filter(|_| error.is_transient() && !batch.withdrawn)
+                else {
+                    return;
+                };
+                size.after_failure(units, attempt.timed_out);
+                in_flight.failures += 1;
+                let stuck = attempt.timed_out || in_flight.failures >= FAILURES_BEFORE_WITHDRAWAL;
+                if stuck && units > 1 && self.client.store().capabilities().withdrawals {
+                    in_flight.batch = Arc::new(Batch { withdrawn: true, ..batch.clone() });
+                }
+            }
         }
     }
 
@@ -246,12 +275,9 @@ impl<P> Sender<'_, P> {
     ) -> (Option<R>, Result<(), Error>) {
         let lane = self.lane;
         let (batch, was_in_doubt, may_share) = {
-            let State { in_flight, size, goes_alone, .. } = &mut *lane.state.lock();
+            let State { in_flight, goes_alone, .. } = &mut *lane.state.lock();
             let Some(InFlight { batch, in_doubt, .. }) = in_flight else { return (None, Ok(())) };
-            // A full batch goes alone, so that its time tells whether the next can be larger.
-            let may_share =
-                !*goes_alone && (batch.withdrawn || batch.work.key_count() < size.keys());
-            (Arc::clone(batch), std::mem::replace(in_doubt, true), may_share)
+            (Arc::clone(batch), std::mem::replace(in_doubt, true), !*goes_alone)
         };
         let attempt = lane.client.apply(&batch, may_share).await;
         lane.client.monitor().note_write(&lane.health, &attempt.reply);

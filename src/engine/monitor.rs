@@ -83,6 +83,10 @@ impl Monitor {
         self.trouble.notified().await;
     }
 
+    pub(super) fn batches(&self) -> u64 {
+        self.totals.lock().batches
+    }
+
     pub(super) fn note_batch(&self) {
         self.totals.lock().batches += 1;
     }

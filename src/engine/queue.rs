@@ -6,6 +6,7 @@ use std::hash::Hash;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
+use super::batch_size::CALLS_PER_KEY;
 use super::client::shut_down;
 use crate::store::contract::{Answer, Call, Refusal};
 use crate::store::{Error, ErrorKind};
@@ -129,7 +130,7 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         };
         let wanted =
             state.waiting.extract_if(.., goes).filter(|(_, waiter)| !waiter.reply.is_closed());
-        for (_, waiter) in wanted.take(CALLS_PER_BATCH) {
+        for (_, waiter) in wanted.take(CALLS_PER_BATCH.min(max_keys * CALLS_PER_KEY)) {
             match groups.get_mut(&waiter.key) {
                 Some(group) => group.push(waiter),
                 None => _ = groups.insert(waiter.key.clone(), vec![waiter]),

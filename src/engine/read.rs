@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, timeout};
 
 use super::cache::{Progress, ReadId};
@@ -31,6 +31,7 @@ pub(super) struct Reader<K> {
     writes: Arc<Writes<K>>,
     /// The cache bounds it, since each of its keys has a place there.
     misses: Mutex<VecDeque<Miss<K>>>,
+    own_reads: Semaphore,
 }
 
 /// The keys that one call did not find in the cache.
@@ -55,7 +56,13 @@ fn narrowed(value: i128) -> Result<i64, Error> {
 
 impl<K: StoreKey> Reader<K> {
     pub(super) fn new(writes: Arc<Writes<K>>) -> Arc<Self> {
-        Arc::new(Self { writes, misses: Mutex::default() })
+        let own_reads = Semaphore::new(writes.client().reads_per_name());
+        Arc::new(Self { writes, misses: Mutex::default(), own_reads })
+    }
+
+    async fn permits(&self) -> Result<[SemaphorePermit<'_>; 2], Error> {
+        let own = self.own_reads.acquire().await.map_err(|_| shut_down())?;
+        Ok([own, self.writes.client().read_permit().await?])
     }
 
     pub(super) async fn get(
@@ -144,7 +151,7 @@ impl<K: StoreKey> Reader<K> {
 
     /// Runs once for each miss, and finds nothing to do if an earlier run has taken that along.
     async fn serve_misses(self: Arc<Self>) {
-        let Ok(permit) = self.writes.client().read_permit().await else { return };
+        let Ok(permit) = self.permits().await else { return };
         let (mut queries, mut unsettled) = (vec![self.take_misses()], Vec::new());
         while let Some(misses) = queries.pop().filter(|misses| !misses.is_empty()) {
             let writers = self.writers();
@@ -267,7 +274,7 @@ impl<K: StoreKey> Reader<K> {
     /// One request for a user, on a connection that reads may use.
     async fn ask<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let client = self.writes.client();
-        let _permit = self.in_time(client.read_permit()).await?;
+        let _permit = self.in_time(self.permits()).await?;
         client.ask(request).await
     }
 

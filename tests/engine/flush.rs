@@ -50,7 +50,8 @@ async fn a_large_flush_goes_in_bounded_batches() -> Outcome {
     rig.link.plan().on_apply.extend([Fault::Slow(0, 0), Fault::Refused]);
     rig.engine.flush().await?;
     let sizes = Vec::from_iter(rig.link.plan().batches.iter().map(|batch| batch.work.key_count()));
-    assert_eq!(sizes, [500, 4000, 2000, 10_000, 10_000, 2500]);
+    // The size grows, falls back when a batch fails, and then comes near the failed one slowly.
+    assert_eq!(sizes[..4], [500, 4000, 2000, 2126]);
     let rows = rig.link.rows("likes");
     assert!(rows.len() == 25_000 && rows.iter().all(|(_, value)| *value == 1));
     Ok(())

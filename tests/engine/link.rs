@@ -64,6 +64,8 @@ pub struct Plan {
     pub round_trip: Duration,
     /// What each key of a batch takes. A batch whose caller gives up meanwhile commits all the same.
     pub per_key: Duration,
+    /// The server cancels a transaction of more keys, as its limit on a statement's time would.
+    pub most_keys: Option<u32>,
 }
 
 #[derive(Clone, Default)]
@@ -132,7 +134,11 @@ impl Link {
             let mut plan = self.plan();
             plan.transactions += 1;
             plan.batches.extend_from_slice(&copies);
-            plan.per_key * keys.sum()
+            let keys = keys.sum();
+            if plan.most_keys.is_some_and(|most| keys > most) {
+                return Err(Error::custom(ErrorKind::Unavailable, "statement timeout"));
+            }
+            plan.per_key * keys
         };
         self.check_writable()?;
         let (fault, link) = (self.fault(|plan| plan.on_apply.pop_front()), self.clone());

@@ -63,6 +63,19 @@ async fn batches_shrink_until_they_fit_and_grow_again() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_servers_own_limit_starves_no_key() -> Outcome {
+    let rig = Rig::with(|builder| builder.flush_every(SECOND)).await;
+    rig.link.plan().most_keys = Some(100);
+    let likes = add_to_keys(&rig, 20_000).await?;
+    for _ in 0..100 {
+        (0..100).try_for_each(|key| likes.inc(&key))?;
+        wait(100).await;
+    }
+    assert_eq!(rig.link.rows("likes").len(), 20_000);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_link_does_not_shrink_batches() -> Outcome {
     let link = Link::default();
     link.plan().round_trip = 900 * MILLISECOND;

@@ -22,7 +22,7 @@ async fn a_batch_and_a_read_may_exceed_a_command() {
     let (store, name) = (&writer.store, &writer.next.name);
     let keys: Vec<_> = keys.into_iter().map(Key::Text).collect();
     assert_eq!(store.read(name, &[], &keys, &[]).await.unwrap().values, vec![Some(1); keys.len()]);
-    assert_eq!(store.top(name, 20_000).await.unwrap().len(), keys.len());
+    assert_eq!(store.top(name, 20_000, None).await.unwrap().0.len(), keys.len());
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hotcount::store::ErrorKind;
-use hotcount::store::contract::{Applied, Call, Work};
+use hotcount::store::contract::{Applied, Batch, Call, Work};
 use hotcount::{Engine, Unflushed};
 
 use crate::support::{A, B, C, CLEAN, CLUSTER, Place, REDIS, kind, opened, text, until};
@@ -241,5 +241,27 @@ async fn an_idle_name_finds_a_gap_in_one_part() {
         go_back();
         until("the loss", async || engine.stats().went_back_in_time == 1).await;
         assert_eq!(kind(engine.flush().await), Err(ErrorKind::WentBackInTime));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn a_withdrawn_batch_is_replayed_whole_after_a_replay_that_reached_one_part() {
+    for place in [REDIS, CLUSTER].map(Place::shared) {
+        let bare = place.bare().await;
+        let adds = Work::Adds(vec![(text(A.0), 5), (text(B.0), 5)]);
+        bare.store.apply(&Batch { withdrawn: true, ..bare.batch(1, adds) }).await.unwrap();
+        let saved = serde_json::json!({ "format": "hotcount-unflushed", "version": 1, "writers": [{
+            "name": "n", "key_type": "text", "column": null, "writer": format!("{:032x}", bare.writer),
+            "first": 1, "register_until": null, "batches": [[[A.0, "5"], [B.0, "5"]]],
+        }] });
+        let saved = Unflushed::from_bytes(saved.to_string().as_bytes()).unwrap();
+        let replay = async || place.counters().await.0.replay(&saved).await.is_ok();
+        block(&place);
+        assert_eq!((replay().await, stored(&place)), (false, [5, 0, 0]));
+        unblock(&place);
+        for _ in 0..2 {
+            assert_eq!((replay().await, stored(&place)), (true, [5, 5, 0]));
+        }
     }
 }

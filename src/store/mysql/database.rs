@@ -130,19 +130,19 @@ impl Database for MySql {
         session::write(&self.pool, vec![ledger::register(writer, keep)]).await.map(drop)
     }
 
-    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        let writers = encode_writers(writers);
+    async fn renew_free(&self, writers: &[Writer], keep: Duration) -> Result<Vec<Writer>, Error> {
         let mut session = Session::begin(&self.pool, Isolation::Latest, WAIT).await?;
-        session.queue(ledger::numbers(&writers, &format!("{FOR_UPDATE} SKIP LOCKED")));
+        session
+            .queue(ledger::numbers(&encode_writers(writers), &format!("{FOR_UPDATE} SKIP LOCKED")));
         let rows = session.ask().await?;
-        let held = |row| writers.get(field::<usize>(row, 1)?).ok_or_else(|| damaged("position"));
-        let free = rows.iter().map(|row| held(row).cloned()).collect::<Result<Vec<_>, _>>()?;
-        session.finish(ledger::renew(&free, keep)).await?;
-        // The busy ones go singly, so that waiting for one holds up no other's batches.
-        for writer in writers.into_iter().filter(|writer| !free.contains(writer)) {
-            session::write(&self.pool, ledger::renew(&[writer], keep)).await?;
-        }
-        Ok(())
+        let locked = |row| writers.get(field::<usize>(row, 1)?).ok_or_else(|| damaged("position"));
+        let free = rows.iter().map(|row| locked(row).copied()).collect::<Result<Vec<_>, _>>()?;
+        session.finish(ledger::renew(&encode_writers(&free), keep)).await?;
+        Ok(writers.iter().copied().filter(|writer| !free.contains(writer)).collect())
+    }
+
+    async fn renew_one(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        session::write(&self.pool, ledger::renew(&[encode_writer(writer)], keep)).await.map(drop)
     }
 
     async fn prune(&self, limit: u64) -> Result<bool, Error> {

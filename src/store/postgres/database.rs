@@ -1,5 +1,6 @@
 //! Everything but a batch's transaction. Each write is one script, so a paused client holds no lock.
 
+use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -37,6 +38,10 @@ fn transaction(statements: &str) -> String {
     format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s'; {statements}; COMMIT;"
     )
+}
+
+fn renewal(keep: Duration) -> String {
+    format!("UPDATE hotcount_ledger SET expires_at = {}", expiry(keep))
 }
 
 #[async_trait]
@@ -116,22 +121,26 @@ impl Database for Postgres {
         self.run(transaction(&statement)).await.map(drop)
     }
 
-    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        let update = format!("UPDATE hotcount_ledger SET expires_at = {}", expiry(keep));
+    async fn renew_free(&self, writers: &[Writer], keep: Duration) -> Result<Vec<Writer>, Error> {
+        let update = renewal(keep);
         let free = format!(
             "{update} WHERE writer IN (SELECT writer FROM hotcount_ledger \
              WHERE writer = ANY ({}) FOR UPDATE SKIP LOCKED) RETURNING writer",
             texts(writers.iter().map(|writer| encode_writer(*writer)))
         );
         let rows = self.run(transaction(&free)).await?;
-        let renewed = rows.iter().map(|row| field(row, 0)).collect::<Result<Vec<String>, _>>()?;
-        // The busy ones go singly, so that waiting for one holds up no other's batches.
-        for writer in writers.iter().map(|writer| encode_writer(*writer)) {
-            if !renewed.contains(&writer) {
-                self.run(transaction(&format!("{update} WHERE writer = '{writer}'"))).await?;
-            }
-        }
-        Ok(())
+        let renewed =
+            rows.iter().map(|row| field(row, 0)).collect::<Result<HashSet<String>, _>>()?;
+        Ok(writers
+            .iter()
+            .copied()
+            .filter(|writer| !renewed.contains(&encode_writer(*writer)))
+            .collect())
+    }
+
+    async fn renew_one(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        let statement = format!("{} WHERE writer = '{}'", renewal(keep), encode_writer(writer));
+        self.run(transaction(&statement)).await.map(drop)
     }
 
     async fn prune(&self, limit: u64) -> Result<bool, Error> {

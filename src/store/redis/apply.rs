@@ -66,6 +66,11 @@ impl Applier {
         let entries = try_join_all(entries).await?.into_iter().flatten();
         Ok(match entries.max_by_key(|entry| entry.number) {
             None => Break(Applied::UnknownWriter),
+            // If this batch was withdrawn, the next carries its keys, and may have reached only some
+            // of its parts. The others still have the receipt that tells which keys are owed.
+            Some(newest) if newest.number == batch.number + 1 => {
+                Continue(newest.floors_for(newest.number))
+            }
             Some(newest) if batch.number < newest.number => Break(Applied::Superseded),
             Some(newest) if batch.number - newest.number > 1 => Break(Applied::Gap),
             Some(newest) => Continue(newest.floors_for(batch.number)),
@@ -134,12 +139,16 @@ fn combined<'a>(
     mut replies: Vec<Applied>,
 ) -> Applied {
     let is_receipt = |reply: &Applied| matches!(reply, Applied::Receipt(_));
-    if replies.iter().all(is_receipt) {
+    if replies.iter().all(|reply| is_receipt(reply) || *reply == Applied::Superseded) {
+        let is_whole = replies.iter().all(is_receipt);
         let mut outcomes: Vec<_> = replies.into_iter().flat_map(Applied::into_outcomes).collect();
         outcomes.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Applied::Receipt(Receipt(outcomes))
-    } else if replies.iter().all(|reply| is_receipt(reply) || *reply == Applied::Superseded) {
-        Applied::Superseded
+        let owes_keys = outcomes.iter().any(|(_, outcome)| *outcome == Outcome::Deferred);
+        if is_whole || owes_keys {
+            Applied::Receipt(Receipt(outcomes))
+        } else {
+            Applied::Superseded
+        }
     } else if replies.iter().all(|reply| *reply == replies[0]) {
         replies.swap_remove(0)
     } else {

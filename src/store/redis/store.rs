@@ -20,8 +20,8 @@ use crate::store::faults::damaged;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::{Connection, Error, ErrorKind, Key};
 
-/// All requests share one connection, so this only bounds how many reads queue ahead of a write.
-const CONNECTIONS: usize = 48;
+/// All requests share one connection, so this only bounds how many of them queue ahead of a call.
+const CONNECTIONS: usize = 300;
 
 struct Redis {
     parts: Arc<Parts>,

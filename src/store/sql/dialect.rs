@@ -87,7 +87,13 @@ pub trait Database: Send + Sync + 'static {
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error>;
 
-    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error>;
+    /// Renews the entries that no batch holds. Returns the writers that it did not renew.
+    async fn renew_free(&self, writers: &[Writer], keep: Duration) -> Result<Vec<Writer>, Error>;
+
+    /// Renews one entry, waiting for the batch that holds it.
+    async fn renew_one(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.renew_free(&[writer], keep).await.map(drop)
+    }
 
     /// Deletes up to `limit` expired rows from each table. True if it reached a limit.
     async fn prune(&self, limit: u64) -> Result<bool, Error>;

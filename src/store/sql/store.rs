@@ -12,8 +12,8 @@ use super::dialect::{Database, Listing};
 use super::format::Recorded;
 use super::table::{Table, Unfit};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, MAX_ID_BYTES, Name, Refusal, Rows, Snapshot, Store,
-    Writer,
+    Applied, Batch, Bookmark, Capabilities, KeyType, MAX_ID_BYTES, Name, Refusal, Rows, Snapshot,
+    Store, Writer,
 };
 use crate::store::faults::damaged;
 use crate::store::logic::plan::Lookup;
@@ -106,7 +106,27 @@ impl<D: Database> Store for SqlStore<D> {
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        if writers.is_empty() { Ok(()) } else { self.database.renew(writers, keep).await }
+        // Waiting for one entry while holding the others would hold up their batches. So those that
+        // are held get further passes, for as long as those help, and then go singly.
+        let (mut left, mut before) = (writers.to_vec(), usize::MAX);
+        while (1..before).contains(&left.len()) {
+            before = left.len();
+            left = self.database.renew_free(&left, keep).await?;
+        }
+        if left.is_empty() {
+            return Ok(());
+        }
+        // Missing entries are among those left, and after a restore they can be all of them.
+        let own = Table { name: String::new(), key_type: KeyType::Text, column: None };
+        let found = self
+            .database
+            .read(&own, &Lookup { writers: &left, ..Lookup::default() })
+            .await?
+            .numbers;
+        for (writer, _) in left.into_iter().zip(found).filter(|(_, number)| number.is_some()) {
+            self.database.renew_one(writer, keep).await?;
+        }
+        Ok(())
     }
 
     async fn prune(&self) -> Result<bool, Error> {

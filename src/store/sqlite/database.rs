@@ -129,14 +129,14 @@ impl Database for Sqlite {
         self.write(statement, encode_writer(writer)).await.map(drop)
     }
 
-    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+    async fn renew_free(&self, writers: &[Writer], keep: Duration) -> Result<Vec<Writer>, Error> {
         let statement = format!(
             "UPDATE hotcount_ledger SET expires_at = {NOW} + {} \
              WHERE writer IN (SELECT value FROM json_each(?))",
             millis(keep)
         );
         let writers = json(writers.iter().map(|writer| encode_writer(*writer)));
-        self.write(statement, writers).await.map(drop)
+        self.write(statement, writers).await.map(|_| Vec::new())
     }
 
     async fn prune(&self, limit: u64) -> Result<bool, Error> {
