@@ -31,8 +31,9 @@ async fn the_largest_batch_is_one_part_and_reads_are_fresh_and_whole() {
     assert_eq!(views.get_fresh(some[0]).await.unwrap(), 0);
     assert_eq!(views.top(3).await.unwrap(), []);
 
-    keys.iter().for_each(|key| views.add(key, 2).unwrap());
-    engine.flush().await.unwrap();
+    // An engine would work up to this size.
+    let adds: Vec<_> = keys.iter().map(|key| (key.as_str(), 2)).collect();
+    assert_eq!(Bare::new(&unhelpful(&database), 1).await.add(1, &adds).await, CLEAN);
     let parts = "SELECT rows FROM system.parts WHERE database = currentDatabase() AND rows > 1";
     assert_eq!(database.rows::<u64>(parts).await, [10_002]);
     assert_eq!(views.get_fresh(some[0]).await.unwrap(), 2);

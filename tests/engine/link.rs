@@ -264,9 +264,15 @@ impl Store for Link {
         &self,
         name: &Name,
         limit: usize,
-        _: Option<Bookmark>,
+        from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        self.ask(|database| (database.top(&name.name, limit), None)).await
+        // It ranks a thousand keys at a time, as Redis does. The bookmark's length counts the steps.
+        let step = from.map_or(0, |from| from.len());
+        let all = self.ask(|database| database.scan(&name.name, None, usize::MAX)).await?;
+        let mut rows = Vec::from_iter(all.iter().skip(step * 1000).take(1000).cloned());
+        rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
+        rows.truncate(limit);
+        Ok((rows, (all.len() > (step + 1) * 1000).then(|| vec![Vec::new(); step + 1])))
     }
 
     async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {

@@ -175,6 +175,18 @@ async fn misses_on_different_keys_share_queries_and_leave_connections_for_writes
     Ok(())
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_top_of_many_requests_may_outlast_the_timeout() -> Outcome {
+    let rig = Rig::new().await;
+    let likes = add_to_keys(&rig, 5000).await?;
+    [(7, 9), (4321, 4)].iter().try_for_each(|(key, delta)| likes.add(key, *delta))?;
+    rig.engine.flush().await?;
+    rig.link.plan().round_trip = 4 * SECOND;
+    assert_eq!(likes.top(2).await?, [(7, 10), (4321, 5)]);
+    assert_eq!(rig.engine.stats().unreachable_for, None);
+    Ok(())
+}
+
 #[test]
 fn adds_fail_once_the_runtime_is_gone_and_earlier_ones_can_be_saved() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();

@@ -142,7 +142,8 @@ async fn the_script_agrees_with_decide_on_valkey() {
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn the_largest_batches_fit_one_part() {
-    let bare = Place::shared(REDIS).bare().await;
+    let place = Place::shared(REDIS);
+    let bare = place.bare().await;
     let keys = (0..).map(|key: u32| text(&key.to_string()));
     let mut keys: Vec<_> = keys
         .filter(|key| sha1_smol::Sha1::from(key.to_string()).digest().bytes()[0] >> 4 == 3)
@@ -152,8 +153,11 @@ async fn the_largest_batches_fit_one_part() {
     let rows: Vec<_> = keys.iter().cloned().zip(1..).collect();
     assert_eq!(bare.apply(1, Work::Adds(rows.clone())).await.unwrap(), CLEAN);
     assert_eq!(bare.store.scan(&bare.name, None, 10_000).await.unwrap(), rows);
-    let top = bare.store.top(&bare.name, 700, None).await.unwrap().0;
-    assert!(top.iter().eq(rows.iter().rev().take(700)));
+    let top = place.counters().await.1.top(700).await.unwrap();
+    assert!(top.iter().map(|(key, n)| (text(key), *n)).eq(rows.iter().rev().take(700).cloned()));
+    // Each request ranks a bounded number of keys, so that no size of a name outlasts the timeout.
+    let (first, bookmark) = bare.store.top(&bare.name, 700, None).await.unwrap();
+    assert_eq!((first.len(), bookmark.is_some()), (500, true));
     let found = bare.store.read(&bare.name, &[], &keys, &[]).await.unwrap();
     assert!(found.values.into_iter().eq((1..=10_000).map(Some)));
 

@@ -113,25 +113,3 @@ async fn a_silent_connection_is_replaced() {
     until("a new connection", async || engine.flush().await.is_ok()).await;
     assert_eq!(place.stored(A), Some(5));
 }
-
-/// Each round of pages has a timeout of its own. The server is paused for most of one, again and again.
-#[tokio::test]
-#[ignore = "needs Redis"]
-async fn a_top_that_outlasts_the_timeout_answers() {
-    const KEYS: i64 = 60_000;
-    let (_server, place) = Place::own("redis");
-    let (engine, counters) = place.counters().await;
-    (1..=KEYS).for_each(|key| counters.add(&key.to_string(), key).unwrap());
-    engine.flush().await.unwrap();
-
-    let (engine, counters) = opened(place.builder().await.timeout(Duration::from_secs(2))).await;
-    let pause_again_and_again = async {
-        loop {
-            place.ask::<()>(&["CLIENT", "PAUSE", "500", "WRITE"]);
-            tokio::time::sleep(Duration::from_millis(503)).await;
-        }
-    };
-    let top = tokio::select! { biased; () = pause_again_and_again => unreachable!(), top = counters.top(2) => top };
-    assert_eq!(top.unwrap(), [KEYS, KEYS - 1].map(|key| (key.to_string(), key)));
-    assert_eq!(engine.stats().unreachable_for, None);
-}
