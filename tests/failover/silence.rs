@@ -19,9 +19,7 @@ fn black_holes_lose_no_add_and_no_pool_slot() {
     /// More than a pool has slots, so that losing one in each freeze would empty it.
     const FREEZES: usize = 12;
 
-    // On MongoDB, a transaction that a freeze left open can hold up writes for over a minute.
-    let cases = every_store_and_pool().filter(|&(store, _)| store != Store::MongoDB);
-    side_by_side(cases, async |(store, pool)| {
+    side_by_side(every_store_and_pool(), async |(store, pool)| {
         let direct = variable(store.variable());
         let (relay, url) = behind_a_relay(&direct);
         let (connection, own_pool) = pool.connect(store, &url).await;
