@@ -113,7 +113,7 @@ impl Client {
         let result = timeout(self.options.timeout, request).await;
         let result = result.unwrap_or_else(|_| Err(self.timed_out(ErrorKind::Unavailable)));
         self.monitor.note_request(&result);
-        result.map_err(Error::of_repeatable_call)
+        result.map_err(Error::for_repeatable_call)
     }
 
     /// How many reads one name may have under way. One is left for the other names if possible, so

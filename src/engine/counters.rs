@@ -139,7 +139,7 @@ impl<K: StoreKey> StoredCounters<K> {
         delta: i64,
     ) -> Result<i64, Error> {
         let id = key::checked_id("request id", request_id)?;
-        self.add_acknowledged(Some(id), key, delta).await.map_err(Error::of_repeatable_call)
+        self.add_acknowledged(Some(id), key, delta).await.map_err(Error::for_repeatable_call)
     }
 
     async fn add_acknowledged(
@@ -169,7 +169,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// As for [`add_and_get`](Self::add_and_get).
     pub async fn set_if_absent(&self, key: &K::Borrowed, value: i64) -> Result<bool, Error> {
         let answer = self.name.committer().call(key, Call::SetIfAbsent(value)).await;
-        Ok(answer.map_err(Error::of_repeatable_call)? == Answer::Yes)
+        Ok(answer.map_err(Error::for_repeatable_call)? == Answer::Yes)
     }
 
     /// Deletes the key and returns the value that it had.

@@ -118,7 +118,7 @@ impl Registry {
         // A loss is reported only once, so another name's outage must not hide it.
         let losses = names.iter().filter_map(|name| name.take_unreported_loss());
         let loss = losses.reduce(|first, _| first).map_or(Ok(()), Err);
-        results.into_iter().fold(loss, Result::and).map_err(Error::of_repeatable_call)
+        results.into_iter().fold(loss, Result::and).map_err(Error::for_repeatable_call)
     }
 
     pub(super) fn stats(&self) -> Stats {

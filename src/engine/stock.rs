@@ -46,7 +46,7 @@ impl<K: StoreKey> StoredStock<K> {
     }
 
     async fn call(&self, key: &K::Borrowed, call: Call) -> Result<Answer, Error> {
-        self.name.committer().call(key, call).await.map_err(Error::of_repeatable_call)
+        self.name.committer().call(key, call).await.map_err(Error::for_repeatable_call)
     }
 
     /// Gives the key its first stock unless it has a value, even 0, and tells whether it did. Every

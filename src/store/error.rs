@@ -122,13 +122,13 @@ impl Error {
         Self { kind, retry, ..self }
     }
 
-    /// For a call that does no harm if it is applied twice.
-    pub(crate) fn of_repeatable_call(self) -> Self {
+    /// Marks the failed call as harmless to apply twice, so that an unknown outcome is retryable.
+    pub(crate) fn for_repeatable_call(self) -> Self {
         let retry = if self.retry == Retry::No { Retry::No } else { Retry::Yes };
         Self { retry, ..self }
     }
 
-    /// For a cause that waiting does not remove.
+    /// Marks the cause as one that waiting does not remove, so that the call is not retryable.
     pub(crate) fn lasting(self) -> Self {
         Self { retry: Retry::No, ..self }
     }

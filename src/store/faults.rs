@@ -1,4 +1,4 @@
-//! The errors that every store has, and the care that a server's own words need.
+//! The errors that every store has, and helpers that classify or redact a server's message.
 
 use std::fmt::Display;
 
@@ -21,7 +21,7 @@ pub fn check_name(name: &str, wanted: &str, recorded: &str) -> Result<(), Error>
     Err(Error::new(ErrorKind::Mismatch, message))
 }
 
-/// For stored data that hotcount did not write, and cannot read.
+/// The error for stored data that hotcount did not write, and cannot read.
 pub fn damaged(what: &str) -> Error {
     Error::new(ErrorKind::Invalid, format_args!("the database holds a damaged {what}"))
 }

@@ -5,15 +5,38 @@
 pub mod clickhouse;
 #[cfg(feature = "unstable-store")]
 pub mod conformance;
+mod connection;
 #[cfg(feature = "unstable-store")]
 pub mod contract;
 #[cfg(not(feature = "unstable-store"))]
 #[allow(dead_code, reason = "a build with no store leaves the stores' half unused")]
 pub(crate) mod contract;
 mod error;
-#[allow(dead_code, reason = "each store uses a part of it")]
+#[cfg_attr(
+    not(all(
+        feature = "clickhouse",
+        feature = "mongodb",
+        feature = "mysql",
+        feature = "postgres",
+        feature = "redis",
+        feature = "sqlite"
+    )),
+    allow(dead_code, reason = "each store uses a part of it")
+)]
 mod faults;
-#[allow(dead_code, reason = "each store uses a part of it")]
+#[cfg(any(feature = "redis", feature = "mongodb"))]
+mod liveness;
+#[cfg_attr(
+    not(all(
+        feature = "clickhouse",
+        feature = "mongodb",
+        feature = "mysql",
+        feature = "postgres",
+        feature = "redis",
+        feature = "sqlite"
+    )),
+    allow(dead_code, reason = "each store uses a part of it")
+)]
 mod logic;
 pub mod memory;
 #[cfg(feature = "mongodb")]
@@ -25,56 +48,27 @@ mod name;
 pub mod postgres;
 #[cfg(feature = "redis")]
 pub mod redis;
-#[cfg(any(feature = "redis", feature = "mongodb"))]
-mod silence;
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 mod sql;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
-#[allow(dead_code, unused_imports, reason = "each store uses a part of it")]
+#[cfg_attr(
+    not(all(
+        feature = "clickhouse",
+        feature = "mongodb",
+        feature = "mysql",
+        feature = "postgres",
+        feature = "redis",
+        feature = "sqlite"
+    )),
+    allow(dead_code, unused_imports, reason = "each store uses a part of it")
+)]
 mod url;
 
-use std::fmt;
-use std::sync::Arc;
-
-use contract::Store;
+pub use connection::Connection;
 pub use error::{Error, ErrorKind};
 pub use name::{Column, Key};
 use url::{Database, Url};
-
-/// A database that is ready for [`Engine::builder`](crate::Engine::builder). Clones share it.
-///
-/// It comes from [`connect`], or from your own pool or client through a store's module.
-///
-/// ```
-/// # async fn example() -> Result<(), hotcount::store::Error> {
-/// let store = hotcount::store::connect("postgres://localhost/app").await?;
-/// let engine = hotcount::Engine::builder(store).start().await?;
-/// # Ok(()) }
-/// ```
-#[derive(Clone)]
-pub struct Connection(pub(crate) Arc<dyn Store>);
-
-impl Connection {
-    /// Wraps a store of your own.
-    #[cfg(feature = "unstable-store")]
-    pub fn new(store: Arc<dyn Store>) -> Self {
-        Self(store)
-    }
-
-    /// The store behind this connection.
-    #[cfg(feature = "unstable-store")]
-    #[must_use]
-    pub fn store(&self) -> Arc<dyn Store> {
-        Arc::clone(&self.0)
-    }
-}
-
-impl fmt::Debug for Connection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Connection").finish_non_exhaustive()
-    }
-}
 
 /// Connects to the database that `url` names.
 ///

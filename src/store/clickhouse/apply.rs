@@ -1,4 +1,4 @@
-//! A batch: read the ledger, insert one block, read the ledger again.
+//! Applies a batch by reading the ledger, inserting one block, and reading the ledger again.
 //!
 //! Three things keep an attempt from counting twice. The insert checks the ledger as it begins.
 //! Attempts share a query id, so a server runs one at a time. And they share a deduplication token,
@@ -12,17 +12,18 @@ use crate::store::logic::ledger::judge;
 use crate::store::{Error, ErrorKind, Key};
 
 /// A table logs a token before it commits the rows. After a crash between the two, it would drop
-/// every retry and report success, so the batch moves on to its next token. A crash can spoil one.
+/// every retry and report success, so the batch moves on to its next token. Each crash can spoil
+/// one token, and this is how many a batch tries.
 const TOKENS: usize = 8;
 
 pub async fn apply(table: &Table, batch: &Batch) -> Result<Applied, Error> {
     let Work::Adds(adds) = &batch.work else { return Err(unsupported("acknowledged calls")) };
     let local = table.layout().await?.is_local();
-    let (standing, reach) = standing(table, batch).await?;
-    if let Some(applied) = standing {
+    let (reply, max_magnitude) = check_ledger(table, batch).await?;
+    if let Some(applied) = reply {
         return Ok(applied);
     }
-    let (adds, receipt) = fitting(table, batch, adds, reach).await?;
+    let (adds, receipt) = fitting(table, batch, adds, max_magnitude).await?;
     let insert = statements::apply(batch, &adds, &receipt);
     // A replica may only be behind, and then a second token would count the batch twice.
     let tokens = if local { TOKENS } else { 1 };
@@ -39,7 +40,7 @@ async fn store(
     let id = format!("hotcount-{:032x}-{}", batch.writer, batch.number);
     for token in 0..tokens {
         table.server().execute_as(insert, &id, &format!("{id}-{token}")).await?;
-        match standing(table, batch).await?.0 {
+        match check_ledger(table, batch).await?.0 {
             None => {}
             Some(Applied::UnknownWriter | Applied::Gap) => break,
             Some(applied) => return Ok(applied),
@@ -49,8 +50,9 @@ async fn store(
     Err(Error::new(ErrorKind::OutcomeUnknown, message))
 }
 
-/// The ledger's reply to the batch, unless it is the next; and how far from 0 a counter can be.
-async fn standing(table: &Table, batch: &Batch) -> Result<(Option<Applied>, i128), Error> {
+/// Returns the ledger's reply, which is `None` if the batch is its writer's next, and a bound on
+/// how far from 0 any counter of the name can be.
+async fn check_ledger(table: &Table, batch: &Batch) -> Result<(Option<Applied>, i128), Error> {
     let own = [writer_key(batch.writer), name_key(&batch.name)];
     let found = table.find(&own, &batch.name, &[]).await?;
     let applied = judge(batch, found.entry(batch.writer)?.as_ref())?;
@@ -63,9 +65,9 @@ async fn fitting<'a>(
     table: &Table,
     batch: &Batch,
     adds: &'a [(Key, i64)],
-    reach: i128,
+    max_magnitude: i128,
 ) -> Result<(Vec<&'a (Key, i64)>, Receipt), Error> {
-    let room = i128::from(i64::MAX).saturating_sub(reach);
+    let room = i128::from(i64::MAX).saturating_sub(max_magnitude);
     let doubtful = adds.iter().filter(|(_, delta)| i128::from(delta.unsigned_abs()) > room);
     let doubtful: Vec<_> = doubtful.map(|(key, _)| key.clone()).collect();
     if doubtful.is_empty() {
@@ -78,7 +80,8 @@ async fn fitting<'a>(
     Ok((fit, Receipt(rest.into_iter().map(rejected).collect())))
 }
 
-/// With no lock, racing writers can carry a value out of range. It may then only come back.
+/// With no lock, racing writers can carry a value out of range. Such a value takes only the deltas
+/// that bring it closer to 0.
 fn fits(value: i128, delta: i64) -> bool {
     let sum = value.saturating_add(delta.into());
     i64::try_from(sum).is_ok() || sum.unsigned_abs() < value.unsigned_abs()

@@ -10,7 +10,8 @@ pub const DDL: &str = include_str!("schema.sql");
 
 const VERSION: u64 = 1;
 
-/// Enough for any `u64`, so that the greatest of a writer's notes is its latest.
+/// Batch numbers are padded to this width, which fits any `u64`, so that the greatest of a writer's
+/// notes is its latest.
 pub const NUMBER_DIGITS: usize = 20;
 
 pub const WRITER_PREFIX: &str = "writer:";
@@ -52,7 +53,8 @@ impl Layout {
         unquoted.take_while(|&c| c != ')').any(|c| !matches!(c, ',' | ' '))
     }
 
-    /// Whether one server holds it all, so that a read shows every insert that has returned.
+    /// Whether one server holds the whole table, so that a read shows every insert that has
+    /// returned.
     pub fn is_local(&self) -> bool {
         self.engine == "SummingMergeTree"
     }
@@ -63,7 +65,7 @@ impl Layout {
 pub struct Merged {
     pub key: String,
     pub last_note: String,
-    /// Whether it is one of hotcount's own.
+    /// Whether the row is hotcount's own (a ledger entry or a name's record) and not a counter.
     pub own: bool,
     pub unexpired: bool,
     pub total: i128,

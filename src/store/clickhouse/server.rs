@@ -13,13 +13,13 @@ use super::settings::{self, PINNED};
 use crate::store::faults::is_tls_refusal;
 use crate::store::{Error, ErrorKind};
 
-/// The driver opens a connection for every request under way, without limit.
+/// The most requests under way. The driver would open a connection for each, without limit.
 pub const CONNECTIONS: usize = 16;
 
-/// A server's message can quote a whole statement.
+/// A server's message is cut to this length, because it can quote a whole statement.
 const MESSAGE_CHARS: usize = 400;
 
-/// The server's default, in bytes.
+/// The server's default for `max_query_size`, in bytes.
 const MAX_QUERY_SIZE: usize = 256 * 1024;
 
 const READONLY: u32 = 164;
@@ -27,9 +27,9 @@ const TABLE_IS_READ_ONLY: u32 = 242;
 
 pub struct Server {
     given: Client,
-    /// With the settings of [`PINNED`], once the server has told which of them it has.
+    /// The client with the settings of [`PINNED`], once the server has told which of them it has.
     pinned: OnceCell<Client>,
-    turns: Semaphore,
+    permits: Semaphore,
     /// The last write met a read-only table. Until one succeeds, no connection is kept, so that a
     /// load balancer can lead the next to another replica. It is only a hint, and orders nothing.
     read_only: AtomicBool,
@@ -43,14 +43,15 @@ impl Server {
             .with_setting("query_id", "")
             .with_setting("wait_end_of_query", "1");
         let (pinned, read_only) = Default::default();
-        Self { given, pinned, turns: Semaphore::new(CONNECTIONS), read_only }
+        Self { given, pinned, permits: Semaphore::new(CONNECTIONS), read_only }
     }
 
     /// The first call checks the address, the login and the database.
     pub async fn client(&self) -> Result<&Client, Error> {
         let pin = || async {
             let mut probe = self.given.query_raw(&settings::known());
-            // Every release has these, and they could change the answer.
+            // Every ClickHouse release has these two settings, and they could change the probe's
+            // answer.
             for name in ["offset", "aggregate_functions_null_for_empty"] {
                 probe = probe.with_setting(name, "0");
             }
@@ -73,7 +74,7 @@ impl Server {
     }
 
     pub async fn fetch<T: RowOwned + RowRead>(&self, sql: &str) -> Result<Vec<T>, Error> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         self.query(sql).await?.fetch_all().await.map_err(explain)
     }
 
@@ -83,10 +84,10 @@ impl Server {
         self.execute_as(sql, "", &format!("hotcount-{high:016x}{low:016x}")).await
     }
 
-    /// The server refuses it while a query with this `id` runs, and silently drops its rows if the
-    /// table remembers the `token`. An empty id is a new one.
+    /// Runs a statement that the server refuses while a query with this `id` runs, and silently
+    /// drops its rows if the table remembers the `token`. An empty id is a new one.
     pub async fn execute_as(&self, sql: &str, id: &str, token: &str) -> Result<(), Error> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         let query = self.query(sql).await?.with_setting("query_id", id);
         let result = query.with_setting("insert_deduplication_token", token).execute().await;
         let refusal =

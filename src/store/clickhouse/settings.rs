@@ -1,6 +1,6 @@
 //! The settings that exact counts depend on, whatever the server's or the client's defaults are.
 
-/// Far more rows than a batch has.
+/// A block size of far more rows than a batch has, so that no batch is split.
 const ONE_BLOCK: &str = "1000000";
 
 /// Releases add and drop settings, and refuse unknown ones, so a server is sent those that it has.

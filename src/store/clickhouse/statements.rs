@@ -64,7 +64,8 @@ pub fn record(name: &Name) -> String {
     insert("key, note", &format!("SELECT {row}"))
 }
 
-/// Its note is the least of all, so an entry that is there keeps its number.
+/// Inserts a ledger entry at batch 0. That note sorts before all others, so an existing entry keeps
+/// its number.
 pub fn register(writer: Writer, keep: Duration) -> String {
     let row = list([writer_key(writer), encode_entry(0, &Receipt::default())]);
     insert("key, note, expires_at", &format!("SELECT {row}, {}", from_now(keep)))
@@ -79,7 +80,8 @@ pub fn renew(writers: &[Writer], keep: Duration) -> String {
     insert("key, expires_at", &select)
 }
 
-/// A day late, so that no renewal that saw one of them alive is still on its way.
+/// Selects the ledger entries that expired over a day ago. After that long, no renewal that saw one
+/// of them alive is still on its way.
 pub fn long_expired(limit: usize) -> String {
     format!(
         "SELECT key FROM hotcount_counters WHERE name = '' AND startsWith(key, '{WRITER_PREFIX}') \

@@ -86,7 +86,8 @@ impl Table {
         Ok(found.own(&own[0]).map(|row| row.last_note.clone()).filter(|note| !note.is_empty()))
     }
 
-    /// Of several first opens, the token lets one through.
+    /// Records a new name, and returns the note that was stored. If several replicas do so at once,
+    /// their shared deduplication token lets only one insert through.
     pub async fn record(&self, name: &Name) -> Result<String, Error> {
         let insert = statements::record(name);
         self.server.execute_as(&insert, "", &format!("hotcount-{}", name_key(name))).await?;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Subject;
-use super::link::{Fault, Link};
-use super::subject::{PATIENCE, all, builder, kind, text, together};
+use super::faulty_store::{Fault, FaultyStore};
+use super::subject::{TIMEOUT, all, builder, kind, text, together};
 use crate::shards::random;
 use crate::store::{Error, ErrorKind, Key};
 
@@ -65,7 +65,8 @@ pub async fn tickets(subject: &Subject) -> Result<(), Error> {
 }
 
 pub async fn retry_doubles(subject: &Subject) -> Result<(), Error> {
-    let engine = builder(Link::with(Fault::LoseOneReply, subject.connect().await?)).start().await?;
+    let engine =
+        builder(FaultyStore::with(Fault::LoseOneReply, subject.connect().await?)).start().await?;
     let counters = engine.counters::<String>(&subject.name).await?;
     counters.add("k", 5)?;
     // Dropped once the reply is lost, so that the next add comes ahead of the retry.
@@ -127,14 +128,14 @@ pub async fn double_seeding(subject: &Subject) -> Result<(), Error> {
 pub async fn shutdown_with_a_live_clone(subject: &Subject) -> Result<(), Error> {
     let (engine, counters) = subject.counters::<String>().await?;
     counters.add("k", 42)?;
-    engine.clone().shutdown(PATIENCE).await.expect("the store is up");
+    engine.clone().shutdown(TIMEOUT).await.expect("the store is up");
     assert_eq!(kind(counters.add("k", 1)), Err(ErrorKind::ShutDown));
     assert_eq!(subject.stored("k").await?, 42);
     Ok(())
 }
 
 pub async fn shutdown_with_the_store_down(subject: &Subject) -> Result<(), Error> {
-    let engine = builder(Link::with(Fault::Down, subject.connect().await?)).start().await?;
+    let engine = builder(FaultyStore::with(Fault::Down, subject.connect().await?)).start().await?;
     engine.counters::<String>(&subject.name).await?.add("k", 42)?;
     let error = engine.shutdown(Duration::from_millis(50)).await.expect_err("the store is down");
     assert_eq!(Vec::from_iter(error.unflushed().adds()), [(&*subject.name, &text("k"), 42)]);

@@ -101,7 +101,7 @@ pub async fn registering_again_keeps_the_number(subject: &Subject) -> Result<(),
 }
 
 /// Sends until the store answers, as the engine would.
-async fn insist(bare: Bare, number: u64) -> Result<Applied, Error> {
+async fn add_with_retries(bare: Bare, number: u64) -> Result<Applied, Error> {
     for _ in 0..20 {
         if let Ok(applied) = bare.add(number, 1).await {
             return Ok(applied);
@@ -115,7 +115,7 @@ pub async fn a_batch_racing_with_itself_applies_once(subject: &Subject) -> Resul
     let bare = subject.bare(Kind::Counters).await?;
     let twin = Bare { writer: bare.writer, ..subject.bare(Kind::Counters).await? };
     for number in 1..=20 {
-        let attempts = [&bare, &twin, &bare].map(|bare| insist(bare.clone(), number));
+        let attempts = [&bare, &twin, &bare].map(|bare| add_with_retries(bare.clone(), number));
         assert_eq!(all(attempts).await?, [CLEAN; 3]);
     }
     assert_eq!(bare.state().await?, (Some(20), Some(20)));
@@ -127,7 +127,7 @@ pub async fn a_read_is_one_snapshot(subject: &Subject) -> Result<(), Error> {
     let reader = Bare { writer: bare.writer, ..subject.bare(Kind::Counters).await? };
     let writing = tokio::spawn(async move {
         for number in 1..=100 {
-            insist(bare.clone(), number).await?;
+            add_with_retries(bare.clone(), number).await?;
         }
         Ok::<(), Error>(())
     });
@@ -196,7 +196,7 @@ pub async fn a_dropped_apply_leaves_the_store_usable(subject: &Subject) -> Resul
         });
         let _ = timeout(Duration::from_secs(1), some_steps).await;
         drop(attempt);
-        assert_eq!(insist(bare.clone(), number).await?, CLEAN);
+        assert_eq!(add_with_retries(bare.clone(), number).await?, CLEAN);
     }
     assert_eq!(bare.state().await?, (Some(24), Some(24)));
     Ok(())

@@ -20,9 +20,9 @@
 pub mod calls;
 #[doc(hidden)]
 pub mod faults;
+mod faulty_store;
 #[doc(hidden)]
 pub mod ledger;
-mod link;
 #[doc(hidden)]
 pub mod requests;
 #[doc(hidden)]

@@ -191,7 +191,7 @@ pub async fn a_release_never_shortens_the_life_of_an_id(subject: &Subject) -> Re
     let on_key = |calls| Work::Calls(vec![(text("k"), calls)]);
     let take = Call::Take { id: "order".into(), units: 1 };
     bare.apply(1, on_key(vec![Call::Set(5), take.clone()])).await?;
-    // As from a replica with a shorter retention.
+    // This release acts as if it came from a replica with a shorter retention.
     let release = bare.batch(2, on_key(vec![Call::Release { id: "order".into() }]));
     bare.store.apply(&Batch { keep_ids: Duration::from_millis(1), ..release }).await?;
     tokio::time::sleep(Duration::from_millis(20)).await;

@@ -13,7 +13,7 @@ use crate::{Engine, EngineBuilder, StoreKey, StoredCounters, StoredStock};
 pub(super) const HOUR: Duration = Duration::from_secs(3600);
 
 /// Far more than any step needs, even on a busy machine.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 type Connecting = Pin<Box<dyn Future<Output = Result<Connection, Error>>>>;
 
@@ -40,7 +40,7 @@ impl Subject {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let ending = runtime
             .expect("a runtime")
-            .block_on(async { tokio::time::timeout(5 * PATIENCE, case(&self)).await });
+            .block_on(async { tokio::time::timeout(5 * TIMEOUT, case(&self)).await });
         ending.expect("the case hung").expect("a call failed");
     }
 
@@ -48,7 +48,7 @@ impl Subject {
         (self.connect)().await
     }
 
-    /// Another replica.
+    /// Starts an engine on a new connection, which acts as another replica.
     pub(super) async fn engine(&self) -> Result<Engine, Error> {
         builder(self.connect().await?).start().await
     }
@@ -87,7 +87,7 @@ impl fmt::Debug for Subject {
 
 /// An engine that flushes only when told to.
 pub(super) fn builder(store: Connection) -> EngineBuilder {
-    Engine::builder(store).flush_every(HOUR).timeout(PATIENCE)
+    Engine::builder(store).flush_every(HOUR).timeout(TIMEOUT)
 }
 
 #[derive(Clone)]

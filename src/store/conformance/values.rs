@@ -41,7 +41,7 @@ async fn round_trip<K: StoreKey + Debug>(
     Ok((counters, rows))
 }
 
-/// Goes on through a call with an id, and a removal.
+/// Does a `round_trip`, and then takes each key through a call with an id and a removal.
 async fn round_trip_with_calls<K: StoreKey + Debug>(
     subject: &Subject,
     keys: Vec<K>,

@@ -12,20 +12,21 @@ use crate::store::{Error, ErrorKind, Key};
 /// Work on one name, to be applied exactly once.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    /// What it counts into.
+    /// The name that the batch counts into.
     pub name: Arc<Name>,
-    /// Whose ledger entry guards it.
+    /// The writer whose ledger entry keeps the batch from being applied twice.
     pub writer: Writer,
     /// One more than the writer's previous batch.
     pub number: u64,
-    /// Its keys are distinct and sorted. It may be empty.
+    /// The adds or calls, which may be none. Their keys are distinct and sorted.
     pub work: Work,
     /// If false, a locked row fails the attempt as `Unavailable` instead of being deferred.
     pub may_defer: bool,
     /// How long to keep the records of its request ids, at least.
     pub keep_ids: Duration,
-    /// Unless an earlier attempt has applied it, the store takes its number and defers every key,
-    /// at a cost that does not grow with them. No late copy of it can be applied afterwards.
+    /// Whether the engine has given the batch up. If so, and no earlier attempt has applied it, the
+    /// store records its number and defers every key, at a cost that does not grow with them. No
+    /// late copy of it can be applied afterwards.
     pub withdrawn: bool,
 }
 
@@ -75,9 +76,9 @@ impl Receipt {
     /// The form in which a ledger keeps it.
     #[must_use]
     pub fn to_json(&self) -> String {
-        let spelled: Vec<_> =
+        let encoded: Vec<_> =
             self.0.iter().map(|(key, outcome)| (key.to_string(), outcome)).collect();
-        serde_json::to_string(&spelled).expect("strings and integers always serialise")
+        serde_json::to_string(&encoded).expect("strings and integers always serialise")
     }
 
     /// The inverse of [`to_json`](Self::to_json).
@@ -86,8 +87,8 @@ impl Receipt {
     /// `OutcomeUnknown`, if the text is no receipt.
     pub fn from_json(json: &str, key_type: KeyType) -> Result<Self, Error> {
         let parse = || {
-            let spelled: Vec<(String, Outcome)> = serde_json::from_str(json).ok()?;
-            spelled
+            let encoded: Vec<(String, Outcome)> = serde_json::from_str(json).ok()?;
+            encoded
                 .into_iter()
                 .map(|(key, outcome)| Some((key_type.parse(&key)?, outcome)))
                 .collect::<Option<_>>()

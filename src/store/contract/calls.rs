@@ -131,7 +131,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Those of hotcount's own table.
+    /// The limits of hotcount's own table.
     pub const WIDEST: Self = Self { min: i64::MIN, max: i64::MAX, writable: true };
 
     /// The value after `delta`, with no value counting as 0.
@@ -150,7 +150,7 @@ impl Limits {
     }
 }
 
-/// What one key's calls come to.
+/// The combined result of one key's calls.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
     /// The key's new value, or `None` if it has none.

@@ -30,7 +30,7 @@ pub enum KeyType {
 }
 
 impl KeyType {
-    /// The inverse of `Key`'s `Display`, which is how stored formats spell a key.
+    /// The inverse of `Key`'s `Display`, which is how stored formats write a key.
     #[must_use]
     pub fn parse(self, text: &str) -> Option<Key> {
         let digit = |digit: &u8| char::from(*digit).to_digit(16);

@@ -16,7 +16,8 @@ pub struct Entry {
     pub receipt: String,
 }
 
-/// The reply to the batch, unless it is its writer's next and so is to be applied now.
+/// Returns the ledger's reply to the batch, or `None` if the batch is its writer's next and so is
+/// to be applied now.
 pub fn judge(batch: &Batch, entry: Option<&Entry>) -> Result<Option<Applied>, Error> {
     let Some(entry) = entry else { return Ok(Some(Applied::UnknownWriter)) };
     Ok(match batch.number.checked_sub(entry.number) {

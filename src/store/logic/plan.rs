@@ -101,7 +101,8 @@ pub struct Changes<'a> {
     /// Rows that keep their value, though new records rest on it. A store that takes no lock when
     /// it reads must write them, so that it conflicts with a change to one.
     pub relied_on: Vec<&'a str>,
-    /// These must fail on a duplicate: a key with no row has no lock to keep a rival out.
+    /// Records whose insert must fail on a duplicate, because a key with no row has no lock to keep
+    /// another transaction from recording the same id.
     pub new_requests: Vec<Request<'a>>,
     pub changed_requests: Vec<Request<'a>>,
     /// How long to keep the requests, at least.
@@ -193,7 +194,8 @@ pub fn changes<'a>(
         }
         outcomes.extend(outcome.map(|outcome| (unit.key.clone(), outcome)));
     }
-    // Every replica inserts requests in this order, so that rivals for the same ids cannot deadlock.
+    // Every replica inserts requests in this order, so that two transactions with the same ids
+    // cannot deadlock.
     changes.new_requests.sort_unstable_by_key(|request| (request.key, request.id));
     (changes, outcomes)
 }

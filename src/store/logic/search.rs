@@ -72,7 +72,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// For when a failure has rolled back the parts that worked as well.
+    /// Queues the parts that worked to be done again, after a failure has rolled them back too.
     pub fn start_again(&mut self) {
         self.to_redo.extend(self.worked.drain(..).rev());
     }

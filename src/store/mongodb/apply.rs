@@ -5,8 +5,8 @@
 //!
 //! 1. A retry first takes hold of the keys that others write most. Otherwise a slow or large batch
 //!    would lose every race against quick ones.
-//! 2. When retries have not helped, rehearsals of ever smaller parts find the keys that are held,
-//!    and those are deferred.
+//! 2. When retries have not helped, dry runs of ever smaller parts find the keys that are held, and
+//!    those are deferred.
 //! 3. If the rest still conflicts, a random half is deferred, until something commits.
 
 use std::cmp::Reverse;
@@ -17,7 +17,7 @@ use mongodb::Database;
 use mongodb::bson::DateTime;
 
 use super::failure::Fault;
-use super::stalled::Watch;
+use super::stalled::StallCheck;
 use super::transaction::Transaction;
 use super::{ledger, rows};
 use crate::shards::random;
@@ -28,48 +28,55 @@ use crate::store::logic::search::Search;
 
 /// Retries go on for this long before anything is deferred, plus several times the slowest attempt:
 /// the rival may be a batch like this one, and an attempt that conflicts does only part of the work.
-const PATIENCE: Duration = Duration::from_millis(100);
+const RETRY_TIME: Duration = Duration::from_millis(100);
 const SLOWEST_ATTEMPTS: u32 = 20;
 
-/// With the search, well within the engine's default timeout.
-const MOST_PATIENCE: Duration = Duration::from_secs(2);
+/// The longest time for retries. Added to the search for held keys, it is well within the engine's
+/// default timeout.
+const MAX_RETRY_TIME: Duration = Duration::from_secs(2);
 
-/// The longest pause before a retry. A conflict costs the server about as much as a commit.
+/// The longest pause before a retry, as a multiple of the slowest attempt. It is long because a
+/// conflict costs the server about as much as a commit.
 const PAUSE_IN_ATTEMPTS: u32 = 6;
 
 /// Two reads tell which keys are hot, and the third try takes those first.
 const FEWEST_TRIES: usize = 3;
 
-/// Few enough to take hold of within a few milliseconds.
+/// The most keys that a retry locks first. They are few enough to lock within a few milliseconds.
 const MOST_LOCKED_FIRST: usize = 64;
 
-/// How long to search for held keys. What is left by then is deferred, once some key can go.
-const SEARCH: Duration = Duration::from_secs(2);
+/// How long to search for held keys. What is left by then is deferred, if some key is known to be
+/// free.
+const SEARCH_TIME: Duration = Duration::from_secs(2);
 
-pub async fn apply(database: &Database, watch: &Watch, batch: &Batch) -> Result<Applied, Fault> {
+pub async fn apply(
+    database: &Database,
+    stall_check: &StallCheck,
+    batch: &Batch,
+) -> Result<Applied, Fault> {
     let (units, aside) = plan::units(batch, rows::encode);
     let mut work = Attempts {
         database,
-        watch,
+        stall_check,
         batch,
         units: units.iter().collect(),
         aside,
-        heat: HashMap::new(),
+        contention: HashMap::new(),
     };
-    match work.insist(FEWEST_TRIES).await {
+    match work.retry_conflicts(FEWEST_TRIES).await {
         Err(Fault::Conflict) => {}
         ended => return ended,
     }
-    // A replay needs none of its keys.
+    // If the batch is a replay, the ledger can answer it without touching its held keys.
     if let Some(applied) = ledger::verdict(database, batch).await? {
         return Ok(applied);
     }
     if !batch.may_defer {
-        return work.insist(1).await;
+        return work.retry_conflicts(1).await;
     }
     work.defer_held().await?;
     loop {
-        match work.insist(1).await {
+        match work.retry_conflicts(1).await {
             Err(Fault::Conflict) if !work.units.is_empty() => work.defer_half(),
             ended => return ended,
         }
@@ -125,17 +132,17 @@ async fn write_together(
 
 struct Attempts<'a> {
     database: &'a Database,
-    watch: &'a Watch,
+    stall_check: &'a StallCheck,
     batch: &'a Batch,
     units: Vec<&'a Unit<'a>>,
     /// The outcomes of the keys that are not among the units.
     aside: Outcomes,
     /// For each key, its value at the last read, and how often it had changed between two reads.
-    heat: HashMap<&'a str, (i64, u32)>,
+    contention: HashMap<&'a str, (i64, u32)>,
 }
 
 impl<'a> Attempts<'a> {
-    async fn insist(&mut self, fewest_tries: usize) -> Result<Applied, Fault> {
+    async fn retry_conflicts(&mut self, fewest_tries: usize) -> Result<Applied, Fault> {
         let (first, mut slowest, mut tries) = (Instant::now(), Duration::ZERO, 0);
         loop {
             let began = Instant::now();
@@ -145,19 +152,21 @@ impl<'a> Attempts<'a> {
                 Err(fault) => return Err(fault),
             }
             slowest = slowest.max(began.elapsed());
-            let patience = (PATIENCE + slowest * SLOWEST_ATTEMPTS).min(MOST_PATIENCE);
-            if tries >= fewest_tries && first.elapsed() > patience {
+            let retry_time = (RETRY_TIME + slowest * SLOWEST_ATTEMPTS).min(MAX_RETRY_TIME);
+            if tries >= fewest_tries && first.elapsed() > retry_time {
                 return Err(Fault::Conflict);
             }
-            // This cannot wait until patience has run out, since a short timeout may come first.
-            self.watch.end_stalled(self.database.client()).await;
-            // At random, so that rivals fall out of step, and long enough for one of them to commit.
-            let longest = (slowest * PAUSE_IN_ATTEMPTS).min(2 * PATIENCE).as_micros() as usize;
+            // Look for stalled transactions now, and not when the retries end, since a short
+            // timeout may come first.
+            self.stall_check.end_stalled(self.database.client()).await;
+            // The pause is random, so that conflicting transactions fall out of step, and long
+            // enough for one of them to commit.
+            let longest = (slowest * PAUSE_IN_ATTEMPTS).min(2 * RETRY_TIME).as_micros() as usize;
             tokio::time::sleep(Duration::from_micros(random::below(longest + 1) as u64)).await;
         }
     }
 
-    /// `None` if the ledger changed meanwhile.
+    /// Tries the batch in one transaction. Returns `None` if the ledger changed meanwhile.
     async fn attempt(&mut self, is_retry: bool) -> Result<Option<Applied>, Fault> {
         let mut transaction = Transaction::begin(self.database).await?;
         match self.write(&mut transaction, is_retry).await {
@@ -213,7 +222,7 @@ impl<'a> Attempts<'a> {
     fn note_values(&mut self, units: &[&'a Unit<'a>], found: &Found) {
         for (unit, cell) in units.iter().zip(&found.cells) {
             let value = cell.value().unwrap_or(0);
-            let (seen, changes) = self.heat.entry(&unit.encoded).or_insert((value, 0));
+            let (seen, changes) = self.contention.entry(&unit.encoded).or_insert((value, 0));
             *changes += u32::from(std::mem::replace(seen, value) != value);
         }
     }
@@ -222,7 +231,9 @@ impl<'a> Attempts<'a> {
     /// the same keys fails at its first statement.
     fn hottest(&self, units: &[&'a Unit<'a>]) -> Vec<&'a str> {
         let mut keys: Vec<_> = units.iter().map(|unit| &*unit.encoded).collect();
-        keys.sort_by_cached_key(|key| Reverse(self.heat.get(key).map_or(0, |heat| heat.1)));
+        keys.sort_by_cached_key(|key| {
+            Reverse(self.contention.get(key).map_or(0, |contention| contention.1))
+        });
         keys.truncate(MOST_LOCKED_FIRST);
         keys
     }
@@ -235,13 +246,13 @@ impl<'a> Attempts<'a> {
         self.units.rotate_left(start);
         let (began, mut search) = (Instant::now(), Search::new(&self.units, Vec::new()));
         while let Some(part) = search.next_part() {
-            match self.rehearse(&part).await {
+            match self.dry_run(&part).await {
                 Ok(()) => search.succeeded(part),
                 Err(Fault::Conflict) => search.failed(part, &Outcome::Deferred),
                 Err(fault) => return Err(fault),
             }
             let (worked, _) = search.progress();
-            if began.elapsed() > if worked == 0 { 2 * SEARCH } else { SEARCH } {
+            if began.elapsed() > if worked == 0 { 2 * SEARCH_TIME } else { SEARCH_TIME } {
                 search.defer_untried();
             }
         }
@@ -253,8 +264,8 @@ impl<'a> Attempts<'a> {
         Ok(())
     }
 
-    async fn rehearse(&mut self, part: &[&'a Unit<'a>]) -> Result<(), Fault> {
-        let mut transaction = Transaction::rehearse(self.database).await?;
+    async fn dry_run(&mut self, part: &[&'a Unit<'a>]) -> Result<(), Fault> {
+        let mut transaction = Transaction::begin_dry_run(self.database).await?;
         let result = async {
             let (changes, _) = self.write_counters(&mut transaction, part, true).await?;
             let name = &self.batch.name.name;

@@ -13,10 +13,10 @@ use parking_lot::Mutex;
 use super::failure::Fault;
 use super::transaction::durable;
 use crate::store::Error;
-use crate::store::silence::Silence;
+use crate::store::liveness::Liveness;
 
 pub struct Clients {
-    current: Mutex<(Database, Arc<Silence>)>,
+    current: Mutex<(Database, Arc<Liveness>)>,
     /// `None` for the user's client, which cannot be made again.
     options: Option<ClientOptions>,
 }
@@ -48,15 +48,15 @@ impl Clients {
         &self,
         request: impl AsyncFnOnce(&Database) -> Result<T, Fault>,
     ) -> Result<T, Error> {
-        let (database, silence) = self.current();
-        let result = silence.during(request(&database)).await;
-        silence.note_reply();
+        let (database, liveness) = self.current();
+        let result = liveness.during(request(&database)).await;
+        liveness.note_reply();
         Ok(result?)
     }
 
-    fn current(&self) -> (Database, Arc<Silence>) {
+    fn current(&self) -> (Database, Arc<Liveness>) {
         let mut current = self.current.lock();
-        if let Some(options) = self.options.as_ref().filter(|_| current.1.is_too_long()) {
+        if let Some(options) = self.options.as_ref().filter(|_| current.1.is_unresponsive()) {
             current.1.reset();
             // Requests that are under way keep the old client until they end.
             if let Ok(client) = Client::with_options(options.clone()) {

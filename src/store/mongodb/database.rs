@@ -9,7 +9,7 @@ use mongodb::{ClientSession, Database};
 use super::client::Clients;
 use super::failure::Fault;
 use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_part};
-use super::stalled::Watch;
+use super::stalled::StallCheck;
 use super::transaction::find;
 use super::{apply, ledger, rows, setup};
 use crate::store::contract::{
@@ -22,16 +22,17 @@ use crate::store::{Error, Key};
 
 pub struct Mongo {
     clients: Clients,
-    watch: Watch,
+    stall_check: StallCheck,
 }
 
 impl Mongo {
     pub fn new(clients: Clients) -> Self {
-        Self { clients, watch: Watch::default() }
+        Self { clients, stall_check: StallCheck::default() }
     }
 }
 
-/// Its reads all see one instant, as a majority has it, and wait for no transaction.
+/// Starts a session whose reads all see one instant, as a majority has it, and wait for no
+/// transaction.
 async fn snapshot_session(database: &Database) -> Result<ClientSession, Fault> {
     Ok(database.client().start_session().snapshot(true).await?)
 }
@@ -82,7 +83,7 @@ async fn list(
     order: Document,
     limit: usize,
 ) -> Result<Vec<(Key, i64)>, Fault> {
-    // To the server, 0 means no limit.
+    // The server would take a limit of 0 to mean no limit.
     if limit == 0 {
         return Ok(Vec::new());
     }
@@ -125,7 +126,7 @@ async fn delete_expired(database: &Database) -> Result<bool, Fault> {
         let ids: Vec<_> = found.into_iter().filter_map(|mut one| one.remove("_id")).collect();
         more |= ids.len() == DOCUMENTS_PER_COMMAND;
         if !ids.is_empty() {
-            // It may have been renewed since.
+            // Check the expiry again, since a document may have been renewed after it was found.
             let expired = doc! { "_id": { "$in": ids }, "expires_at": { "$lt": now } };
             database.collection::<Document>(collection).delete_many(expired).await?;
         }
@@ -164,7 +165,7 @@ impl Store for Mongo {
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
-        self.clients.run(async |db| apply::apply(db, &self.watch, batch).await).await
+        self.clients.run(async |db| apply::apply(db, &self.stall_check, batch).await).await
     }
 
     async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {

@@ -1,4 +1,4 @@
-//! The stored format: its version, its collections, and how it spells things.
+//! The stored format: its version, its collections, and how it encodes ids and numbers.
 //!
 //! Whatever must be unique is in `_id`, so no index of ours has to exist for a key to have one
 //! document. Users' text is only ever a value inside `_id`, where the server takes it literally.
@@ -17,7 +17,8 @@ pub const LEDGER: &str = "hotcount_ledger";
 pub const REQUESTS: &str = "hotcount_requests";
 pub const COLLECTIONS: [&str; 5] = [FORMAT, NAMES, COUNTERS, LEDGER, REQUESTS];
 
-/// With the longest name, key and request id, this many make a command of 5 MB. The limit is 16.
+/// With the longest name, key and request id, this many make a command of 5 MB. The server's limit
+/// is 16 MB.
 pub const DOCUMENTS_PER_COMMAND: usize = 2048;
 
 pub fn counter_id(name: &str, key: &str) -> Document {
@@ -33,7 +34,7 @@ pub fn id_part<'a>(document: &'a Document, part: &str) -> Result<&'a str, Error>
     document.get_document("_id").and_then(|id| id.get_str(part)).map_err(|_| damaged("_id"))
 }
 
-/// A shell writes small numbers in 32 bits.
+/// Reads an integer of either width, because a shell writes small numbers in 32 bits.
 pub fn integer(value: Option<&Bson>) -> Option<i64> {
     match *value? {
         Bson::Int32(number) => Some(number.into()),

@@ -41,7 +41,7 @@ pub async fn renew(database: &Database, writers: &[Writer], keep: Duration) -> R
     if writers.is_empty() {
         return Ok(());
     }
-    // `/` is the character after `.`.
+    // `/` is the character after `.`, so this range covers the entry and its further parts.
     let with_parts = |id: String| doc! { "_id": { "$lt": format!("{id}/"), "$gte": id } };
     let entries: Vec<_> = writers.iter().copied().map(encode_writer).map(with_parts).collect();
     let renewal = vec![doc! { "$set": { "expires_at": expiry(keep) } }];
@@ -110,7 +110,7 @@ fn advancing(first_part: &str, parts: usize) -> Document {
     }
 }
 
-/// At least one part.
+/// Splits a receipt into parts that each fit a document. There is always at least one.
 fn split(mut json: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     loop {
@@ -127,7 +127,8 @@ fn split(mut json: &str) -> Vec<&str> {
 pub async fn verdict(database: &Database, batch: &Batch) -> Result<Option<Applied>, Fault> {
     let mut transaction = Transaction::begin(database).await?;
     let verdict = judge(batch, entries(&mut transaction, &[batch]).await?.remove(0).as_ref())?;
-    // The earlier attempt that it found may not have reached a majority yet.
+    // The earlier attempt that the read found may not have reached a majority yet. The commit waits
+    // until it has.
     transaction.commit().await?;
     Ok(verdict)
 }
@@ -156,7 +157,7 @@ pub async fn entries(
     Ok(entries)
 }
 
-/// With a part missing, the text is cut short, and so is no receipt.
+/// Joins the parts of a receipt. If one is missing, the text is cut short and will not parse.
 async fn joined_receipt(
     transaction: &mut Transaction,
     writer: &str,

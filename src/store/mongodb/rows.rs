@@ -64,7 +64,8 @@ fn touch(name: &str, key: &str) -> mongodb::bson::Document {
     doc! { "q": { "_id": counter_id(name, key) }, "u": { "$inc": { "revision": 1_i64 } } }
 }
 
-/// Takes hold of the documents that these keys have. Only a real change does that.
+/// Locks the documents that these keys have. Only a real change locks a document, so this raises
+/// each one's revision.
 pub async fn lock(transaction: &mut Transaction, name: &str, keys: &[&str]) -> Result<(), Fault> {
     transaction.update(COUNTERS, keys.iter().map(|key| touch(name, key)).collect()).await
 }

@@ -47,7 +47,7 @@ fn check_server(hello: &Document) -> Result<(), Error> {
     Err(Error::new(ErrorKind::Unsupported, message))
 }
 
-/// Fails if what is there cannot be used.
+/// Lists what the database lacks of hotcount's. Fails if what is there cannot be used.
 async fn find_missing(database: &Database) -> Result<Vec<&'static str>, Fault> {
     let marker = database.collection::<Document>(FORMAT).find_one(doc! { "_id": "format" }).await?;
     let version = marker.and_then(|marker| format::integer(marker.get("version")));
@@ -92,11 +92,11 @@ async fn create_all(database: &Database) -> Result<(), Fault> {
     }
     let by_expiry = IndexModel::builder().keys(doc! { "expires_at": 1 }).build();
     database.collection::<Document>(REQUESTS).create_index(by_expiry).await?;
-    // Last, so that a set-up that was cut short is run again.
+    // The version is written last, so that a set-up that was cut short is run again.
     insert_if_absent(database, FORMAT, doc! { "_id": "format", "version": VERSION }).await
 }
 
-/// Either way, a majority has the document afterwards.
+/// Whether this call or an earlier one inserted the document, a majority has it afterwards.
 async fn insert_if_absent(database: &Database, into: &str, new: Document) -> Result<(), Fault> {
     match database.collection(into).insert_one(new).await {
         Err(error) if code(&error) != Some(DUPLICATE_KEY) => Err(error.into()),

@@ -12,24 +12,25 @@ use parking_lot::Mutex;
 /// Marks a client whose transactions are all hotcount's. No other client's are touched.
 pub const APP_NAME: &str = "hotcount";
 
-/// A live replica takes far less between the commands of a transaction, all gaps added up.
+/// A transaction that has been idle this long, all gaps added up, counts as stalled. A live replica
+/// takes far less.
 const STALLED: Duration = Duration::from_secs(3);
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Watch {
-    looked: Mutex<Option<Instant>>,
+pub struct StallCheck {
+    last_checked: Mutex<Option<Instant>>,
 }
 
-impl Watch {
+impl StallCheck {
     pub async fn end_stalled(&self, client: &Client) {
         {
-            let mut looked = self.looked.lock();
-            if looked.is_some_and(|looked| looked.elapsed() < LOOK_EVERY) {
+            let mut last_checked = self.last_checked.lock();
+            if last_checked.is_some_and(|last_checked| last_checked.elapsed() < CHECK_EVERY) {
                 return;
             }
-            *looked = Some(Instant::now());
+            *last_checked = Some(Instant::now());
         }
         if let Err(error) = kill_stalled(client).await {
             let error = super::failure::explain(error);

@@ -59,10 +59,10 @@ fn in_commands(items: Vec<impl Into<Bson>>) -> Vec<Vec<Bson>> {
     (0..commands).map(|_| items.by_ref().take(DOCUMENTS_PER_COMMAND).collect()).collect()
 }
 
-/// If dropped, it is rolled back unless its commit has reached the server.
+/// An open transaction. If dropped, it is rolled back unless its commit has reached the server.
 pub struct Transaction {
     database: Database,
-    /// Taken once the server is known to have ended it.
+    /// `None` once the server is known to have ended the transaction.
     session: Option<ClientSession>,
 }
 
@@ -71,8 +71,8 @@ impl Transaction {
         Self::ending_with(database, durable()).await
     }
 
-    /// One that will be rolled back, which need not wait for a disk.
-    pub async fn rehearse(database: &Database) -> Result<Self, Fault> {
+    /// Begins a transaction that will be rolled back, and so need not wait for a disk.
+    pub async fn begin_dry_run(database: &Database) -> Result<Self, Fault> {
         Self::ending_with(database, WriteConcern::nodes(1)).await
     }
 
@@ -132,7 +132,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// Also makes sure that what it read will not be rolled back.
+    /// Commits, which also makes sure that what the transaction read will not be rolled back.
     pub async fn commit(mut self) -> Result<(), Fault> {
         // The driver retries a commit, so no error tells what became of the first try.
         let unknown = |error| explain(error).with_kind(ErrorKind::OutcomeUnknown);

@@ -16,10 +16,12 @@ use super::stalled::APP_NAME;
 use crate::store::url::{Address, Database, Url};
 use crate::store::{Connection, Error, ErrorKind};
 
-/// Within the engine's default timeout, so that an outage is known to have applied nothing.
+/// How long to look for a primary. It is within the engine's default timeout, so that an outage is
+/// known to have applied nothing.
 const FIND_PRIMARY: Duration = Duration::from_secs(5);
 
-/// For a DNS look-up, and for the first reply once a primary is found. The driver has no such limit.
+/// The time limit for a DNS look-up, and for the first reply once a primary is found. The driver
+/// has no such limit.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {

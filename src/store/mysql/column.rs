@@ -7,7 +7,7 @@ use super::literal::bytes;
 use super::session::{self, Isolation, Pool, Session, WAIT, field, nullable, tagged};
 use super::statements::Source;
 use crate::store::contract::{KeyType, Limits};
-use crate::store::sql::{KeyColumn, KeyIndex, Table, Unfit, UserColumn};
+use crate::store::sql::{ColumnFault, KeyColumn, KeyIndex, Table, UserColumn};
 use crate::store::{Column, Error};
 
 struct Attribute {
@@ -20,29 +20,32 @@ struct Attribute {
 
 /// Returns the names as the catalogue spells them, since the server may ignore their case.
 pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
-    let unfit = |cause: Unfit<'_>| cause.error(column);
+    let invalid = |cause: ColumnFault<'_>| cause.error(column);
     // The catalogue cannot hold such a name, and fails on comparing one with its own.
     let impossible =
         |name: &String| name.chars().count() > 64 || name.chars().any(|c| c > '\u{ffff}');
     if column.schema.iter().chain([&column.table]).any(impossible) {
-        return Err(unfit(Unfit::NoTable));
+        return Err(invalid(ColumnFault::NoTable));
     }
     let rows = session::read(pool, catalogue(column)).await?;
-    let table = tagged(&rows, "table").next().ok_or_else(|| unfit(Unfit::NoTable))?;
+    let table = tagged(&rows, "table").next().ok_or_else(|| invalid(ColumnFault::NoTable))?;
     let engine = nullable(table, 3)?.unwrap_or_default();
     if engine != "InnoDB" {
-        return Err(unfit(Unfit::Engine(engine)));
+        return Err(invalid(ColumnFault::Engine(engine)));
     }
-    let attribute = |name| attribute(&rows, name)?.ok_or_else(|| unfit(Unfit::NoColumn(name)));
+    let attribute =
+        |name| attribute(&rows, name)?.ok_or_else(|| invalid(ColumnFault::NoColumn(name)));
     let (value, key) = (attribute(&column.value)?, attribute(&column.key)?);
 
-    let limits = limits(&value).ok_or_else(|| unfit(Unfit::ValueType(&value.base_type)))?;
+    let limits = limits(&value).ok_or_else(|| invalid(ColumnFault::ValueType(&value.base_type)))?;
     let key_column = key_column(&key).filter(|key_column| key_column.takes(key_type));
-    let key_column = key_column.ok_or_else(|| unfit(Unfit::KeyType(&key.base_type, key_type)))?;
+    let key_column =
+        key_column.ok_or_else(|| invalid(ColumnFault::KeyType(&key.base_type, key_type)))?;
     let on_key = |row: &&MySqlRow| nullable(row, 2).is_ok_and(|name| name == Some(&key.name));
-    let index = tagged(&rows, "index").find(on_key).ok_or_else(|| unfit(Unfit::NotUnique))?;
+    let index =
+        tagged(&rows, "index").find(on_key).ok_or_else(|| invalid(ColumnFault::NotUnique))?;
     if value.generated {
-        return Err(unfit(Unfit::Generated));
+        return Err(invalid(ColumnFault::Generated));
     }
     let found = UserColumn {
         schema: field(table, 1)?,
@@ -57,10 +60,10 @@ pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<
     // Trying is the one test of privileges that takes in every kind of role and grant.
     let table = Table { name: String::new(), key_type, column: Some(found.clone()) };
     let mut session = Session::begin(pool, Isolation::Latest, WAIT).await?;
-    session.queue(Source::new(&table).rehearsal());
+    session.queue(Source::new(&table).dry_run());
     match session.commit().await {
         Ok(_) => Ok(found),
-        Err(error) if forbidden(&error) => Err(unfit(Unfit::Forbidden)),
+        Err(error) if forbidden(&error) => Err(invalid(ColumnFault::Forbidden)),
         Err(error) => Err(failed(error)),
     }
 }

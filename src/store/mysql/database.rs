@@ -10,26 +10,34 @@ use super::literal::{Target, bytes, probes};
 use super::session::{self, Isolation, PACKET_BYTES, Pool, Session, WAIT, field, nullable, tagged};
 use super::statements::{self, FOR_UPDATE, REQUESTS, Source, request_matches};
 use super::transaction::Script;
-use super::{DDL, column, ledger};
+use super::{column, ledger};
 use crate::store::contract::{Batch, KeyType, Writer};
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::format::TABLES;
 use crate::store::sql::{
-    Database, Fault, Layout, Listing, Pace, Recorded, Table, Transaction, UserColumn,
+    Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
 };
 use crate::store::{Column, Error, ErrorKind};
 
+pub const DDL: &str = include_str!("schema.sql");
+
 pub struct MySql {
-    pub pool: Pool,
+    pool: Pool,
+}
+
+impl MySql {
+    pub fn new(pool: sqlx::MySqlPool) -> Self {
+        Self { pool: Pool::new(pool) }
+    }
 }
 
 /// Checks the server's version, its packet limit, and the connection's database.
 fn check_server(row: &MySqlRow) -> Result<(), Error> {
     let version: String = field(row, 1)?;
     let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
-    // These brought JSON_TABLE and SKIP LOCKED.
+    // These versions are the first with both JSON_TABLE and SKIP LOCKED.
     let least = if version.contains("MariaDB") { [10, 6] } else { [8, 0] };
     if numbers[..] < least[..] {
         let message = format!("the server is {version}; hotcount needs MySQL 8.0 or MariaDB 10.6");
@@ -196,8 +204,8 @@ impl Database for MySql {
     async fn begin<'a>(
         &'a self,
         batches: &'a [&'a Batch],
-        pace: Pace,
+        mode: WriteMode,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
-        Ok(Box::new(Script::begin(&self.pool, batches, pace).await?))
+        Ok(Box::new(Script::begin(&self.pool, batches, mode).await?))
     }
 }

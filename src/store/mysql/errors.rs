@@ -15,7 +15,7 @@ const READ_ONLY: [u16; 3] = [1290, 1792, 1836];
 /// that `binlog_format` forbids. Only a statement that touches data can fail so, and no commit.
 const SCHEMA_FAULTS: [u16; 9] = [1054, 1142, 1143, 1146, 1176, 1305, 1370, 1449, 1665];
 
-/// Whether waiting cannot mend it.
+/// Whether the error has a cause that waiting does not remove.
 fn is_lasting(error: &MySqlDatabaseError) -> bool {
     match (error.number(), error.code().and_then(|state| state.get(..2))) {
         // Too many connections or statements, which share their class with missing privileges.

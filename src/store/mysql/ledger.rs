@@ -18,7 +18,7 @@ use crate::store::logic::ledger::Entry;
 const LEDGER: &str = "hotcount_ledger t FORCE INDEX (PRIMARY)";
 const INSERT: &str = "INSERT INTO hotcount_ledger (writer, part, batch, receipt, expires_at)";
 
-/// A part may double in hexadecimal.
+/// The size of a receipt's parts. It leaves room in a packet for a part to double in hexadecimal.
 const PART_BYTES: usize = PACKET_BYTES / 8;
 
 fn literal(writer: Writer) -> String {

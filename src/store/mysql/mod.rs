@@ -24,7 +24,7 @@ pub(super) use url::connect;
 /// sqlx::raw_sql(hotcount::store::mysql::DDL).execute(&pool).await?;
 /// # Ok(()) }
 /// ```
-pub const DDL: &str = include_str!("schema.sql");
+pub const DDL: &str = database::DDL;
 
 /// A store on your own pool. It leaves no setting or prepared statement on a connection, and works
 /// with any `sql_mode`, isolation level, `autocommit` and character set.
@@ -37,5 +37,5 @@ pub const DDL: &str = include_str!("schema.sql");
 /// ```
 #[must_use]
 pub fn from_sqlx_0_9_pool(pool: sqlx::MySqlPool) -> Connection {
-    sql::connection(database::MySql { pool: sql::pool::Pool::new(pool) })
+    sql::connection(database::MySql::new(pool))
 }

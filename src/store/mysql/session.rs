@@ -34,7 +34,7 @@ const SETTINGS: [(&str, &str); 10] = [
     ("net_write_timeout", STALL),
 ];
 
-/// Those for the waits for a row and for a table, whose values vary.
+/// The session variables that limit the wait for a row and for a table. Their values vary.
 const WAITS: [&str; 2] = ["innodb_lock_wait_timeout", "lock_wait_timeout"];
 
 fn for_each_variable(assignment: impl Fn(&str) -> String) -> String {
@@ -52,7 +52,7 @@ static RESTORE: LazyLock<String> = LazyLock::new(|| {
     format!("SET {restore},{}", for_each_variable(|name| format!("@hotcount_{name}=NULL")))
 });
 
-/// The long forms override `completion_type`.
+/// These long forms of `COMMIT` and `ROLLBACK` override the session's `completion_type`.
 const COMMIT: &str = "COMMIT AND NO CHAIN NO RELEASE";
 const ROLLBACK: &str = "ROLLBACK AND NO CHAIN NO RELEASE";
 
@@ -68,7 +68,7 @@ pub enum Isolation {
 }
 
 pub struct Session<'a> {
-    /// It is in use for as long as it has our settings.
+    /// The connection is marked as in use for as long as it has our settings.
     connection: Borrowed<'a, MySql>,
     queued: Vec<String>,
 }

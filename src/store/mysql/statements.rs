@@ -38,24 +38,24 @@ impl<'a> Source<'a> {
         Self { table, from, key, value }
     }
 
-    /// A spelled key, as a type that the key column's index can compare.
-    fn typed(&self, spelled: &str) -> String {
-        let Some(column) = &self.table.column else { return spelled.into() };
+    /// An encoded key, as a type that the key column's index can compare.
+    fn typed(&self, encoded: &str) -> String {
+        let Some(column) = &self.table.column else { return encoded.into() };
         match (column.key_column, &column.index.collation) {
-            (KeyColumn::Integer, _) => format!("CAST({spelled} AS SIGNED)"),
-            (KeyColumn::Bytes, _) => format!("UNHEX({spelled})"),
-            (KeyColumn::Uuid, _) => format!("CAST(CONVERT({spelled} USING ascii) AS uuid)"),
+            (KeyColumn::Integer, _) => format!("CAST({encoded} AS SIGNED)"),
+            (KeyColumn::Bytes, _) => format!("UNHEX({encoded})"),
+            (KeyColumn::Uuid, _) => format!("CAST(CONVERT({encoded} USING ascii) AS uuid)"),
             (_, Some((character_set, collation))) => format!(
-                "CONVERT(CONVERT({spelled} USING utf8mb4) USING {}) COLLATE {}",
+                "CONVERT(CONVERT({encoded} USING utf8mb4) USING {}) COLLATE {}",
                 identifier(character_set),
                 identifier(collation)
             ),
-            (_, None) => spelled.into(),
+            (_, None) => encoded.into(),
         }
     }
 
-    /// The key column, as a binary string in the spelling of its keys.
-    fn spelled(&self) -> String {
+    /// The key column, as a binary string in the encoding of its keys.
+    fn encoded(&self) -> String {
         let (key, Some(column)) = (&self.key, &self.table.column) else { return self.key.clone() };
         let text = match (column.key_column, self.table.key_type) {
             // The sum drops the padding of ZEROFILL.
@@ -67,13 +67,13 @@ impl<'a> Source<'a> {
         format!("CAST({text} AS BINARY)")
     }
 
-    fn matches(&self, spelled: &str) -> String {
-        let equal = format!("{} = {}", self.key, self.typed(spelled));
+    fn matches(&self, encoded: &str) -> String {
+        let equal = format!("{} = {}", self.key, self.typed(encoded));
         match self.table.column.as_ref().map(|column| column.key_column) {
             None => format!("t.name = {} AND {equal}", bytes(&self.table.name)),
             Some(KeyColumn::Integer) => equal,
             // A collation, padding or a lossy conversion may make other spellings equal too.
-            Some(_) => format!("{equal} AND {} = {spelled}", self.spelled()),
+            Some(_) => format!("{equal} AND {} = {encoded}", self.encoded()),
         }
     }
 
@@ -102,7 +102,7 @@ impl<'a> Source<'a> {
     }
 
     /// Takes the locks and privileges of a batch, and touches no row.
-    pub fn rehearsal(&self) -> Vec<String> {
+    pub fn dry_run(&self) -> Vec<String> {
         let Self { from, key, value, .. } = self;
         vec![
             format!("SELECT {key}, {value} FROM {from} WHERE FALSE {FOR_UPDATE}"),
@@ -121,7 +121,7 @@ impl<'a> Source<'a> {
         let select = format!(
             "SELECT {}, COALESCE({value}, 0) FROM {from} \
              WHERE {filter} AND COALESCE({value}, 0) <= {}",
-            self.spelled(),
+            self.encoded(),
             i64::MAX
         );
         match listing {

@@ -15,7 +15,7 @@ use crate::store::Error;
 use crate::store::contract::{Batch, Refusal};
 use crate::store::logic::ledger::Entry;
 use crate::store::logic::plan::{Cell, Changes, Found, Lookup, Request, Update};
-use crate::store::sql::{EntryChange, Fault, Pace, Table, Transaction};
+use crate::store::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
 
 const NO_SUCH_SAVEPOINT: u16 = 1305;
 
@@ -23,7 +23,7 @@ pub struct Script<'a> {
     session: Session<'a>,
     batches: &'a [&'a Batch],
     may_defer: bool,
-    pace: Pace,
+    mode: WriteMode,
     /// The ledger's entries, once the statements that lock them have been sent.
     entries: Option<Vec<Option<Entry>>>,
     /// How many rows each entry has.
@@ -34,7 +34,7 @@ impl<'a> Script<'a> {
     pub async fn begin(
         pool: &'a Pool,
         batches: &'a [&'a Batch],
-        pace: Pace,
+        mode: WriteMode,
     ) -> Result<Self, Error> {
         let may_defer = batches.iter().all(|batch| batch.may_defer);
         // InnoDB counts whole seconds. MySQL has no 0, and on MariaDB it breaks SKIP LOCKED.
@@ -43,7 +43,7 @@ impl<'a> Script<'a> {
         session.queue(
             batches.iter().enumerate().map(|(position, batch)| ledger::lock(position, batch)),
         );
-        Ok(Self { session, batches, may_defer, pace, entries: None, entry_parts: Vec::new() })
+        Ok(Self { session, batches, may_defer, mode, entries: None, entry_parts: Vec::new() })
     }
 
     async fn send(&mut self) -> Result<Vec<MySqlRow>, Fault> {
@@ -57,13 +57,13 @@ impl<'a> Script<'a> {
         Ok(rows)
     }
 
-    /// Locks and reads rows of the user's table, waiting no longer than the pace allows.
+    /// Locks and reads rows of the user's table, waiting no longer than the write mode allows.
     fn lock_column(&self, table: &Table, keys: &[&str]) -> Vec<String> {
         let select = |lock: &str| Source::new(table).values("value", keys, lock);
-        match self.pace {
+        match self.mode {
             _ if !self.may_defer => select(FOR_UPDATE),
-            Pace::InParts => select(&format!("{FOR_UPDATE} NOWAIT")),
-            Pace::Together => {
+            WriteMode::InParts => select(&format!("{FOR_UPDATE} NOWAIT")),
+            WriteMode::Whole => {
                 // Long enough to queue behind a few other replicas' batches of this size.
                 let millis = (100 + keys.len() / 10).min(900);
                 // MariaDB reads the first comment, and MySQL the second.
@@ -94,9 +94,10 @@ impl<'a> Script<'a> {
         }));
     }
 
-    /// In parts, fails at once on a held row of hotcount's own table, which an upsert cannot do.
+    /// When writing in parts, this fails at once on a held row of hotcount's own table, which an
+    /// upsert cannot do.
     fn refuse_to_wait(&mut self, table: &Table, keys: &[&str]) {
-        if self.pace == Pace::InParts && self.may_defer {
+        if self.mode == WriteMode::InParts && self.may_defer {
             self.session.queue(Source::new(table).values(
                 "free",
                 keys,
@@ -129,7 +130,7 @@ impl<'a> Script<'a> {
         let keys = updates.iter().map(|update| update.key).collect();
         let lookup = Lookup { keys, ..Lookup::default() };
         self.session.queue(Source::new(table).update(&values));
-        // A trigger can put the old value back without a word.
+        // Read the rows back, because a trigger can restore the old value without an error.
         self.session.queue(Source::new(table).values("value", &lookup.keys, ""));
         let cells = statements::found(&lookup, &self.send().await?)?.cells;
         let skipped = |(update, cell): (&Update<'_>, Cell)| match cell {
@@ -204,17 +205,18 @@ impl Transaction for Script<'_> {
         Ok(())
     }
 
-    async fn mark(&mut self) -> Result<(), Fault> {
+    async fn savepoint(&mut self) -> Result<(), Fault> {
         self.session.queue(["SAVEPOINT part".into()]);
         Ok(())
     }
 
-    async fn keep(&mut self) -> Result<(), Fault> {
+    async fn release_savepoint(&mut self) -> Result<(), Fault> {
         self.send().await.map(drop)
     }
 
-    async fn undo(&mut self) -> Result<bool, Fault> {
-        // Never put off: after a deadlock there is no transaction, and statements would commit.
+    async fn roll_back_to_savepoint(&mut self) -> Result<bool, Fault> {
+        // Send the rollback at once. After a deadlock there is no transaction, and any statements
+        // queued with it would commit.
         self.session.queue(["ROLLBACK TO SAVEPOINT part".into()]);
         match self.session.send().await {
             Ok(_) => Ok(true),

@@ -3,8 +3,9 @@
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 use sqlx::{ConnectOptions, Connection as _};
 
+use super::database::MySql;
 use super::errors::not_connected;
-use crate::store::sql::pool;
+use crate::store::sql::{self, pool};
 use crate::store::url::{Address, Level, Parameters, Tls, Url, decoded};
 use crate::store::{Connection, Error};
 
@@ -19,7 +20,7 @@ pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
         Ok(())
     })
     .await?;
-    Ok(super::from_sqlx_0_9_pool(pool::options().connect_lazy_with(options)))
+    Ok(sql::connection(MySql::new(pool::options().connect_lazy_with(options))))
 }
 
 fn parse(url: &Url<'_>) -> Result<MySqlConnectOptions, Error> {
@@ -33,7 +34,7 @@ fn parse(url: &Url<'_>) -> Result<MySqlConnectOptions, Error> {
     let hosts = if hosts.is_empty() { "localhost" } else { hosts };
     let query = parameters.for_driver(|name| PASSED_ON.split(' ').any(|known| known == name));
     let parsed = format!("mysql://{login}{hosts}{path}?{query}").parse::<MySqlConnectOptions>();
-    // The statements' text holds the user's keys.
+    // Statements are not logged, because their text holds the user's keys.
     let mut options = parsed.map_err(|_| url.database.malformed())?.disable_statement_logging();
 
     if let Some(socket) = parameters.take("socketpath unixsocket") {

@@ -3,7 +3,7 @@
 use super::literal::text;
 use super::session::{self, Pool, field, nullable};
 use crate::store::contract::{KeyType, Limits};
-use crate::store::sql::{KeyColumn, KeyIndex, Unfit, UserColumn};
+use crate::store::sql::{ColumnFault, KeyColumn, KeyIndex, UserColumn};
 use crate::store::{Column, Error};
 
 struct Attribute {
@@ -17,14 +17,14 @@ struct Attribute {
 }
 
 pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
-    let unfit = |cause: Unfit<'_>| cause.error(column);
+    let invalid = |cause: ColumnFault<'_>| cause.error(column);
     let value = attribute(pool, column, &column.value).await?;
     let key = attribute(pool, column, &column.key).await?;
     let (min, max) = match &*value.base_type {
         "smallint" => (i16::MIN.into(), i16::MAX.into()),
         "integer" => (i32::MIN.into(), i32::MAX.into()),
         "bigint" => (i64::MIN, i64::MAX),
-        other => return Err(unfit(Unfit::ValueType(other))),
+        other => return Err(invalid(ColumnFault::ValueType(other))),
     };
     let key_column = match &*key.base_type {
         "text" | "character varying" => Some(KeyColumn::Text),
@@ -35,10 +35,12 @@ pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<
         _ => None,
     };
     match key_column.filter(|key_column| key_column.takes(key_type)) {
-        None => Err(unfit(Unfit::KeyType(&key.base_type, key_type))),
-        _ if !key.unique => Err(unfit(Unfit::NotUnique)),
-        _ if value.generated => Err(unfit(Unfit::Generated)),
-        _ if !(key.readable && value.readable && value.writable) => Err(unfit(Unfit::Forbidden)),
+        None => Err(invalid(ColumnFault::KeyType(&key.base_type, key_type))),
+        _ if !key.unique => Err(invalid(ColumnFault::NotUnique)),
+        _ if value.generated => Err(invalid(ColumnFault::Generated)),
+        _ if !(key.readable && value.readable && value.writable) => {
+            Err(invalid(ColumnFault::Forbidden))
+        }
         Some(key_column) => Ok(UserColumn {
             schema: value.schema,
             table: column.table.clone(),
@@ -76,10 +78,12 @@ async fn attribute(pool: &Pool, column: &Column, name: &str) -> Result<Attribute
         text(&column.table)
     );
     let rows = session::run(pool, query).await?;
-    let row = rows.first().ok_or_else(|| Unfit::NoTable.error(column))?;
+    let row = rows.first().ok_or_else(|| ColumnFault::NoTable.error(column))?;
     Ok(Attribute {
         schema: field(row, 0)?,
-        base_type: nullable(row, 1)?.ok_or_else(|| Unfit::NoColumn(name).error(column))?.into(),
+        base_type: nullable(row, 1)?
+            .ok_or_else(|| ColumnFault::NoColumn(name).error(column))?
+            .into(),
         unique: field(row, 2)?,
         generated: field(row, 3)?,
         readable: field(row, 4)?,

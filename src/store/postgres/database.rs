@@ -6,29 +6,35 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use sqlx::postgres::PgRow;
 
+use super::column;
 use super::literal::{expiry, text, texts};
 use super::session::{self, Pool, Session, field};
 use super::statements::{self, BY_INDEX, FEW, Source};
 use super::transaction::Script;
-use super::{DDL, column};
 use crate::store::contract::{Batch, KeyType, Writer};
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::format::TABLES;
 use crate::store::sql::{
-    Database, Fault, Layout, Listing, Pace, Recorded, Table, Transaction, UserColumn,
+    Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
 };
 use crate::store::{Column, Error, ErrorKind};
 
 /// Makes set-ups, and the recording of names, take turns. The number is "hotcount" in ASCII.
 const TAKE_TURNS: &str = "SELECT WHERE pg_advisory_xact_lock(7525361472779939444) IS NULL";
 
+pub const DDL: &str = include_str!("schema.sql");
+
 pub struct Postgres {
-    pub pool: Pool,
+    pool: Pool,
 }
 
 impl Postgres {
+    pub fn new(pool: sqlx::PgPool) -> Self {
+        Self { pool: Pool::new(pool) }
+    }
+
     async fn run(&self, script: String) -> Result<Vec<PgRow>, Error> {
         session::run(&self.pool, script).await
     }
@@ -63,7 +69,7 @@ impl Database for Postgres {
         let rows = self.run(query).await?;
         let mut tables =
             rows.iter().map(|row| field(row, 0)).collect::<Result<Vec<String>, _>>()?;
-        // In any other, one key that it cannot encode would fail a whole script.
+        // In any other encoding, one key that the server cannot encode would fail a whole script.
         if !matches!(tables.first().map(String::as_str), Some("UTF8" | "SQL_ASCII")) {
             return Err(Error::new(ErrorKind::Unsupported, "the database's encoding must be UTF8"));
         }
@@ -183,8 +189,8 @@ impl Database for Postgres {
     async fn begin<'a>(
         &'a self,
         batches: &'a [&'a Batch],
-        pace: Pace,
+        mode: WriteMode,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
-        Ok(Box::new(Script::begin(Session::acquire(&self.pool).await?, batches, pace)))
+        Ok(Box::new(Script::begin(Session::acquire(&self.pool).await?, batches, mode)))
     }
 }

@@ -14,7 +14,7 @@ fn from_server(error: &sqlx::Error) -> Option<&PgDatabaseError> {
     error.as_database_error()?.try_downcast_ref()
 }
 
-/// Whether waiting cannot mend it.
+/// Whether the error has a cause that waiting does not remove.
 fn is_lasting(code: &str) -> bool {
     // Unsupported features, roles, logins, missing databases and schemas, missing objects and
     // privileges, limits, an object in the wrong state, and corruption.
@@ -69,7 +69,7 @@ pub fn state_after(error: &sqlx::Error) -> State {
     }
 }
 
-/// A trigger can raise any code at all.
+/// Whether the error came from a `RAISE`. A trigger can raise any code, so its code proves nothing.
 fn raised(error: &PgDatabaseError) -> bool {
     error.routine() == Some("exec_stmt_raise")
 }

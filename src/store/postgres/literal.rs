@@ -18,7 +18,7 @@ pub fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         let mut rest = item.as_ref();
         while let Some(at) = rest.bytes().position(|byte| matches!(byte, b'\\' | b'"' | b'\'')) {
             sql.push_str(&rest[..at]);
-            // The string's escapes, around the array's.
+            // The character is escaped for the array, and that escape again for the string literal.
             sql.push_str(match rest.as_bytes()[at] {
                 b'\\' => r"\\\\",
                 b'"' => r#"\\""#,

@@ -23,7 +23,7 @@ pub(super) use url::connect;
 /// sqlx::raw_sql(hotcount::store::postgres::DDL).execute(&pool).await?;
 /// # Ok(()) }
 /// ```
-pub const DDL: &str = include_str!("schema.sql");
+pub const DDL: &str = database::DDL;
 
 /// A store on your own pool. It leaves no setting or prepared statement on a connection.
 ///
@@ -35,5 +35,5 @@ pub const DDL: &str = include_str!("schema.sql");
 /// ```
 #[must_use]
 pub fn from_sqlx_0_9_pool(pool: sqlx::PgPool) -> Connection {
-    sql::connection(database::Postgres { pool: sql::pool::Pool::new(pool) })
+    sql::connection(database::Postgres::new(pool))
 }

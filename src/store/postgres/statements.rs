@@ -15,7 +15,8 @@ use crate::store::logic::encoding::{decode_record, encode_writer};
 use crate::store::logic::plan::{Cell, Found, Lookup};
 use crate::store::sql::{KeyColumn, Listing, Table, quoted};
 
-/// For many lookups: scanning even a small table for each is slow, and compiling is slower.
+/// Settings that make many lookups use the index. Scanning even a small table for each is slow, and
+/// compiling is slower.
 pub const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;";
 
 /// Up to this many lookups, [`BY_INDEX`] costs more than it can save.
@@ -57,18 +58,18 @@ impl Source {
         Self { from, value, key, filter, key_column, key_type, own }
     }
 
-    /// A spelled key, as a type that the key column's index can compare.
-    fn typed(&self, spelled: &str) -> String {
+    /// An encoded key, as a type that the key column's index can compare.
+    fn typed(&self, encoded: &str) -> String {
         match self.key_column {
-            KeyColumn::Text => spelled.into(),
-            KeyColumn::Padded => format!("{spelled}::bpchar"),
-            KeyColumn::Integer => format!("{spelled}::int8"),
-            KeyColumn::Bytes => format!("decode({spelled}, 'hex')"),
-            KeyColumn::Uuid => format!("{spelled}::uuid"),
+            KeyColumn::Text => encoded.into(),
+            KeyColumn::Padded => format!("{encoded}::bpchar"),
+            KeyColumn::Integer => format!("{encoded}::int8"),
+            KeyColumn::Bytes => format!("decode({encoded}, 'hex')"),
+            KeyColumn::Uuid => format!("{encoded}::uuid"),
         }
     }
 
-    fn spelled(&self) -> String {
+    fn encoded(&self) -> String {
         match (self.key_column, self.key_type) {
             (KeyColumn::Bytes, _) => format!("encode({}, 'hex')", self.key),
             (KeyColumn::Uuid, KeyType::Bytes) => format!("replace({}::text, '-', '')", self.key),
@@ -76,16 +77,16 @@ impl Source {
         }
     }
 
-    /// The condition for the row of the key that the expression `spelled` gives.
-    pub fn matches(&self, spelled: &str) -> String {
-        let equal = format!("{} = {}", self.key, self.typed(spelled));
+    /// The condition for the row of the key that the expression `encoded` gives.
+    pub fn matches(&self, encoded: &str) -> String {
+        let equal = format!("{} = {}", self.key, self.typed(encoded));
         match self.key_column {
             _ if self.own => format!("{} AND {equal}", self.filter),
             // Padding or a collation may make other spellings equal too.
             KeyColumn::Text | KeyColumn::Padded => {
                 format!(
-                    "{equal} AND convert_to({}, 'UTF8') = convert_to({spelled}, 'UTF8')",
-                    self.spelled()
+                    "{equal} AND convert_to({}, 'UTF8') = convert_to({encoded}, 'UTF8')",
+                    self.encoded()
                 )
             }
             _ => equal,
@@ -129,7 +130,7 @@ impl Source {
         let Self { from, key, value, filter, .. } = self;
         let select = format!(
             "SELECT {}, coalesce(t.{value}::int8, 0) FROM {from} WHERE {filter}",
-            self.spelled()
+            self.encoded()
         );
         match listing {
             Listing::Top => format!("{select} ORDER BY 2 DESC, {key} LIMIT {limit}"),

@@ -15,7 +15,7 @@ use crate::store::faults::damaged;
 use crate::store::logic::encoding::encode_writer;
 use crate::store::logic::ledger::Entry;
 use crate::store::logic::plan::{Changes, Found, Lookup, Request};
-use crate::store::sql::{EntryChange, Fault, Pace, Table, Transaction};
+use crate::store::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
 
 /// How long a paused client can keep its locks.
 const STALL: &str = "'3s'";
@@ -32,13 +32,15 @@ pub struct Script<'a> {
 }
 
 impl<'a> Script<'a> {
-    pub fn begin(session: Session<'a>, batches: &'a [&'a Batch], pace: Pace) -> Self {
+    pub fn begin(session: Session<'a>, batches: &'a [&'a Batch], mode: WriteMode) -> Self {
         let keys: usize = batches.iter().map(|batch| batch.work.key_count()).sum();
         let may_defer = batches.iter().all(|batch| batch.may_defer);
-        // In milliseconds. Long enough to queue behind a few other replicas' batches of this size.
-        let wait = match pace {
-            Pace::Together if may_defer => (100 + keys / 10).min(900),
-            // In parts, this is for the ledger entry, which an earlier attempt may still hold.
+        // The wait for a lock, in milliseconds. It is long enough to queue behind a few other
+        // replicas' batches of this size.
+        let wait = match mode {
+            WriteMode::Whole if may_defer => (100 + keys / 10).min(900),
+            // When writing in parts, this wait is for the ledger entry, which an earlier attempt
+            // may still hold.
             _ => 2000,
         };
         let mut queued = format!(
@@ -53,7 +55,7 @@ impl<'a> Script<'a> {
                 encode_writer(batch.writer)
             );
         }
-        if pace == Pace::InParts {
+        if mode == WriteMode::InParts {
             queued += "SET CONSTRAINTS ALL IMMEDIATE;";
             if may_defer {
                 queued += "SET LOCAL lock_timeout = 10;";
@@ -145,7 +147,7 @@ impl<'a> Script<'a> {
         };
         let (Source { from, value, .. }, matches) = (&source, source.matches(&key));
         self.queue_query(&format!("UPDATE {from} SET {value} = {new} WHERE {matches} RETURNING 1"));
-        // A trigger can skip a row without a word.
+        // Count the updated rows, because a trigger can skip one without an error.
         let skipped = self.send().await?.len() != keys.len();
         if skipped { Err(Fault::Refused(Refusal::Unstorable)) } else { Ok(()) }
     }
@@ -237,17 +239,17 @@ impl Transaction for Script<'_> {
         Ok(())
     }
 
-    async fn mark(&mut self) -> Result<(), Fault> {
+    async fn savepoint(&mut self) -> Result<(), Fault> {
         self.queue("SAVEPOINT part");
         Ok(())
     }
 
-    async fn keep(&mut self) -> Result<(), Fault> {
+    async fn release_savepoint(&mut self) -> Result<(), Fault> {
         self.queue("RELEASE part");
         self.send().await.map(drop)
     }
 
-    async fn undo(&mut self) -> Result<bool, Fault> {
+    async fn roll_back_to_savepoint(&mut self) -> Result<bool, Fault> {
         self.queued = "ROLLBACK TO part; RELEASE part;".into();
         self.by_index = false;
         Ok(true)

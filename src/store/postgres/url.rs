@@ -3,9 +3,10 @@
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, Connection as _, Executor, PgConnection};
 
+use super::database::Postgres;
 use super::errors::{failed, not_connected};
 use super::session::{field, nullable};
-use crate::store::sql::pool;
+use crate::store::sql::{self, pool};
 use crate::store::url::{Address, Level, Parameter, Parameters, Tls, Url};
 use crate::store::{Connection, Error, ErrorKind};
 
@@ -43,7 +44,7 @@ pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
             })
         });
     }
-    Ok(super::from_sqlx_0_9_pool(pool.connect_lazy_with(target.options)))
+    Ok(sql::connection(Postgres::new(pool.connect_lazy_with(target.options))))
 }
 
 fn parse<'a>(url: &Url<'a>) -> Result<Target<'a>, Error> {
@@ -69,7 +70,8 @@ fn parse<'a>(url: &Url<'a>) -> Result<Target<'a>, Error> {
     if options.get_host().contains(',') {
         return Err(several);
     }
-    // PgBouncer refuses `extra_float_digits`. The statements' text holds the user's keys.
+    // PgBouncer refuses `extra_float_digits`. Statements are not logged, because their text holds
+    // the user's keys.
     let options = options.extra_float_digits(None).disable_statement_logging();
     let bare_ssl = if url.jdbc { Level::Identity } else { Level::Encrypted };
     let options = with_tls(options, &Tls::take(&mut parameters, bare_ssl)?)?;
@@ -129,7 +131,8 @@ impl Target<'_> {
         }
         let row = connection.fetch_one(sqlx::raw_sql(ABOUT_SESSION)).await.map_err(failed)?;
         let reached = nullable(&row, 1)?.unwrap_or_default();
-        // Earlier releases ignored these, so to follow one now would leave the counts behind.
+        // Earlier releases ignored the schema parameters, so to follow one now would leave the
+        // counts behind.
         for schema in &self.schemas {
             let value = schema.value()?;
             let mut path = value.split(',').map(|name| name.trim().trim_matches('"'));

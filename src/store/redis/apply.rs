@@ -1,4 +1,4 @@
-//! A batch: one script for each part that it touches, all in one round trip.
+//! Applies a batch, with one script for each part that it touches, all in one round trip.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
@@ -59,8 +59,9 @@ impl Applier {
         Ok(applied)
     }
 
-    /// For a batch that does not follow one of this process's, as in a replay: the newest entry in
-    /// any part tells where the writer stands. A batch goes out only once the one before is done.
+    /// Finds the floors of a batch that does not follow one of this process's, as in a replay. The
+    /// newest entry in any part tells where the writer stands. A batch goes out only once the one
+    /// before is done.
     async fn recover(&self, batch: &Batch) -> Result<ControlFlow<Applied, Floors>, Error> {
         let entries = (0..PARTS).map(|part| self.parts.entry(part, batch.writer));
         let entries = try_join_all(entries).await?.into_iter().flatten();
@@ -88,7 +89,8 @@ impl Applier {
         let (layout, Batch { name, work, .. }) = (self.parts.layout(), batch);
         let mut keys =
             vec![layout.ledger(part), layout.values(part, name), layout.index(part, name)];
-        // Only if needed: while a slot migrates, a script that names a missing key has to wait.
+        // Name the request keys only if they are needed. While a slot migrates, a script that names
+        // a missing key has to wait.
         if wire::has_ids(work, share) {
             keys.extend([layout.requests(part), layout.request_expiry(part)]);
         }
@@ -104,7 +106,7 @@ impl Applier {
         share: &Share,
         script: Invocation,
     ) -> Result<Applied, Failure> {
-        let (verdict, text): (String, String) = self.parts.link().attempt(&script).await?;
+        let (verdict, text): (String, String) = self.parts.connector().attempt(&script).await?;
         let deferred = |(place, _): &(usize, _)| {
             (wire::key_at(&batch.work, *place).clone(), Outcome::Deferred)
         };
@@ -118,9 +120,10 @@ impl Applier {
             "superseded" => Ok(Applied::Superseded),
             "gap" => Ok(Applied::Gap),
             "unknown" => Ok(Applied::UnknownWriter),
-            _ => {
-                Err(Failure { error: refusal(&text), may_have_run: self.parts.link().is_cluster() })
-            }
+            _ => Err(Failure {
+                error: refusal(&text),
+                may_have_run: self.parts.connector().is_cluster(),
+            }),
         }
     }
 }

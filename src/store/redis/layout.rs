@@ -5,21 +5,22 @@ use crate::store::{Error, ErrorKind};
 
 pub const FORMAT: u64 = 1;
 
-/// One for each hexadecimal digit. A flush costs a script for each, and a Cluster can spread them
-/// over as many nodes.
+/// The number of parts, one for each hexadecimal digit. A flush costs a script for each, and a
+/// Cluster can spread them over as many nodes.
 pub const PARTS: usize = 16;
 
-/// Holds the format's version and the names.
+/// The part that holds the format's version and the names.
 pub const FIRST_PART: usize = 0;
 
 /// The first digit of the key's SHA-1, which a shell, Lua and every language can work out.
-pub fn part_of(spelled: &str) -> usize {
-    usize::from(sha1_smol::Sha1::from(spelled).digest().bytes()[0] >> 4)
+pub fn part_of(encoded: &str) -> usize {
+    usize::from(sha1_smol::Sha1::from(encoded).digest().bytes()[0] >> 4)
 }
 
-/// Unambiguous, since neither a name nor an id holds a NUL.
-pub fn request_field(name: &Name, spelled: &str, id: &str) -> String {
-    [&name.name, id, spelled].join("\0")
+/// The hash field of a request's record. It is unambiguous, since neither a name nor an id holds a
+/// NUL.
+pub fn request_field(name: &Name, encoded: &str, id: &str) -> String {
+    [&name.name, id, encoded].join("\0")
 }
 
 pub struct Layout {

@@ -8,9 +8,9 @@
 //! this store first may need one, it installs `ring`; to use another, install that earlier.
 
 mod apply;
+mod connector;
 mod failure;
 mod layout;
-mod link;
 mod parts;
 mod progress;
 mod rows;
@@ -22,8 +22,8 @@ mod url;
 mod wire;
 
 use super::{Connection, Error};
+use connector::Client;
 use layout::Layout;
-use link::Client;
 pub(super) use url::connect;
 
 /// A store on a single server, through a connection of its own from your client. Its keys start

@@ -1,11 +1,11 @@
-//! The sixteen parts: the link to them, their keys, and the requests that several files make.
+//! The sixteen parts: the connection to them, their keys, and the requests that several files make.
 
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 
+use super::connector::Connector;
 use super::layout::{Layout, PARTS};
-use super::link::Link;
 use super::progress::Entry;
 use super::script::{KEEP, READ};
 use crate::store::Error;
@@ -19,17 +19,17 @@ const WRITERS_PER_SCRIPT: usize = 500;
 pub type Stored = Option<Vec<u8>>;
 
 pub struct Parts {
-    link: Link,
+    connector: Connector,
     layout: Layout,
 }
 
 impl Parts {
-    pub fn new(link: Link, layout: Layout) -> Self {
-        Self { link, layout }
+    pub fn new(connector: Connector, layout: Layout) -> Self {
+        Self { connector, layout }
     }
 
-    pub fn link(&self) -> &Link {
-        &self.link
+    pub fn connector(&self) -> &Connector {
+        &self.connector
     }
 
     pub fn layout(&self) -> &Layout {
@@ -49,7 +49,7 @@ impl Parts {
         }
         let script = READ.on(part, &keys);
         let script = asked.fold(script, |script, (_, fields)| script.arg(fields.len()).arg(fields));
-        self.link.run(script).await
+        self.connector.run(script).await
     }
 
     pub async fn entry(&self, part: usize, writer: Writer) -> Result<Option<Entry>, Error> {
@@ -67,7 +67,7 @@ impl Parts {
             let replies = join_all((0..PARTS).map(|part| {
                 let keys = [self.layout.ledger(part), self.layout.ledger_expiry(part)];
                 let script = KEEP.on(part, &keys).arg(how).arg(keep.as_millis()).arg(&fields);
-                self.link.run::<()>(script)
+                self.connector.run::<()>(script)
             }));
             result = replies.await.into_iter().fold(result, Result::and);
         }

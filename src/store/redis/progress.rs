@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use super::layout::PARTS;
 use crate::store::contract::Writer;
 
-/// Forgetting a writer costs one read of the ledgers.
+/// The most writers whose floors are remembered. Forgetting one costs a read of the ledgers.
 const MAX_WRITERS: usize = 16_384;
 
 pub type Floors = [u64; PARTS];
@@ -39,7 +39,7 @@ impl Entry {
         }
     }
 
-    /// What follows the number.
+    /// The text of an entry after its number: the floors, and the parts.
     pub fn history(floors: &Floors, parts: u16) -> String {
         format!("{} {parts:04x}", floors.map(|floor| floor.to_string()).join(","))
     }

@@ -11,7 +11,7 @@ use super::wire;
 use crate::store::contract::{Bookmark, Name, Rows};
 use crate::store::{Error, Key};
 
-/// About a millisecond of the server's time.
+/// A page of this size takes about a millisecond of the server's time.
 const KEYS_PER_PAGE: usize = 500;
 
 /// The rows among a part's next `keys` keys, and the last of those keys if the part may have more.
@@ -25,7 +25,7 @@ async fn page(
     let script =
         PAGE.on(part, &[parts.layout().index(part, name), parts.layout().values(part, name)]);
     let (mut found, values): (Vec<Vec<u8>>, Vec<Stored>) =
-        parts.link().run(script.arg(bound).arg(keys)).await?;
+        parts.connector().run(script.arg(bound).arg(keys)).await?;
     let row = |(key, value): (&Vec<u8>, Stored)| {
         Some((name.key_type.parse(str::from_utf8(key).ok()?)?, wire::value(&value?)?))
     };
@@ -33,7 +33,7 @@ async fn page(
     Ok((rows, if found.len() == keys { found.pop() } else { None }))
 }
 
-/// In the order of the parts, and within each, of the encoded keys.
+/// Lists the rows after a key, in the order of the parts, and within each, of the encoded keys.
 pub async fn after(
     parts: &Parts,
     name: &Name,

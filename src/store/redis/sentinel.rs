@@ -18,7 +18,7 @@ use super::server::{CONNECT_TIMEOUT, connect_single};
 use crate::store::{Error, ErrorKind};
 
 /// How long after the first answer the other Sentinels may still give a newer one.
-const STRAGGLERS: Duration = Duration::from_millis(300);
+const GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 pub struct Sentinels {
     members: Vec<Sentinel>,
@@ -29,7 +29,8 @@ pub struct Sentinels {
 
 struct Sentinel {
     client: redis::Client,
-    /// Taken while in use, so that one which fails or times out is not used again.
+    /// The connection is taken out while in use, so that one which fails or times out is not used
+    /// again.
     connection: Mutex<Option<MultiplexedConnection>>,
 }
 
@@ -61,7 +62,7 @@ impl Sentinels {
         while let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await {
             match answer {
                 Ok(primary) => {
-                    deadline = deadline.min(Instant::now() + STRAGGLERS);
+                    deadline = deadline.min(Instant::now() + GRACE_PERIOD);
                     found.push(primary);
                 }
                 Err(error) => failures.push(error),
@@ -94,10 +95,10 @@ impl Sentinel {
         };
         // During a failover the first reply has the new epoch and the old address, so the address
         // comes from the second.
-        let mut questions = redis::pipe();
-        questions.cmd("SENTINEL").arg("MASTER").arg(service);
-        questions.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(service);
-        let reply = timeout(CONNECT_TIMEOUT, questions.query_async(&mut connection)).await;
+        let mut commands = redis::pipe();
+        commands.cmd("SENTINEL").arg("MASTER").arg(service);
+        commands.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(service);
+        let reply = timeout(CONNECT_TIMEOUT, commands.query_async(&mut connection)).await;
         let (about, address): (HashMap<String, String>, _) =
             reply.map_err(|_| silent())?.map_err(|error| with_advice(refused(error)))?;
         *self.connection.lock() = Some(connection);

@@ -22,7 +22,8 @@ pub enum Role {
     Sentinel,
 }
 
-/// Without a default, rustls panics in a build that has two providers.
+/// Installs a default TLS provider if there is none. Without one, rustls panics in a build that has
+/// two providers.
 #[allow(deprecated, reason = "ring is the provider that the other drivers use")]
 pub fn ensure_tls_provider() {
     // An error means that there is one already.
@@ -39,7 +40,7 @@ pub async fn connect_single(client: &redis::Client) -> Result<MultiplexedConnect
     client.get_multiplexed_async_connection_with_config(&config).await.map_err(not_connected)
 }
 
-/// Fails if the server is too old.
+/// Asks the server for its role. Fails if the server is too old.
 pub async fn role(connection: &mut MultiplexedConnection) -> Result<Role, Error> {
     let hello = redis::cmd("HELLO");
     let reply = tokio::time::timeout(CONNECT_TIMEOUT, hello.query_async(connection)).await;

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use futures_util::future::{join_all, try_join_all};
 
 use super::apply::Applier;
+use super::connector::{Client, Connector};
 use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field};
-use super::link::{Client, Link};
 use super::parts::{Parts, parsed_entry};
 use super::script::{OPEN, PRUNE, START, TIME};
 use super::{rows, wire};
@@ -29,13 +29,13 @@ struct Redis {
 }
 
 pub fn connection(client: Client, layout: Layout) -> Connection {
-    let parts = Arc::new(Parts::new(Link::new(client), layout));
+    let parts = Arc::new(Parts::new(Connector::new(client), layout));
     Connection(Arc::new(Redis { applier: Applier::new(Arc::clone(&parts)), parts }))
 }
 
-/// One part's share of a read: fields, each with its place in the question.
+/// One part's share of a read: fields, each with its position among the keys or requests asked for.
 #[derive(Default)]
-struct Question {
+struct PartRead {
     values: (Vec<usize>, Vec<String>),
     records: (Vec<usize>, Vec<String>),
 }
@@ -64,14 +64,18 @@ impl Store for Redis {
 
     async fn time(&self) -> Result<SystemTime, Error> {
         decode_time(
-            self.parts.link().run(TIME.on(FIRST_PART, &[self.parts.layout().format()])).await?,
+            self.parts
+                .connector()
+                .run(TIME.on(FIRST_PART, &[self.parts.layout().format()]))
+                .await?,
         )
     }
 
     async fn start(&self, create: bool) -> Result<(), Error> {
         let key = self.parts.layout().format();
         let script = START.on(FIRST_PART, std::slice::from_ref(&key)).arg(create.then_some(FORMAT));
-        let (version, memory): (Option<String>, String) = self.parts.link().run(script).await?;
+        let (version, memory): (Option<String>, String) =
+            self.parts.connector().run(script).await?;
         match version.map(|version| version.parse()) {
             Some(Ok(FORMAT)) => check_eviction(&memory),
             Some(Ok(newer)) if newer > FORMAT => {
@@ -98,7 +102,7 @@ impl Store for Redis {
         let wanted = format!("{} {}", name.kind.as_str(), name.key_type.as_str());
         let script =
             OPEN.on(FIRST_PART, &[self.parts.layout().names()]).arg(&name.name).arg(&wanted);
-        let recorded: String = self.parts.link().run(script).await?;
+        let recorded: String = self.parts.connector().run(script).await?;
         if recorded == wanted {
             return Ok(());
         }
@@ -122,7 +126,7 @@ impl Store for Redis {
         let replies = join_all((0..PARTS).map(|part| {
             let keys =
                 [Layout::ledger, Layout::ledger_expiry, Layout::requests, Layout::request_expiry];
-            self.parts.link().run::<bool>(PRUNE.on(part, &keys.map(|key| key(layout, part))))
+            self.parts.connector().run::<bool>(PRUNE.on(part, &keys.map(|key| key(layout, part))))
         }));
         replies.await.into_iter().try_fold(false, |any, more| Ok(any | more?))
     }
@@ -138,32 +142,32 @@ impl Store for Redis {
         keys: &[Key],
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error> {
-        let mut questions = BTreeMap::<usize, Question>::new();
-        for (place, spelled) in keys.iter().map(Key::to_string).enumerate() {
-            questions.entry(part_of(&spelled)).or_default().values.extend([(place, spelled)]);
+        let mut reads = BTreeMap::<usize, PartRead>::new();
+        for (place, encoded) in keys.iter().map(Key::to_string).enumerate() {
+            reads.entry(part_of(&encoded)).or_default().values.extend([(place, encoded)]);
         }
         for (place, (key, id)) in requests.iter().enumerate() {
-            let spelled = key.to_string();
-            let field = request_field(name, &spelled, id);
-            questions.entry(part_of(&spelled)).or_default().records.extend([(place, field)]);
+            let encoded = key.to_string();
+            let field = request_field(name, &encoded, id);
+            reads.entry(part_of(&encoded)).or_default().records.extend([(place, field)]);
         }
-        if questions.is_empty() {
+        if reads.is_empty() {
             let numbers = self.parts.last_whole_batches(writers).await?;
             return Ok(Snapshot { numbers, ..Snapshot::default() });
         }
         let fields: &Vec<_> = &writers.iter().copied().map(encode_writer).collect();
-        let replies = try_join_all(questions.iter().map(|(&part, question)| async move {
+        let replies = try_join_all(reads.iter().map(|(&part, read)| async move {
             let asked = [
                 (self.parts.layout().ledger(part), &fields[..]),
-                (self.parts.layout().values(part, name), &question.values.1[..]),
-                (self.parts.layout().requests(part), &question.records.1[..]),
+                (self.parts.layout().values(part, name), &read.values.1[..]),
+                (self.parts.layout().requests(part), &read.records.1[..]),
             ];
             self.parts.fields(part, &asked).await
         }));
         let (numbers, values) = (vec![None; writers.len()], vec![None; keys.len()]);
         let numbers_by_key = vec![Vec::new(); keys.len()];
         let mut snapshot = Snapshot { numbers, numbers_by_key, values, ..Snapshot::default() };
-        for (question, found) in questions.values().zip(replies.await?) {
+        for (read, found) in reads.values().zip(replies.await?) {
             let mut found = found.into_iter();
             let mut in_part = Vec::with_capacity(writers.len());
             for (highest, stored) in snapshot.numbers.iter_mut().zip(&mut found) {
@@ -171,11 +175,11 @@ impl Store for Redis {
                 *highest = number.max(*highest);
                 in_part.push(number);
             }
-            for (place, stored) in question.values.0.iter().zip(&mut found) {
+            for (place, stored) in read.values.0.iter().zip(&mut found) {
                 snapshot.values[*place] = stored.and_then(|value| wire::value(&value));
                 snapshot.numbers_by_key[*place].clone_from(&in_part);
             }
-            for (place, stored) in question.records.0.iter().zip(found) {
+            for (place, stored) in read.records.0.iter().zip(found) {
                 let Some(stored) = stored else { continue };
                 let record = wire::record(&stored).ok_or_else(|| damaged("request record"))?;
                 snapshot.records.insert(requests[*place].clone(), record);

@@ -5,9 +5,9 @@ use redis::{
     ClientTlsConfig, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, TlsCertificates,
 };
 
+use super::connector::Client;
 use super::failure::not_connected;
 use super::layout::Layout;
-use super::link::Client;
 use super::sentinel::Sentinels;
 use super::server::{self, Role};
 use super::store;
@@ -16,7 +16,8 @@ use crate::store::{Connection, Error, ErrorKind};
 
 const SENTINEL_PORT: u16 = 26379;
 
-/// Enough to follow redirections and to sit out a brief migration. The engine does the rest.
+/// These retries are enough to follow redirections and to sit out a brief migration. The engine
+/// does the rest.
 const CLUSTER_RETRIES: u32 = 8;
 const CLUSTER_RETRY_MILLIS: (u64, u64) = (5, 200);
 

@@ -1,4 +1,4 @@
-//! The scripts' spelling of work, receipts and records. The last two are stored format 1.
+//! The scripts' encoding of work, receipts and records. The last two are stored format 1.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::store::contract::{
 /// The most equal adds that travel as one call, which bounds what a receipt can expand to.
 const LONGEST_RUN: usize = 10_000;
 
-/// One part's share of a batch: the places of its keys in the work, and their spellings.
+/// One part's share of a batch: the places of its keys in the work, and the encoded keys.
 pub type Share = Vec<(usize, String)>;
 
 pub fn key_at(work: &Work, place: usize) -> &Key {
@@ -30,8 +30,8 @@ pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
     }
     let mut shares = BTreeMap::<_, Share>::new();
     for place in 0..keys {
-        let spelled = key_at(work, place).to_string();
-        shares.entry(part_of(&spelled)).or_default().push((place, spelled));
+        let encoded = key_at(work, place).to_string();
+        shares.entry(part_of(&encoded)).or_default().push((place, encoded));
     }
     shares
 }
@@ -50,13 +50,13 @@ pub fn has_ids(work: &Work, share: &Share) -> bool {
 }
 
 pub fn with_work(script: Invocation, name: &Name, work: &Work, share: &Share) -> Invocation {
-    share.iter().fold(script, |script, (place, spelled)| match work {
-        Work::Adds(adds) => script.arg(spelled).arg(adds[*place].1),
-        Work::Calls(calls) => with_calls(script.arg(spelled), name, spelled, &calls[*place].1),
+    share.iter().fold(script, |script, (place, encoded)| match work {
+        Work::Adds(adds) => script.arg(encoded).arg(adds[*place].1),
+        Work::Calls(calls) => with_calls(script.arg(encoded), name, encoded, &calls[*place].1),
     })
 }
 
-fn with_calls(script: Invocation, name: &Name, spelled: &str, calls: &[Call]) -> Invocation {
+fn with_calls(script: Invocation, name: &Name, encoded: &str, calls: &[Call]) -> Invocation {
     let runs = calls.chunk_by(|a, b| matches!(a, Call::Add { id: None, .. }) && a == b);
     let runs = runs.flat_map(|run| run.chunks(LONGEST_RUN));
     runs.clone().fold(script.arg(runs.count()), |script, run| {
@@ -64,7 +64,7 @@ fn with_calls(script: Invocation, name: &Name, spelled: &str, calls: &[Call]) ->
             return script.arg("adds").arg(delta).arg(run.len());
         }
         let (call, amount) = run[0].in_lua();
-        let field = run[0].id().map(|id| request_field(name, spelled, id));
+        let field = run[0].id().map(|id| request_field(name, encoded, id));
         script.arg(call).arg(amount).arg(field.unwrap_or_default())
     })
 }
@@ -108,12 +108,13 @@ fn refusal(word: &str) -> Option<Refusal> {
     serde_json::from_value(word.into()).ok()
 }
 
-/// Its expiry, and then what the request did.
+/// Parses a stored request record, which holds its expiry and then what the request did.
 pub fn record(stored: &[u8]) -> Option<Record> {
     Record::from_lua(str::from_utf8(stored).ok()?.split_once(' ')?.1)
 }
 
-/// `None` for something that another program wrote, and that the scripts would not count on.
+/// Parses a stored value. Returns `None` for something that another program wrote, and that the
+/// scripts would not count on.
 pub fn value(stored: &[u8]) -> Option<i64> {
     let canonical = !matches!(stored, [b'+', ..] | [b'0', _, ..] | [b'-', b'0', ..]);
     str::from_utf8(stored).ok().filter(|_| canonical)?.parse().ok()

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::dialect::{Database, EntryChange, Fault, Pace, Transaction};
+use super::dialect::{Database, EntryChange, Fault, Transaction, WriteMode};
 use super::table::Table;
 use crate::store::Error;
 use crate::store::contract::{Applied, Batch, Outcome};
@@ -12,18 +12,18 @@ use crate::store::logic::search::Search;
 
 /// How long to search for the keys at fault. What is left by then is deferred, so that a batch full
 /// of bad keys makes progress instead of timing out for ever.
-const SEARCH: Duration = Duration::from_secs(1);
+const SEARCH_TIME: Duration = Duration::from_secs(1);
 
 /// However slow the database, the search goes on until it has settled this many keys.
-const AT_LEAST: usize = 8;
+const FEWEST_SETTLED_KEYS: usize = 8;
 
 pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<Applied, Error> {
-    let (units, rejected) = plan::units(batch, |key| table.spell(key));
+    let (units, rejected) = plan::units(batch, |key| table.encode(key));
     let attempt = Attempt { table, batch, units: units.iter().collect(), rejected };
     let batches = [batch];
 
-    let mut transaction = db.begin(&batches, Pace::Together).await?;
-    let result = attempt.together(&mut *transaction).await;
+    let mut transaction = db.begin(&batches, WriteMode::Whole).await?;
+    let result = attempt.write_whole(&mut *transaction).await;
     transaction.close().await;
     drop(transaction);
     match result {
@@ -32,10 +32,10 @@ pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<A
         Ok(None) | Err(Fault::Locked | Fault::Refused(_)) => {}
     }
 
-    let (mut search, deadline) = (None, Instant::now() + SEARCH);
+    let (mut search, deadline) = (None, Instant::now() + SEARCH_TIME);
     loop {
-        let mut transaction = db.begin(&batches, Pace::InParts).await?;
-        let result = attempt.in_parts(&mut *transaction, &mut search, deadline).await;
+        let mut transaction = db.begin(&batches, WriteMode::InParts).await?;
+        let result = attempt.write_in_parts(&mut *transaction, &mut search, deadline).await;
         transaction.close().await;
         if let Some(applied) = result? {
             return Ok(applied);
@@ -49,7 +49,7 @@ pub async fn apply_together(
     tables: &[&Table],
     batches: &[&Batch],
 ) -> Result<Option<Vec<Applied>>, Error> {
-    let mut transaction = db.begin(batches, Pace::Together).await?;
+    let mut transaction = db.begin(batches, WriteMode::Whole).await?;
     let result = each_in_turn(&mut *transaction, tables, batches).await;
     transaction.close().await;
     match result {
@@ -70,7 +70,7 @@ async fn each_in_turn(
             Some(reply) if is_replay(&reply) => (EntryChange::Touch, reply),
             Some(reply) => (EntryChange::Nothing, reply),
             None => {
-                let (units, mut outcomes) = plan::units(batch, |key| table.spell(key));
+                let (units, mut outcomes) = plan::units(batch, |key| table.encode(key));
                 outcomes.extend(write(transaction, table, batch, &Vec::from_iter(&units)).await?);
                 let (receipt, reply) = conclude(batch, outcomes);
                 (EntryChange::Advance(receipt), reply)
@@ -112,8 +112,12 @@ struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    /// `None` for a replay, whose work must be rolled back before it can be confirmed.
-    async fn together(&self, transaction: &mut dyn Transaction) -> Result<Option<Applied>, Fault> {
+    /// Writes all keys at once. Returns `None` for a replay, whose work must be rolled back before
+    /// it can be confirmed.
+    async fn write_whole(
+        &self,
+        transaction: &mut dyn Transaction,
+    ) -> Result<Option<Applied>, Fault> {
         // Replays are rare, so the work does not wait a round trip for the ledger's verdict.
         let outcomes = write(transaction, self.table, self.batch, &self.units).await?;
         match self.verdict(transaction).await? {
@@ -124,7 +128,7 @@ impl<'a> Attempt<'a> {
 
     /// Tries parts under savepoints. `None` asks for another transaction, because a trigger rolled
     /// this one back; the search then goes on from what it has learnt.
-    async fn in_parts(
+    async fn write_in_parts(
         &self,
         transaction: &mut dyn Transaction,
         kept: &mut Option<Search<'a>>,
@@ -156,10 +160,13 @@ impl<'a> Attempt<'a> {
                 None => search.succeeded(part),
             }
             let (worked, set_aside) = search.progress();
-            if worked + set_aside >= AT_LEAST && self.batch.may_defer && Instant::now() > deadline {
+            if worked + set_aside >= FEWEST_SETTLED_KEYS
+                && self.batch.may_defer
+                && Instant::now() > deadline
+            {
                 search.defer_untried();
             }
-            if outcome.is_some() && !transaction.undo().await? {
+            if outcome.is_some() && !transaction.roll_back_to_savepoint().await? {
                 search.start_again();
                 *kept = Some(search);
                 return Ok(None);
@@ -185,9 +192,9 @@ impl<'a> Attempt<'a> {
         transaction: &mut dyn Transaction,
         units: &[&Unit<'_>],
     ) -> Result<Outcomes, Fault> {
-        transaction.mark().await?;
+        transaction.savepoint().await?;
         let outcomes = write(transaction, self.table, self.batch, units).await?;
-        transaction.keep().await?;
+        transaction.release_savepoint().await?;
         Ok(outcomes)
     }
 

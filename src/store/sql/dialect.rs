@@ -23,7 +23,8 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// For an error in place of the reply to a commit, which may have happened all the same.
+    /// The fault for an error that came in place of the reply to a commit, which may have happened
+    /// all the same.
     pub fn unconfirmed(error: Error) -> Self {
         let error = error.context("the commit was not confirmed");
         Self::Failed(error.with_kind(ErrorKind::OutcomeUnknown))
@@ -108,22 +109,23 @@ pub trait Database: Send + Sync + 'static {
         limit: i64,
     ) -> Result<Vec<(String, i64)>, Error>;
 
-    /// Hears of a batch that failed, for a database that cannot judge its connection at the time.
+    /// Is called when a batch has failed, for a database that cannot judge its connection at the
+    /// time.
     fn note_failed_write(&self, _error: &Error) {}
 
     /// Starts a transaction for these batches, and locks their writers' ledger entries.
     async fn begin<'a>(
         &'a self,
         batches: &'a [&'a Batch],
-        pace: Pace,
+        mode: WriteMode,
     ) -> Result<Box<dyn Transaction + 'a>, Fault>;
 }
 
-/// How a transaction goes about its batch.
+/// Whether a transaction writes its batch whole or in parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
+pub enum WriteMode {
     /// All keys at once, queueing for their rows.
-    Together,
+    Whole,
     /// In parts, to find the keys at fault. Hardly waits for a row, and checks constraints at once.
     InParts,
 }
@@ -153,13 +155,14 @@ pub trait Transaction: Send {
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault>;
 
     /// Sets a savepoint.
-    async fn mark(&mut self) -> Result<(), Fault>;
+    async fn savepoint(&mut self) -> Result<(), Fault>;
 
-    /// Keeps the work since the savepoint. Never put off to a later step.
-    async fn keep(&mut self) -> Result<(), Fault>;
+    /// Keeps the work since the savepoint. This step is always sent at once, so a fault in that
+    /// work shows here.
+    async fn release_savepoint(&mut self) -> Result<(), Fault>;
 
     /// Returns to the savepoint. False if the fault took the whole transaction with it.
-    async fn undo(&mut self) -> Result<bool, Fault>;
+    async fn roll_back_to_savepoint(&mut self) -> Result<bool, Fault>;
 
     /// Changes each batch's ledger entry, and commits. A fault is `OutcomeUnknown` unless it rules
     /// a commit out.

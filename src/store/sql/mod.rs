@@ -8,7 +8,7 @@ pub mod pool;
 mod store;
 mod table;
 
-pub use dialect::{Database, EntryChange, Fault, Listing, Pace, Transaction};
+pub use dialect::{Database, EntryChange, Fault, Listing, Transaction, WriteMode};
 pub use format::{Layout, Recorded};
 pub use store::connection;
-pub use table::{KeyColumn, KeyIndex, Table, Unfit, UserColumn, quoted};
+pub use table::{ColumnFault, KeyColumn, KeyIndex, Table, UserColumn, quoted};

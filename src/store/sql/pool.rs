@@ -17,14 +17,15 @@ use crate::store::{Error, ErrorKind};
 
 const CONNECTIONS: u32 = 10;
 
-/// For the first connection from a URL, and the checks on it.
+/// The time limit for the first connection from a URL, and the checks on it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A connection that takes longer to answer a ping is closed.
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// With a ping's wait before it, this ends within the engine's default timeout, so that an outage
-/// is known to have applied nothing. sqlx retries a refused connection at up to a fifth of it.
+/// The longest wait for a connection. With a ping's wait before it, this ends within the engine's
+/// default timeout, so that an outage is known to have applied nothing. sqlx retries a refused
+/// connection at up to a fifth of it.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(7);
 
 /// A pool that was in use this recently is not worth a round trip to test.
@@ -90,10 +91,11 @@ impl<DB: Database> Pool<DB> {
         Ok(Borrowed { pool: self, connection, state: State::Clean })
     }
 
-    /// `None` if the connection is dead. If it is, or this is dropped, the other idle ones are
-    /// tested too.
+    /// Borrows an idle connection, or returns `None` if that one is dead. If it is, or this future
+    /// is dropped, the other idle ones are tested too.
     async fn acquire_idle(&self) -> Option<Result<Borrowed<'_, DB>, sqlx::Error>> {
-        // It is in use from the start, since sqlx may be waiting for a ping of its own.
+        // The loan is marked as in use from the start, since sqlx may be waiting for a ping of its
+        // own.
         let mut borrowed = Borrowed { pool: self, connection: None, state: State::InUse };
         match self.inner.acquire().await {
             Ok(connection) => borrowed.connection = Some(connection),

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::apply;
 use super::dialect::{Database, Listing};
 use super::format::Recorded;
-use super::table::{Table, Unfit};
+use super::table::{ColumnFault, Table};
 use crate::store::contract::{
     Applied, Batch, Bookmark, Capabilities, KeyType, MAX_ID_BYTES, Name, Refusal, Rows, Snapshot,
     Store, Writer,
@@ -49,11 +49,11 @@ impl<D: Database> SqlStore<D> {
         if let Some(column) = &name.column {
             let names = [&column.table, &column.key, &column.value];
             if names.into_iter().chain(&column.schema).any(|name| name.contains('\0')) {
-                return Err(Unfit::BadName.error(column));
+                return Err(ColumnFault::BadName.error(column));
             }
             let found = self.database.inspect(column, name.key_type).await?;
             if found.key == found.value {
-                return Err(Unfit::SameColumn.error(column));
+                return Err(ColumnFault::SameColumn.error(column));
             }
             table.column = Some(found);
         }
@@ -156,9 +156,9 @@ impl<D: Database> Store for SqlStore<D> {
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error> {
         let table = self.table(name).await?;
-        let keys: Vec<_> = keys.iter().map(|key| table.spell(key).ok()).collect();
+        let keys: Vec<_> = keys.iter().map(|key| table.encode(key).ok()).collect();
         let requests: Vec<_> = (requests.iter().filter(|(_, id)| !id.contains('\0')))
-            .filter_map(|request| Some((table.spell(&request.0).ok()?, request)))
+            .filter_map(|request| Some((table.encode(&request.0).ok()?, request)))
             .collect();
         let lookup = Lookup {
             writers,
@@ -199,8 +199,8 @@ impl<D: Database> Store for SqlStore<D> {
     ) -> Result<Vec<(Key, i64)>, Error> {
         let table = self.table(name).await?;
         // A user's table may hold keys over the length limit, and a scan must get past them.
-        let after = after.map(|key| match (table.spell(key), key) {
-            (Ok(spelled), _) => Ok(spelled),
+        let after = after.map(|key| match (table.encode(key), key) {
+            (Ok(encoded), _) => Ok(encoded),
             (Err(Refusal::Unstorable), Key::Bytes(_)) => Ok(key.to_string().into()),
             (Err(Refusal::Unstorable), Key::Text(text)) if !text.contains('\0') => Ok(text.into()),
             _ => Err(Error::new(ErrorKind::Invalid, "a scan cannot start after this key")),

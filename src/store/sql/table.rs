@@ -1,4 +1,4 @@
-//! Where a name's values are, and how its keys are spelled there.
+//! Where a name's values are, and how its keys are encoded there.
 
 use std::borrow::Cow;
 
@@ -68,7 +68,7 @@ impl KeyColumn {
 
 impl Table {
     /// The key as statements and hotcount's own tables hold it, if it can have a row at all.
-    pub fn spell<'a>(&self, key: &'a Key) -> Result<Cow<'a, str>, Refusal> {
+    pub fn encode<'a>(&self, key: &'a Key) -> Result<Cow<'a, str>, Refusal> {
         let uuid = self.column.as_ref().is_some_and(|column| column.key_column == KeyColumn::Uuid);
         match (key, self.key_type) {
             (Key::Text(text), _) if text.len() > MAX_KEY_BYTES || text.contains('\0') => {
@@ -86,7 +86,8 @@ impl Table {
     }
 }
 
-/// One spelling only: two keys for one row would each have their own buffer and request ids.
+/// Whether the text is a UUID in lower case with hyphens. No other form is taken, because two keys
+/// for one row would each have their own buffer and request ids.
 fn is_uuid(text: &str) -> bool {
     let fits = |(at, byte)| match at {
         8 | 13 | 18 | 23 => byte == b'-',
@@ -102,7 +103,7 @@ pub fn quoted(identifier: &str) -> String {
 
 /// Why a column of the user's cannot be counted into.
 #[derive(Debug)]
-pub enum Unfit<'a> {
+pub enum ColumnFault<'a> {
     BadName,
     NoTable,
     #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
@@ -117,7 +118,7 @@ pub enum Unfit<'a> {
     Forbidden,
 }
 
-impl Unfit<'_> {
+impl ColumnFault<'_> {
     pub fn error(self, column: &Column) -> Error {
         let cause = match self {
             Self::BadName => "a name holds a NUL".into(),

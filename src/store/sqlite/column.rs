@@ -4,7 +4,7 @@ use sqlx::SqlitePool;
 
 use super::errors::failed;
 use crate::store::contract::{KeyType, Limits};
-use crate::store::sql::{KeyColumn, KeyIndex, Unfit, UserColumn};
+use crate::store::sql::{ColumnFault, KeyColumn, KeyIndex, UserColumn};
 use crate::store::{Column, Error};
 
 /// Returns the names as the catalogue spells them, since SQLite ignores their case.
@@ -13,7 +13,7 @@ pub async fn inspect(
     column: &Column,
     key_type: KeyType,
 ) -> Result<UserColumn, Error> {
-    let unfit = |cause: Unfit<'_>| cause.error(column);
+    let invalid = |cause: ColumnFault<'_>| cause.error(column);
     // `pragma_table_list` does not notice another connection's changes until a table is read.
     let mut connection = pool.acquire().await.map_err(failed)?;
     let refresh = sqlx::query("SELECT count(*) FROM sqlite_schema");
@@ -22,7 +22,7 @@ pub async fn inspect(
         WHERE type = 'table' AND schema = ? COLLATE NOCASE AND name = ? COLLATE NOCASE";
     let query = sqlx::query_as(find_table).bind(column.schema.as_deref().unwrap_or("main"));
     let found = query.bind(&column.table).fetch_optional(&mut *connection).await.map_err(failed)?;
-    let (schema, table): (String, String) = found.ok_or_else(|| unfit(Unfit::NoTable))?;
+    let (schema, table): (String, String) = found.ok_or_else(|| invalid(ColumnFault::NoTable))?;
 
     let describe = "SELECT c.name, c.type, c.hidden <> 0,
           (c.pk = 1 AND (SELECT max(pk) FROM pragma_table_xinfo(?1, ?2)) = 1)
@@ -33,12 +33,12 @@ pub async fn inspect(
     for (name, slot) in [&column.value, &column.key].into_iter().zip(&mut found) {
         let query = sqlx::query_as(describe).bind(&table).bind(&schema).bind(name);
         let row = query.fetch_optional(&mut *connection).await.map_err(failed)?;
-        *slot = row.ok_or_else(|| unfit(Unfit::NoColumn(name)))?;
+        *slot = row.ok_or_else(|| invalid(ColumnFault::NoColumn(name)))?;
     }
     let [(value, value_type, generated, _), (key, declared, _, unique)] = found;
 
     if affinity(&value_type) != Some(KeyColumn::Integer) {
-        return Err(unfit(Unfit::ValueType(&value_type)));
+        return Err(invalid(ColumnFault::ValueType(&value_type)));
     }
     let key_column = match key_type {
         KeyType::Text => KeyColumn::Text,
@@ -46,16 +46,18 @@ pub async fn inspect(
         KeyType::Bytes => KeyColumn::Bytes,
     };
     match affinity(&declared) {
-        Some(found) if !found.takes(key_type) => Err(unfit(Unfit::KeyType(&declared, key_type))),
+        Some(found) if !found.takes(key_type) => {
+            Err(invalid(ColumnFault::KeyType(&declared, key_type)))
+        }
         // These turn every integer into a float.
         None if ["REAL", "FLOA", "DOUB"]
             .iter()
             .any(|w| declared.to_ascii_uppercase().contains(w)) =>
         {
-            Err(unfit(Unfit::KeyType(&declared, key_type)))
+            Err(invalid(ColumnFault::KeyType(&declared, key_type)))
         }
-        _ if !unique => Err(unfit(Unfit::NotUnique)),
-        _ if generated => Err(unfit(Unfit::Generated)),
+        _ if !unique => Err(invalid(ColumnFault::NotUnique)),
+        _ if generated => Err(invalid(ColumnFault::Generated)),
         _ => Ok(UserColumn {
             schema,
             table,

@@ -7,17 +7,19 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, SqliteConnection, SqlitePool};
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::column;
 use super::errors::{failed, is_read_only};
 use super::statements::{self, NOW, Source, json};
-use super::transaction::Writing;
-use super::{DDL, column};
+use super::transaction::WriteTransaction;
 use crate::store::contract::{Batch, KeyType, Writer};
 use crate::store::logic::encoding::{decode_time, encode_writer, millis};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::{
-    Database, Fault, Layout, Listing, Pace, Recorded, Table, Transaction, UserColumn,
+    Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
 };
 use crate::store::{Column, Error};
+
+pub const DDL: &str = include_str!("schema.sql");
 
 pub struct Sqlite {
     pool: SqlitePool,
@@ -50,7 +52,8 @@ impl Sqlite {
         turn
     }
 
-    /// Takes the write lock at once: a transaction that reads first cannot wait for it.
+    /// Begins a transaction that takes the write lock at once, because a transaction that reads
+    /// first cannot wait for it.
     async fn immediate(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>, Error> {
         self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(failed)
     }
@@ -176,9 +179,9 @@ impl Database for Sqlite {
     async fn begin<'a>(
         &'a self,
         batches: &'a [&'a Batch],
-        _: Pace,
+        _: WriteMode,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
         let turn = self.take_turn().await;
-        Ok(Box::new(Writing::new(self.immediate().await?, batches, turn)))
+        Ok(Box::new(WriteTransaction::new(self.immediate().await?, batches, turn)))
     }
 }

@@ -18,7 +18,7 @@ pub(super) use url::connect;
 /// sqlx::raw_sql(hotcount::store::sqlite::DDL).execute(&pool).await?;
 /// # Ok(()) }
 /// ```
-pub const DDL: &str = include_str!("schema.sql");
+pub const DDL: &str = database::DDL;
 
 /// A store on your own pool, whose journal mode, durability and busy timeout stay as you set them.
 ///

@@ -54,24 +54,24 @@ impl Source {
         }
     }
 
-    fn typed(&self, spelled: &str) -> String {
+    fn typed(&self, encoded: &str) -> String {
         match self.key_column {
-            KeyColumn::Integer => format!("CAST({spelled} AS INTEGER)"),
-            KeyColumn::Bytes => format!("unhex({spelled})"),
-            _ => format!("CAST({spelled} AS TEXT)"),
+            KeyColumn::Integer => format!("CAST({encoded} AS INTEGER)"),
+            KeyColumn::Bytes => format!("unhex({encoded})"),
+            _ => format!("CAST({encoded} AS TEXT)"),
         }
     }
 
     /// The condition for one key's row: by the column's collation for its index, then bytewise.
-    pub fn matches(&self, spelled: &str) -> String {
-        let (Self { key, filter, .. }, typed) = (self, self.typed(spelled));
+    pub fn matches(&self, encoded: &str) -> String {
+        let (Self { key, filter, .. }, typed) = (self, self.typed(encoded));
         format!("{filter} AND {key} = {typed} AND {key} = {typed} COLLATE BINARY")
     }
 
     /// Takes the key to start after as `?2`, and the limit as `?3`.
     pub fn list(&self, listing: Listing<'_>) -> String {
         let Self { from, value, key, filter, .. } = self;
-        let spelled = match self.key_column {
+        let encoded = match self.key_column {
             KeyColumn::Bytes => format!("lower(hex({key}))"),
             _ => format!("CAST({key} AS TEXT)"),
         };
@@ -81,7 +81,7 @@ impl Source {
             Listing::After(Some(_)) => format!("AND {key} > {} ORDER BY {key}", self.typed("?2")),
         };
         format!(
-            "SELECT {spelled}, coalesce(t.{value}, 0) FROM {from} \
+            "SELECT {encoded}, coalesce(t.{value}, 0) FROM {from} \
              WHERE {filter} AND typeof(t.{value}) IN ('integer', 'null') {rest} LIMIT ?3"
         )
     }

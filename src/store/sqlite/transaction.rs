@@ -15,7 +15,7 @@ use crate::store::logic::plan::{Changes, Found, Lookup, Update};
 use crate::store::sql::{EntryChange, Fault, Table, Transaction};
 use crate::store::{Error, ErrorKind};
 
-pub struct Writing<'a> {
+pub struct WriteTransaction<'a> {
     /// sqlx's own transaction rolls back on drop without closing a database that is in memory.
     open: Option<Open>,
     batches: &'a [&'a Batch],
@@ -28,7 +28,7 @@ fn ended() -> Error {
     Error::new(ErrorKind::Unavailable, "the transaction has ended")
 }
 
-impl<'a> Writing<'a> {
+impl<'a> WriteTransaction<'a> {
     pub fn new(open: Open, batches: &'a [&'a Batch], turn: MutexGuard<'a, ()>) -> Self {
         Self { open: Some(open), batches, _turn: turn }
     }
@@ -62,7 +62,8 @@ impl<'a> Writing<'a> {
         }
         let source = Source::new(table);
         let Source { from, value, .. } = &source;
-        // Row by row and relative, to keep what one row's trigger adds to a later row.
+        // Each row gets an update of its own, relative to its current value, to keep what one row's
+        // trigger adds to a later row.
         let statement = format!(
             "UPDATE {from} SET {value} = coalesce(t.{value}, 0) - ?3 + ?2 WHERE {}",
             source.matches("?1")
@@ -91,7 +92,7 @@ impl<'a> Writing<'a> {
 }
 
 #[async_trait]
-impl Transaction for Writing<'_> {
+impl Transaction for WriteTransaction<'_> {
     async fn entries(&mut self) -> Result<Vec<Option<Entry>>, Fault> {
         let mut entries = Vec::with_capacity(self.batches.len());
         for batch in self.batches {
@@ -134,15 +135,15 @@ impl Transaction for Writing<'_> {
         Ok(())
     }
 
-    async fn mark(&mut self) -> Result<(), Fault> {
+    async fn savepoint(&mut self) -> Result<(), Fault> {
         self.execute("SAVEPOINT part").await
     }
 
-    async fn keep(&mut self) -> Result<(), Fault> {
+    async fn release_savepoint(&mut self) -> Result<(), Fault> {
         self.execute("RELEASE part").await
     }
 
-    async fn undo(&mut self) -> Result<bool, Fault> {
+    async fn roll_back_to_savepoint(&mut self) -> Result<bool, Fault> {
         // `RAISE(ROLLBACK)` and `ON CONFLICT ROLLBACK` leave no savepoint to return to.
         Ok(self.execute("ROLLBACK TO part; RELEASE part").await.is_ok())
     }

@@ -2,22 +2,14 @@
 //!
 //! Any part of a mistyped URL may be its password, so a message shows parameters' names at most.
 
+mod database;
 mod parameters;
 mod tls;
 
 use super::{Error, ErrorKind};
-pub use parameters::{Parameter, Parameters};
+pub use database::Database;
+pub use parameters::{Parameter, Parameters, decoded};
 pub use tls::{Level, Tls};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Database {
-    Sqlite,
-    Postgres,
-    MySql,
-    Redis,
-    MongoDb,
-    ClickHouse,
-}
 
 /// The drivers that SQLAlchemy names after a `+`. None changes what the URL means.
 const DRIVERS: &str = "aiomysql asyncmy asyncpg mariadbconnector mysqlconnector mysqldb pg8000 \
@@ -45,58 +37,6 @@ pub struct Address<'a> {
     /// Empty, or beginning with `/`.
     pub path: &'a str,
     pub parameters: Parameters<'a>,
-}
-
-impl Database {
-    fn of(scheme: &str) -> Option<Self> {
-        let redis = |base| matches!(base, "redis" | "rediss" | "valkey" | "valkeys");
-        Some(match scheme {
-            "sqlite" => Self::Sqlite,
-            "postgres" | "postgresql" | "postgis" => Self::Postgres,
-            "mysql" | "mysql2" | "mariadb" => Self::MySql,
-            "mongodb" | "mongodb+srv" => Self::MongoDb,
-            "clickhouse" | "clickhouses" => Self::ClickHouse,
-            _ => match scheme.split_once(['+', '-']) {
-                None if redis(scheme) => Self::Redis,
-                Some((base, "sentinel")) if redis(base) => Self::Redis,
-                _ => return None,
-            },
-        })
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Sqlite => "SQLite",
-            Self::Postgres => "PostgreSQL",
-            Self::MySql => "MySQL",
-            Self::Redis => "Redis",
-            Self::MongoDb => "MongoDB",
-            Self::ClickHouse => "ClickHouse",
-        }
-    }
-
-    fn example(self) -> &'static str {
-        match self {
-            Self::Sqlite => "sqlite://path or sqlite::memory:",
-            Self::Postgres => "postgres://user:password@host:port/database?sslmode=verify-full",
-            Self::MySql => "mysql://user:password@host:port/database?ssl-mode=verify_identity",
-            Self::Redis => "redis://user:password@host:port/0",
-            Self::MongoDb => "mongodb://user:password@host:port,host:port/database?replicaSet=name",
-            Self::ClickHouse => "clickhouses://user:password@host:8443/database",
-        }
-    }
-
-    pub fn malformed(self) -> Error {
-        self.invalid(format_args!(
-            "write it as {}, and percent-encode any @ : / ? # % or & in its parts",
-            self.example()
-        ))
-    }
-
-    pub fn invalid(self, cause: impl std::fmt::Display) -> Error {
-        let message = format!("the {} URL is not valid: {cause}", self.name());
-        Error::new(ErrorKind::Invalid, message)
-    }
 }
 
 impl<'a> Url<'a> {
@@ -155,9 +95,4 @@ fn unknown_scheme(scheme: &str, rest: &str) -> Error {
     };
     let known = "sqlite://, postgres://, mysql://, redis://, mongodb:// or clickhouse://";
     Error::new(ErrorKind::Invalid, format!("unknown URL scheme{shown}; use {known}"))
-}
-
-/// Percent-decodes a part of a URL. `None` if the result is not UTF-8.
-pub fn decoded(part: &str) -> Option<String> {
-    percent_encoding::percent_decode_str(part).decode_utf8().ok().map(String::from)
 }

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Database, decoded};
+use super::database::Database;
 use crate::store::Error;
 
-/// These choose the server, the login or the data, so ignoring one could count in the wrong place.
+/// These parameters choose the server, the login or the data, so ignoring one could count in the
+/// wrong place.
 const BEARS_ON_DATA: &str = "accesstoken currentschema database databasename db dbname host \
     hostaddr key keyprefix namespace pass passfile passwd password port pragmakey prefix pwd role \
     schema schemasearchpath searchpath service socket token uid user username";
@@ -32,6 +33,11 @@ pub struct Parameter<'a> {
     pub raw: &'a str,
     /// It follows a password in the query, and may be the rest of one that holds a `&`.
     follows_password: bool,
+}
+
+/// Percent-decodes a part of a URL. `None` if the result is not UTF-8.
+pub fn decoded(part: &str) -> Option<String> {
+    percent_encoding::percent_decode_str(part).decode_utf8().ok().map(String::from)
 }
 
 fn key_of(name: &str) -> String {

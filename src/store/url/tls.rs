@@ -1,7 +1,7 @@
 //! What a URL asks of TLS, in the spellings of libpq, MySQL's clients, JDBC, Go, Node, Prisma and
 //! Python. Where its parameters disagree, the strictest counts.
 
-use super::{Parameter, Parameters, decoded};
+use super::parameters::{Parameter, Parameters, decoded};
 use crate::store::Error;
 
 /// How much a connection demands, from the least to the most.

@@ -18,10 +18,11 @@ use super::script::Invocation;
 use super::sentinel::{Primary, Sentinels};
 use super::server::{self, CONNECT_TIMEOUT, Role, connect_single};
 use crate::store::faults::damaged;
-use crate::store::silence::Silence;
+use crate::store::liveness::Liveness;
 use crate::store::{Error, ErrorKind};
 
-/// Far past any script. It ends the Cluster client's own requests to a node that has vanished.
+/// This is far longer than any script runs. It ends the Cluster client's own requests to a node
+/// that has vanished.
 const CLUSTER_RESPONSE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A connection is not checked for having closed more often than this.
@@ -90,7 +91,7 @@ enum Channel {
 struct Session {
     channel: Channel,
     /// On a Cluster each part's node can fall silent by itself. A single server uses the first.
-    silences: [Silence; PARTS],
+    liveness: [Liveness; PARTS],
     /// The Sentinels have named another primary. It is only a flag, and orders nothing.
     replaced: AtomicBool,
     last_checked: Mutex<Instant>,
@@ -98,12 +99,12 @@ struct Session {
 
 impl Session {
     fn on(channel: Channel) -> Arc<Self> {
-        let (silences, replaced) = Default::default();
-        Arc::new(Self { channel, silences, replaced, last_checked: Mutex::new(Instant::now()) })
+        let (liveness, replaced) = Default::default();
+        Arc::new(Self { channel, liveness, replaced, last_checked: Mutex::new(Instant::now()) })
     }
 
-    fn silence(&self, part: usize) -> &Silence {
-        &self.silences[if matches!(self.channel, Channel::Cluster(_)) { part } else { 0 }]
+    fn liveness(&self, part: usize) -> &Liveness {
+        &self.liveness[if matches!(self.channel, Channel::Cluster(_)) { part } else { 0 }]
     }
 
     async fn send(&self, command: &Cmd) -> RedisResult<Value> {
@@ -114,19 +115,19 @@ impl Session {
     }
 
     async fn run(&self, invocation: &Invocation) -> RedisResult<Value> {
-        let silence = self.silence(invocation.part);
-        let mut reply = silence.during(self.send(&invocation.by_hash)).await;
+        let liveness = self.liveness(invocation.part);
+        let mut reply = liveness.during(self.send(&invocation.by_hash)).await;
         if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
-            reply = silence.during(self.send(&invocation.with_source())).await;
+            reply = liveness.during(self.send(&invocation.with_source())).await;
         }
         if reply.as_ref().err().is_none_or(|error| error.code().is_some()) {
-            silence.note_reply();
+            liveness.note_reply();
         }
         reply
     }
 
     fn is_usable(&self, part: usize) -> bool {
-        !self.replaced.load(Relaxed) && !self.silence(part).is_too_long() && !self.has_closed()
+        !self.replaced.load(Relaxed) && !self.liveness(part).is_unresponsive() && !self.has_closed()
     }
 
     /// Whether the server has hung up while the connection was idle. A batch sent on it would be in
@@ -145,19 +146,19 @@ impl Session {
     }
 }
 
-pub struct Link {
+pub struct Connector {
     client: Client,
     session: Mutex<Option<Arc<Session>>>,
     /// Held while connecting. It keeps the last failure for those who waited meanwhile.
     connecting: tokio::sync::Mutex<Option<(Instant, Error)>>,
 }
 
-impl Link {
+impl Connector {
     pub fn new(client: Client) -> Self {
         Self { client, session: Mutex::default(), connecting: tokio::sync::Mutex::default() }
     }
 
-    /// If so, the driver sends requests again by itself.
+    /// Whether this is a Cluster, whose driver sends requests again by itself.
     pub fn is_cluster(&self) -> bool {
         matches!(self.client, Client::Cluster(_))
     }
@@ -178,7 +179,7 @@ impl Link {
         // A Cluster's old connection gets another turn if this fails or is dropped: it may know
         // nodes that outlive the seeds.
         match &mut *self.session.lock() {
-            Some(old) if self.is_cluster() => old.silences.iter().for_each(Silence::reset),
+            Some(old) if self.is_cluster() => old.liveness.iter().for_each(Liveness::reset),
             old => *old = None,
         }
         let session = self.client.connect().await;
@@ -191,7 +192,7 @@ impl Link {
     pub async fn attempt<T: FromRedisValue>(&self, invocation: &Invocation) -> Result<T, Failure> {
         let session = self.session(invocation.part).await.map_err(Failure::unsent)?;
         let reply = session.run(invocation).await.map_err(|error| {
-            // A Cluster's connection mends itself.
+            // A Cluster's connection reconnects by itself, so it is kept.
             if self.is_cluster() {
                 return Failure::on_cluster(error);
             }

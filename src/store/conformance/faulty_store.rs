@@ -1,4 +1,4 @@
-//! A store behind a link that can drop batches or their replies.
+//! A wrapper around a store that can drop batches or their replies.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -17,19 +17,19 @@ pub(super) enum Fault {
     LoseOneReply,
 }
 
-pub(super) struct Link {
+pub(super) struct FaultyStore {
     store: Arc<dyn Store>,
     fault: Mutex<Option<Fault>>,
 }
 
-impl Link {
+impl FaultyStore {
     pub(super) fn with(fault: Fault, store: Connection) -> Connection {
         Connection(Arc::new(Self { store: store.0, fault: Mutex::new(Some(fault)) }))
     }
 }
 
 #[async_trait]
-impl Store for Link {
+impl Store for FaultyStore {
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
         let fault = *self.fault.lock();
         match fault {

@@ -13,7 +13,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Silence(Mutex<State>);
+pub struct Liveness(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -24,12 +24,12 @@ struct State {
     timed_out: bool,
 }
 
-impl Silence {
+impl Liveness {
     /// Awaits a request. Call `note_reply` afterwards if its result came from the server.
     pub async fn during<T>(&self, request: impl Future<Output = T>) -> T {
         let sent = Instant::now();
         self.0.lock().unanswered_since.get_or_insert(sent);
-        let dropped = Dropped { silence: self, sent };
+        let dropped = Dropped { liveness: self, sent };
         let result = request.await;
         std::mem::forget(dropped);
         result
@@ -44,7 +44,7 @@ impl Silence {
         *self.0.lock() = State::default();
     }
 
-    pub fn is_too_long(&self) -> bool {
+    pub fn is_unresponsive(&self) -> bool {
         let state = self.0.lock();
         state.timed_out
             || state.unanswered_since.is_some_and(|since| since.elapsed() > LONGEST_WAIT)
@@ -53,12 +53,12 @@ impl Silence {
 
 /// Notes a request whose future was dropped, which is how the engine's timeout ends one.
 struct Dropped<'a> {
-    silence: &'a Silence,
+    liveness: &'a Liveness,
     sent: Instant,
 }
 
 impl Drop for Dropped<'_> {
     fn drop(&mut self) {
-        self.silence.0.lock().timed_out |= self.sent.elapsed() >= SHORTEST_TIMEOUT;
+        self.liveness.0.lock().timed_out |= self.sent.elapsed() >= SHORTEST_TIMEOUT;
     }
 }
