@@ -286,11 +286,12 @@ impl Counter {
     /// Returns the old value, as `Err` if `decide` left it alone.
     fn replace(&self, decide: impl FnOnce(i64) -> Option<i64>) -> Result<i64, i64> {
         let _deciding = self.deciding.lock();
-        let old = self.get();
-        let new = decide(old).ok_or(old)?;
+        // A refusal clears the sum too, or a caller who retries from `get_recent` would meet it again.
         if let Some(cached) = self.shards.cached_sum() {
             cached.clear();
         }
+        let old = self.get();
+        let new = decide(old).ok_or(old)?;
         // Release: pairs with `get`. An add, not a store, since plain adds also land on the base.
         self.base.fetch_add(new.wrapping_sub(old), Release);
         Ok(old)

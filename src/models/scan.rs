@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::counter_map::{Map, builder};
-use super::harness::{explore, race};
+use super::harness::{explore, explore_up_to, race};
 use crate::ManualClock;
 
 /// Keys of the first partition, which hash to 1, 2, 3 and so on.
@@ -61,5 +61,30 @@ fn a_drain_takes_a_key_that_was_inserted_during_a_scan() {
         let (_, drained) = race(&map, values, insert_and_drain);
         assert_eq!((map.len(), values(&map)), (0, vec![]));
         drained
+    });
+}
+
+#[test]
+fn a_second_scan_sees_a_key_that_was_inserted_during_the_first() {
+    explore_up_to(2, [vec![4, 5, 6, 7]], || {
+        let insert_and_scan = |map: &Map| {
+            map.set(&key(4), 4).unwrap();
+            values(map)
+        };
+        race(&full(), values, insert_and_scan).1
+    });
+}
+
+#[test]
+fn a_scan_against_a_drain_of_a_key_with_a_shard() {
+    explore_up_to(2, [true, false], || {
+        let map = full();
+        // The second add goes to a shard of this thread's.
+        [1, 2].into_iter().for_each(|delta| map.add(&key(7), delta).unwrap());
+        let drain = |map: &Map| map.drain().into_iter().map(|(_, value)| value).sum::<i64>();
+        let (seen, drained) = race(&map, values, drain);
+        assert!(seen.iter().all(|value| [5, 6, 10].contains(value)), "{seen:?}");
+        assert_eq!((drained, map.len()), (21, 0));
+        seen.contains(&10)
     });
 }

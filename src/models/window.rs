@@ -85,6 +85,24 @@ fn a_new_period_against_a_local_add() {
 }
 
 #[test]
+fn a_fresh_start_against_an_add_that_shares_the_lock() {
+    // Half a period after the first call, an add keeps the key from starting afresh at the boundary.
+    explore([(true, false), (false, true)], || {
+        let clock = ManualClock::new();
+        let window = Window::builder(PERIOD).clock(clock.clone()).hasher(Fixed::default());
+        let window = Arc::new(window.build());
+        // This leaves too little room for an allowance.
+        assert!(admit(3)(&window));
+        clock.advance(PERIOD / 2);
+        let at_the_boundary = move |window: &Limiter| {
+            clock.advance(PERIOD / 2);
+            admit(LIMIT)(window)
+        };
+        race(&window, admit(2), at_the_boundary)
+    });
+}
+
+#[test]
 fn a_cached_refusal_also_refuses_an_amount_of_zero() {
     explore([[false; 3]], || {
         let window = lent(&ManualClock::new());

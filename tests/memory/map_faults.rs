@@ -125,6 +125,15 @@ fn user_code_under_a_lock_in_a_keys_drop() {
 }
 
 #[test]
+fn user_code_under_a_lock_in_the_drop_of_a_key_that_top_passes_over() {
+    map_with_key_that_drops!(MAP.add_and_get(&Key(0), -1).unwrap());
+    let keys = Vec::from_iter((1..=100).map(Key));
+    keys.iter().for_each(|key| MAP.set(key, key.0 as i64).unwrap());
+    let top = MAP.top(1);
+    assert_eq!((top[0].1, MAP.get(&Key(0)) < 0), (100, true));
+}
+
+#[test]
 fn user_code_under_a_lock_in_a_clock_that_panics() {
     /// Panics at the reading that counts it down to 0.
     struct Failing(Arc<AtomicU64>);

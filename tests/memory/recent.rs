@@ -145,3 +145,16 @@ fn racing_readers_never_bring_back_a_sum_from_before_a_reset() {
     };
     meanwhile(2, || read().0, || (0..5000).for_each(reset));
 }
+
+#[test]
+fn a_comparison_that_fails_makes_it_sum_again() {
+    for counter in hot_counters() {
+        assert_eq!(counter.get_recent(ANY_AGE), 100);
+        counter.inc();
+        assert_eq!((counter.compare_and_set(100, 0), counter.get_recent(ANY_AGE)), (Err(101), 101));
+    }
+    let (map, handle, _) = cached_key();
+    handle.inc();
+    assert!(map.compare_and_set(&7, 100, 0).is_err());
+    assert_eq!(handle.get_recent(ANY_AGE), 101);
+}

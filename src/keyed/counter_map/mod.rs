@@ -90,11 +90,12 @@ impl Count {
 impl Entry<Count> {
     /// Moves the base by the sum that it saw, so that an add it did not see is kept.
     fn replace<E>(&mut self, decide: impl FnOnce(i64) -> Result<i64, E>) -> Result<i64, E> {
-        let old = self.sum();
-        let new = decide(old)?;
+        // A refusal clears the sum too, or a caller who retries from `get_recent` would meet it again.
         if let Some(cached) = self.cached_sum() {
             cached.clear();
         }
+        let old = self.sum();
+        let new = decide(old)?;
         self.add(new.wrapping_sub(old));
         Ok(old)
     }

@@ -35,7 +35,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
 
     /// The `n` keys with the highest values, highest first; ties fall in no order.
     ///
-    /// It visits every key, but holds at most `2 × n`.
+    /// It visits every key, but copies only those that are among the highest so far.
     #[must_use]
     pub fn top(&self, n: usize) -> Vec<(K, i64)>
     where
@@ -44,14 +44,14 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         let mut best: Vec<(K, i64)> = Vec::new();
         let Some(last) = n.checked_sub(1) else { return best };
         let mut to_beat = None;
-        self.table.for_each(|key, entry| {
+        self.table.for_each_discarding(|key, entry, discarded| {
             let value = entry.sum();
             if Some(value) > to_beat {
                 best.push((key.clone(), value));
             }
             if best.len() / 2 >= n {
                 to_beat = Some(best.select_nth_unstable_by_key(last, |item| Reverse(item.1)).1.1);
-                best.truncate(n);
+                discarded.extend(best.drain(n..));
             }
         });
         best.sort_unstable_by_key(|item| Reverse(item.1));

@@ -326,11 +326,17 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     /// Visits every key that is live throughout the call, and no key twice. Writers go on meanwhile.
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&K, &Entry<V>)) {
+        self.for_each_discarding(|key, entry, _: &mut Vec<()>| visit(key, entry));
+    }
+
+    /// Like `for_each`, with a list for what the visitor is done with. That is dropped after each
+    /// partition, with no lock held, because a key's `Drop` may use the map.
+    pub(crate) fn for_each_discarding<T>(&self, mut visit: impl FnMut(&K, &Entry<V>, &mut Vec<T>)) {
         for index in 0..self.partitions.len() {
-            let mut now = self.now();
+            let (mut now, mut discarded) = (self.now(), Vec::new());
             let visit_live = |key: &K, entry: &Entry<V>| {
                 if entry.is_live(&mut now) {
-                    visit(key, entry);
+                    visit(key, entry, &mut discarded);
                 }
             };
             self.partitions.scan(index, |key| self.hashed(key).hash, visit_live);
