@@ -54,7 +54,9 @@ fn dead_idle_connections_cost_one_timeout_in_all() {
         let (connection, _) = pool.connect(store, &url).await;
         // Long enough that a call on a live connection does not time out on a busy machine.
         let client = Client::start_with(connection, |builder| builder.timeout(3 * TIMEOUT)).await;
-        let warm = if store == Store::Redis { 1 } else { 8 };
+        // The engine's reads use only part of a pool. Four dead connections, met one after
+        // another, are enough to fail the check below.
+        let warm = if store == Store::Redis { 1 } else { 4 };
         until("a warm pool", async || client.read_at_once().await > 0 && relay.forwarded() >= warm)
             .await;
         tokio::time::sleep(TIMEOUT).await;
