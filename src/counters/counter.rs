@@ -9,7 +9,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::heat::Heat;
+use super::write_rate::WriteRate;
 use crate::error::{InvalidShardCount, Overflow};
 use crate::shards::sync::{Acquire, AtomicI64, Mutex, Relaxed, Release, const_fn};
 use crate::shards::{CachedSum, PerThread, Sharded, Shortcut, clock, random, slot};
@@ -66,8 +66,8 @@ pub enum Pick {
 pub struct Counter {
     base: AtomicI64,
     shards: PerThread<Shard>,
-    heat: Heat,
-    deciding: Mutex<()>,
+    write_rate: WriteRate,
+    reset_lock: Mutex<()>,
     /// `None` for a counter that shards itself.
     fixed: Option<Pick>,
 }
@@ -75,7 +75,8 @@ pub struct Counter {
 #[derive(Default)]
 pub(crate) struct Shard {
     owned: AtomicI64,
-    /// For threads that do not own this shard; their locked adds cannot mix with plain stores.
+    /// The count of the threads that do not own this shard, because their locked adds cannot mix
+    /// with plain stores.
     shared: AtomicI64,
 }
 
@@ -106,8 +107,8 @@ impl Counter {
             Self {
                 base: AtomicI64::new(0),
                 shards,
-                heat: Heat::new(),
-                deciding: Mutex::new(()),
+                write_rate: WriteRate::new(),
+                reset_lock: Mutex::new(()),
                 fixed,
             }
         }
@@ -148,8 +149,9 @@ impl Counter {
 
     /// An add by a thread that owns no shard.
     ///
-    /// A random pick is quick only while this saves no registers. So all else is out of line, and
-    /// `inline` has this compiled in the caller's crate, where a thread-local needs no call.
+    /// A random pick is quick only while this function has no registers to save. So all else is out
+    /// of line, and `inline` has this compiled in the caller's crate, where a thread-local needs no
+    /// call.
     #[cold]
     #[inline]
     fn add_shared(&self, delta: i64) {
@@ -169,7 +171,7 @@ impl Counter {
     fn choose_and_add(&self, delta: i64) {
         let shard = match self.fixed {
             None => {
-                if self.heat.note_write() {
+                if self.write_rate.note_write() {
                     self.shards.own_or_try_insert(Shard::default);
                 }
                 None
@@ -192,8 +194,8 @@ impl Counter {
     #[inline]
     #[must_use]
     pub fn get(&self) -> i64 {
-        // Acquire, and first: pairs with `replace`. A base that a reset has lowered is then
-        // summed with shards at least as new as those that the reset saw.
+        // The base is read first, with Acquire, which pairs with `replace`. A base that a reset has
+        // lowered is then summed with shards at least as new as those that the reset saw.
         let base = self.base.load(Acquire);
         self.shards.iter().fold(base, |sum, shard| {
             sum.wrapping_add(shard.owned.load(Relaxed)).wrapping_add(shard.shared.load(Relaxed))
@@ -243,7 +245,7 @@ impl Counter {
         let lag = clock::coarse_lag();
         // A reader does not wait for the lock, whose holder may have lost its core.
         if max_age > lag
-            && let Some(_deciding) = self.deciding.try_lock()
+            && let Some(_reset_lock) = self.reset_lock.try_lock()
         {
             return cached.store(now, lag, self.get());
         }
@@ -285,14 +287,15 @@ impl Counter {
 
     /// Returns the old value, as `Err` if `decide` left it alone.
     fn replace(&self, decide: impl FnOnce(i64) -> Option<i64>) -> Result<i64, i64> {
-        let _deciding = self.deciding.lock();
+        let _reset_lock = self.reset_lock.lock();
         // A refusal clears the sum too, or a caller who retries from `get_recent` would meet it again.
         if let Some(cached) = self.shards.cached_sum() {
             cached.clear();
         }
         let old = self.get();
         let new = decide(old).ok_or(old)?;
-        // Release: pairs with `get`. An add, not a store, since plain adds also land on the base.
+        // Release: pairs with `get`. The base is added to and not overwritten, since plain adds
+        // also land on the base.
         self.base.fetch_add(new.wrapping_sub(old), Release);
         Ok(old)
     }

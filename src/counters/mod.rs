@@ -1,10 +1,10 @@
 //! Counters that stand alone, without a key.
 
 mod counter;
-mod heat;
 mod sequence;
 mod stock;
 pub(crate) mod units;
+mod write_rate;
 
 pub use counter::{Counter, Pick};
 pub use sequence::Sequence;

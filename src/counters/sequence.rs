@@ -31,7 +31,8 @@ pub struct Sequence {
     blocks: PerThread<Block>,
 }
 
-/// Read and written by its slot's holder alone, who passes what is left to the next holder.
+/// A thread's range of numbers. It is read and written by its slot's holder alone, who passes what
+/// is left to the next holder.
 #[derive(Default)]
 struct Block {
     next: AtomicU64,
@@ -56,7 +57,8 @@ impl Sequence {
         #[must_use]
         pub fn cached(first: u64, block: u64) -> Self {
             Self {
-                // Any start past the end is as exhausted as the first one, which cannot wrap.
+                // A start past the end is lowered to `END`, which is just as exhausted and is far
+                // from wrapping.
                 unissued: CachePadded::new(AtomicU64::new(if first > MAX_UNITS { END } else { first })),
                 block_len: block,
                 blocks: PerThread::new(),
@@ -80,7 +82,7 @@ impl Sequence {
         self.next_uncached()
     }
 
-    /// Out of line even for a gapless sequence, whose locked add dwarfs the call.
+    /// This is kept out of line even for a gapless sequence, whose locked add dwarfs the call.
     #[cold]
     #[inline(never)]
     fn next_uncached(&self) -> Result<u64, Exhausted> {

@@ -23,12 +23,12 @@ use super::{Masked, PerThread, fence};
 /// What a reader announces while it is inside no lock.
 const OUTSIDE: usize = 0;
 
-/// The calls to `favour_readers` with no writer between them that bias a lock. Callers sample one
+/// How many calls to `favour_readers`, with no writer between them, bias a lock. Callers sample one
 /// read in 64, so a lock that is written once in ten calls is seldom biased in vain.
 const QUIET_SAMPLES: usize = if MODEL { 1 } else { 3 };
 
-/// So many readers add one to `QUIET_SAMPLES`, which keeps the writers' visits to them well under one
-/// for each read.
+/// Each group of this many registered readers adds one to `QUIET_SAMPLES`, which keeps the writers'
+/// visits to them well under one for each read.
 const READERS_PER_SAMPLE: usize = 16;
 
 /// Locks that share one list of readers. Each guards a `T`, and has an unguarded `X` beside it.
@@ -40,8 +40,9 @@ pub(super) struct BiasedLocks<T, X> {
 
 type Locks<T, X> = Masked<Box<[CachePadded<Lock<T, X>>]>>;
 
-/// In this order, so that the word shares its cache line with the start of the value, and not with
-/// the flags. A look at a flag on that line would fetch it once to read and again to lock.
+/// The fields are in this order so that the lock's word shares its cache line with the start of the
+/// value, and not with the flags. A look at a flag on that line would fetch it once to read and
+/// again to lock.
 ///
 /// The fields after `biased` only tune the speed, so they are relaxed, and hidden from loom.
 #[repr(C)]
@@ -53,9 +54,9 @@ struct Lock<T, X> {
     has_long_reader: atomic::AtomicBool,
     /// Calls to `favour_readers` since the last writer.
     quiet_samples: AtomicU16,
-    /// Counted only while there is a long reader.
+    /// The writers that wait for the lock. They are counted only while there is a long reader.
     waiting_writers: AtomicU32,
-    beside: X,
+    unguarded: X,
 }
 
 // SAFETY: the guards give out `&T` to many threads or `&mut T` to one, as any `RwLock` does.
@@ -78,7 +79,7 @@ impl<T: Default, X: Default> BiasedLocks<T, X> {
             quiet_samples: AtomicU16::new(0),
             waiting_writers: AtomicU32::new(0),
             value: UnsafeCell::new(T::default()),
-            beside: X::default(),
+            unguarded: X::default(),
         };
         Self { locks: Masked::new(count, || lock().into()), readers: PerThread::new() }
     }
@@ -90,11 +91,12 @@ impl<T, X> BiasedLocks<T, X> {
     }
 
     #[inline(always)]
-    pub(super) fn beside(&self, index: usize) -> &X {
-        &self.locks[index].beside
+    pub(super) fn unguarded(&self, index: usize) -> &X {
+        &self.locks[index].unguarded
     }
 
-    /// For short reads, since a writer has to poll for their end.
+    /// Locks for reading, by the bias if there is one. Use it only for short reads, since a writer
+    /// has to poll for their end.
     #[inline(always)]
     pub(super) fn read(&self, index: usize) -> ReadGuard<'_, T> {
         let lock = &*self.locks[index];
@@ -163,7 +165,8 @@ impl<T, X> BiasedLocks<T, X> {
         }
     }
 
-    /// While this is set, writers that arrive show in `has_waiting_writer`.
+    /// Marks the start or end of a long read. During one, writers that arrive show in
+    /// `has_waiting_writer`.
     pub(super) fn set_long_reader(&self, index: usize, is_reading: bool) {
         self.locks[index].has_long_reader.store(is_reading, Relaxed);
     }

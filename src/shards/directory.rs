@@ -1,10 +1,10 @@
 //! Maps slots to a `PerThread`'s values and lists them densely, in one allocation.
 //!
-//! An add's time goes by its loads. So the entries follow the header directly, and their number is
-//! kept in the low bits of the pointer: an entry is one load away, bounds check included.
-//! Entry 0 belongs to no slot. A null pointer reads as a directory of that entry alone, so the
-//! bounds check is the null check too.
-//! Valgrind may take such an inner pointer, in a static counter, for a possible leak.
+//! An add's time depends on how many loads it makes. So the entries follow the header directly, and
+//! their number is kept in the low bits of the pointer: an entry is one load away, bounds check
+//! included. Entry 0 belongs to no slot. A null pointer reads as a directory of that entry alone,
+//! so the bounds check is the null check too. Valgrind may take such an inner pointer, in a static
+//! counter, for a possible leak.
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::marker::PhantomData;
@@ -18,7 +18,8 @@ use super::sync::{Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
 /// The bits that `Header`'s alignment leaves free. They hold the logarithm of `entries`.
 const SIZE_BITS: usize = 63;
 
-/// Followed by the entries, which go by slot, and then as many for the dense list.
+/// The start of a directory. One entry for each slot follows it, and then as many for the dense
+/// list.
 #[repr(align(64))]
 pub(super) struct Header<T> {
     listed: AtomicUsize,
@@ -56,7 +57,8 @@ impl<'a, T> Directory<'a, T> {
         Self { tagged, life: PhantomData }
     }
 
-    /// Whole 64-byte lines, to keep a neighbouring allocation's writes off them.
+    /// A directory fills whole 64-byte cache lines, to keep a neighbouring allocation's writes off
+    /// them.
     fn layout(entries: usize) -> Layout {
         let whole = Layout::array::<[AtomicPtr<T>; 2]>(entries)
             .and_then(|entries| Layout::new::<Header<T>>().extend(entries));

@@ -2,7 +2,7 @@
 //!
 //! On Linux the heavy side is `membarrier(2)`, which makes every running thread of the process
 //! execute a full fence, so the light side has only the compiler to restrain. Where that call is
-//! missing or forbidden, `is_lopsided` is false and both sides must use `full`.
+//! missing or forbidden, `is_asymmetric` is false and both sides must use `full`.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -14,7 +14,7 @@ pub(crate) use model::without_membarrier;
 use super::sync::fence;
 
 /// Whether `light` is enough against `heavy`. The first call may take some milliseconds.
-pub(crate) fn is_lopsided() -> bool {
+pub(crate) fn is_asymmetric() -> bool {
     os::is_registered()
 }
 
@@ -22,7 +22,7 @@ pub(crate) fn is_lopsided() -> bool {
 pub(crate) fn light() {
     std::sync::atomic::compiler_fence(SeqCst);
     #[cfg(hotcount_loom)]
-    model::meet_membarrier();
+    model::sync_with_membarrier();
 }
 
 #[inline]
@@ -49,10 +49,11 @@ mod model {
 
     use crate::shards::sync::{AtomicU64, global};
 
-    // `std`'s, since all of a model's threads run on its test's thread.
+    // This is `std`'s thread-local and not loom's, since all of a model's threads run on its test's
+    // thread.
     std::thread_local!(static HAS_MEMBARRIER: Cell<bool> = const { Cell::new(true) });
     global! {
-        static MEETING: AtomicU64 = AtomicU64::new(0);
+        static SYNC_POINT: AtomicU64 = AtomicU64::new(0);
     }
 
     pub(super) fn is_registered() -> bool {
@@ -60,12 +61,12 @@ mod model {
     }
 
     pub(super) fn fence_every_thread() {
-        MEETING.fetch_add(1, AcqRel);
+        SYNC_POINT.fetch_add(1, AcqRel);
     }
 
-    pub(super) fn meet_membarrier() {
+    pub(super) fn sync_with_membarrier() {
         if is_registered() {
-            MEETING.fetch_add(1, AcqRel);
+            SYNC_POINT.fetch_add(1, AcqRel);
         }
     }
 
@@ -86,7 +87,8 @@ mod os {
     use rustix::thread::MembarrierCommand::{PrivateExpedited, RegisterPrivateExpedited};
     use rustix::thread::membarrier;
 
-    /// Two scheduler ticks at the slowest usual rate; an interrupt drains a core's stores.
+    /// How long to wait if `membarrier` fails: two scheduler ticks at the slowest usual rate. Each
+    /// tick's interrupt drains a core's stores.
     const DRAIN_WAIT: Duration = Duration::from_millis(20);
 
     static REGISTERED: LazyLock<bool> = LazyLock::new(|| {

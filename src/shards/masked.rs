@@ -10,19 +10,21 @@ pub(crate) struct Masked<P> {
 }
 
 /// Pointers that lead to the same slice every time.
-pub(crate) trait Steady: Deref<Target = [Self::Item]> + FromIterator<Self::Item> {
+pub(crate) trait StableSlice:
+    Deref<Target = [Self::Item]> + FromIterator<Self::Item>
+{
     type Item;
 }
 
-impl<T> Steady for Box<[T]> {
+impl<T> StableSlice for Box<[T]> {
     type Item = T;
 }
 
-impl<T> Steady for std::sync::Arc<[T]> {
+impl<T> StableSlice for std::sync::Arc<[T]> {
     type Item = T;
 }
 
-impl<P: Steady> Masked<P> {
+impl<P: StableSlice> Masked<P> {
     /// Rounds `len` up to a power of two.
     pub(crate) fn new(len: usize, make: impl FnMut() -> P::Item) -> Self {
         let items: P = std::iter::repeat_with(make).take(len.next_power_of_two()).collect();
@@ -34,7 +36,7 @@ impl<P: Steady> Masked<P> {
     }
 }
 
-impl<P: Steady> Index<usize> for Masked<P> {
+impl<P: StableSlice> Index<usize> for Masked<P> {
     type Output = P::Item;
 
     #[inline(always)]

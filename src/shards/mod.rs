@@ -5,8 +5,8 @@ mod biased;
 mod cached_sum;
 pub(crate) mod clock;
 mod directory;
-mod ends;
 pub(crate) mod fence;
+mod inline_key;
 mod masked;
 mod packed;
 mod partitions;
@@ -19,7 +19,7 @@ pub(crate) mod slot;
 pub(crate) mod sync;
 
 pub(crate) use cached_sum::CachedSum;
-pub(crate) use ends::{Ends, Mark};
+pub(crate) use inline_key::{InlineKey, KeyMatcher};
 pub(crate) use masked::Masked;
 pub(crate) use packed::{FIRST_BOX, Packed};
 pub(crate) use partitions::{Contents, Partitions, RowsMut};

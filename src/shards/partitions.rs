@@ -11,8 +11,8 @@ use crossbeam_utils::Backoff;
 
 use super::Masked;
 use super::biased::{BiasedLocks, WriteGuard};
-use super::ends::has_ends;
-use super::rows::{Rows, Whereabouts};
+use super::inline_key::has_inline_key;
+use super::rows::{PrefetchHint, Rows};
 use super::sync::{AtomicBool, MODEL, Mutex, Relaxed};
 
 /// How far a scan goes before it looks for waiting writers: a microsecond or two of cloning keys.
@@ -20,14 +20,14 @@ const BUCKETS_PER_HOLD: usize = if MODEL { 2 } else { 32 };
 
 /// Each partition also has an `X`, which its lock does not guard.
 pub(crate) struct Partitions<K, V, X> {
-    locks: BiasedLocks<Contents<K, V>, Beside<X>>,
-    whereabouts: Masked<Box<[Whereabouts]>>,
-    /// Brings the curve in `index` to the number of partitions.
+    locks: BiasedLocks<Contents<K, V>, Unguarded<X>>,
+    prefetch_hint: Masked<Box<[PrefetchHint]>>,
+    /// The factor that scales the curve in `index` to the number of partitions.
     scale: u64,
 }
 
 #[derive(Default)]
-struct Beside<X> {
+struct Unguarded<X> {
     /// Scans of a partition take turns, so that each starts with all rows in one table.
     scan_turn: Mutex<()>,
     /// Relaxed: it is written and read under the partition's lock.
@@ -46,7 +46,7 @@ pub(crate) struct Contents<K, V> {
 /// One partition's rows, locked for as long as this lives.
 pub(crate) struct RowsMut<'a, K, V> {
     contents: WriteGuard<'a, Contents<K, V>>,
-    whereabouts: &'a Whereabouts,
+    prefetch_hint: &'a PrefetchHint,
     is_scan_paused: &'a AtomicBool,
     /// Declared after the guard, so that a key's `Drop` runs once the lock is free.
     discarded: Vec<K>,
@@ -57,7 +57,7 @@ impl<K, V, X: Default> Partitions<K, V, X> {
     pub(crate) fn new(count: usize) -> Self {
         Self {
             locks: BiasedLocks::new(count),
-            whereabouts: Masked::new(count, Whereabouts::default),
+            prefetch_hint: Masked::new(count, PrefetchHint::default),
             scale: ((count as u64) << 16) / 3,
         }
     }
@@ -68,7 +68,8 @@ impl<K, V, X> Partitions<K, V, X> {
         self.locks.len()
     }
 
-    /// Takes bits that neither hashbrown (the lowest, and the top seven) nor a thread's cache uses.
+    /// Chooses a key's partition, from bits of its hash that neither hashbrown (the lowest, and the
+    /// top seven) nor a thread's cache uses.
     ///
     /// Equal partitions would all double at the same size of the map. So the bits, as a fraction
     /// `x`, go through `x(4 - x) / 3`, which gives the last partition twice the share of the first.
@@ -80,10 +81,11 @@ impl<K, V, X> Partitions<K, V, X> {
 
     #[inline(always)]
     pub(crate) fn extra(&self, index: usize) -> &X {
-        &self.locks.beside(index).extra
+        &self.locks.unguarded(index).extra
     }
 
-    /// For a short read. It writes no shared memory while the partition is biased.
+    /// Locks a partition for a short read. This writes no shared memory while the partition is
+    /// biased.
     #[inline(always)]
     pub(crate) fn read(&self, index: usize) -> impl Deref<Target = Contents<K, V>> {
         self.locks.read(index)
@@ -93,8 +95,8 @@ impl<K, V, X> Partitions<K, V, X> {
     pub(crate) fn write(&self, index: usize) -> RowsMut<'_, K, V> {
         RowsMut {
             contents: self.locks.write(index),
-            whereabouts: &self.whereabouts[index],
-            is_scan_paused: &self.locks.beside(index).is_scan_paused,
+            prefetch_hint: &self.prefetch_hint[index],
+            is_scan_paused: &self.locks.unguarded(index).is_scan_paused,
             discarded: Vec::new(),
         }
     }
@@ -111,13 +113,13 @@ impl<K, V, X> Partitions<K, V, X> {
     /// Starts loading the likely row of `hash`, so that its miss overlaps the lock's.
     #[inline(always)]
     pub(crate) fn prefetch(&self, hash: u64) {
-        self.whereabouts[self.index(hash)].prefetch::<K, V>(hash, true);
+        self.prefetch_hint[self.index(hash)].prefetch::<K, V>(hash, true);
     }
 
     /// Like `prefetch`, but leaves the row in other cores' caches.
     #[inline(always)]
     pub(crate) fn prefetch_to_read(&self, hash: u64) {
-        self.whereabouts[self.index(hash)].prefetch::<K, V>(hash, false);
+        self.prefetch_hint[self.index(hash)].prefetch::<K, V>(hash, false);
     }
 
     /// Visits each row that is in the partition throughout the call, and no key twice.
@@ -127,7 +129,7 @@ impl<K, V, X> Partitions<K, V, X> {
         rehash: impl Fn(&K) -> u64,
         mut visit: impl FnMut(&K, &V),
     ) {
-        let Beside { scan_turn, is_scan_paused, .. } = self.locks.beside(index);
+        let Unguarded { scan_turn, is_scan_paused, .. } = self.locks.unguarded(index);
         let _turn = scan_turn.lock();
         self.locks.set_long_reader(index, true);
         let _end = OnDrop(|| {
@@ -151,13 +153,13 @@ impl<K, V, X> Partitions<K, V, X> {
     }
 
     /// The lock favours readers, so a scan that took it again at once would starve a sleeping
-    /// writer. It waits a moment, or up to `patience`, and returns for how long. A scan's patience
-    /// is the time that it has worked and not yet waited, so writers cannot starve it either.
-    fn wait_for_writers(&self, index: usize, patience: Duration) -> Duration {
+    /// writer. It waits a moment, or up to `budget`, and returns for how long. A scan's budget is
+    /// the time that it has worked and not yet waited, so writers cannot starve it either.
+    fn wait_for_writers(&self, index: usize, budget: Duration) -> Duration {
         let (began, backoff) = (Instant::now(), Backoff::new());
         while !MODEL
             && self.locks.has_waiting_writer(index)
-            && (!backoff.is_completed() || began.elapsed() < patience)
+            && (!backoff.is_completed() || began.elapsed() < budget)
         {
             backoff.snooze();
         }
@@ -257,20 +259,20 @@ fn rarely<R>(path: impl FnOnce() -> R) -> R {
 }
 
 impl<K, V> RowsMut<'_, K, V> {
-    /// The key must be absent.
+    /// Inserts a row, whose key must be absent.
     pub(crate) fn insert(&mut self, hash: u64, row: (K, V), rehash: impl Fn(&K) -> u64) -> &mut V {
         let Contents { main, deferred } = &mut *self.contents;
         if self.is_scan_paused.load(Relaxed) {
             return deferred.get_or_insert_default().insert(hash, row, rehash);
         }
         main.reserve_one(&rehash);
-        self.whereabouts.note(main);
+        self.prefetch_hint.note(main);
         main.insert(hash, row, rehash)
     }
 
     /// Drops a key, after the lock is released if its `Drop` might be the user's code.
     pub(crate) fn discard(&mut self, key: K) {
-        if std::mem::needs_drop::<K>() && !has_ends::<K>() {
+        if std::mem::needs_drop::<K>() && !has_inline_key::<K>() {
             self.discarded.push(key);
         }
     }
@@ -278,14 +280,14 @@ impl<K, V> RowsMut<'_, K, V> {
     /// Empties the partition in constant time. A paused scan then finds no more buckets.
     pub(crate) fn take(&mut self) -> Contents<K, V> {
         let taken = std::mem::take(&mut *self.contents);
-        self.whereabouts.note(&self.contents.main);
+        self.prefetch_hint.note(&self.contents.main);
         taken
     }
 
     pub(crate) fn shrink_if_sparse(&mut self, rehash: impl Fn(&K) -> u64) {
         if !self.is_scan_paused.load(Relaxed) {
             self.contents.main.shrink_if_sparse(rehash);
-            self.whereabouts.note(&self.contents.main);
+            self.prefetch_hint.note(&self.contents.main);
         }
     }
 

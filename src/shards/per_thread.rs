@@ -15,7 +15,7 @@ use super::random::Draw;
 use super::sync::{Acquire, AtomicPtr, MODEL, Mutex, MutexGuard, Relaxed, Release, const_fn};
 use super::{CachedSum, slot};
 
-/// Enough that most processes never replace a directory.
+/// The slots of a first directory, which are enough that most processes never replace a directory.
 const MIN_SLOTS: usize = if MODEL { 1 } else { 15 };
 
 pub(crate) struct PerThread<T> {
@@ -124,7 +124,8 @@ impl<T> PerThread<T> {
         self.own()
     }
 
-    /// The caller holds `inserting`, which also orders the relaxed copies below.
+    /// Replaces the directory by a larger copy. The caller holds `inserting`, which also orders the
+    /// relaxed copies below.
     fn grown(&self, slots: usize) -> Directory<'_, CachePadded<T>> {
         let grown = Directory::allocate(slots, self.newest.load(Relaxed));
         if let Some(old) = self.directory() {

@@ -8,10 +8,12 @@ use rand::{Rng, SeedableRng, TryRng};
 
 use super::sync::{MODEL, local};
 
-/// Rare enough that a sample's clock read costs under a nanosecond a call.
+/// The mean number of calls between two samples. Samples are rare enough that a sample's clock read
+/// costs under a nanosecond a call.
 pub(crate) const MEAN_SAMPLE_GAP: usize = 64;
 
-/// Long enough that fetching a new shard's cache line, about 100 ns, is a small part of a run.
+/// How many adds use one draw. A run is long enough that fetching a new shard's cache line, about
+/// 100 ns, is a small part of a run.
 const RUN_LENGTH: usize = 1024;
 
 local! {
@@ -37,7 +39,7 @@ pub(crate) fn seed() -> u64 {
 pub(crate) struct Draw(u32);
 
 impl Draw {
-    /// A model must repeat, so it gets 0.
+    /// Makes a draw. Under loom it is always 0, because a model's executions must be repeatable.
     #[inline]
     fn new() -> Self {
         if MODEL {

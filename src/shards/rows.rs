@@ -6,35 +6,36 @@ use std::sync::atomic::AtomicUsize;
 
 use hashbrown::raw::RawTable;
 
-use super::ends::{Ends, Mark, Unmarked, has_ends};
+use super::inline_key::{InlineKey, KeyMatcher, NoInlineKey, has_inline_key};
 use super::sync::Relaxed;
 
-/// A map of smaller tables stays in the cache. Prefetching would only take a contended row from the
-/// lock's holder.
+/// Tables with fewer buckets are not prefetched. A map of them stays in the processor's cache, so
+/// prefetching would only take a contended row from the lock's holder.
 const MIN_PREFETCHED_BUCKETS: usize = 256;
 
 struct Row<K, V, M> {
     key: K,
-    mark: M,
+    matcher: M,
     value: V,
 }
 
-/// Only one of the two is used, as `K` decides, so that other keys do not pay for `Ends`.
+/// Only one of the two tables is used, as `K` decides, so that other keys do not pay for
+/// `InlineKey`.
 pub(super) struct Rows<K, V> {
-    plain: RawTable<Row<K, V, Unmarked>>,
-    with_ends: RawTable<Row<K, V, Ends>>,
+    plain: RawTable<Row<K, V, NoInlineKey>>,
+    with_inline_key: RawTable<Row<K, V, InlineKey>>,
 }
 
 macro_rules! on_table {
     ($table:ident = &$rows:ident => $body:expr) => {
-        on_table!(@ $table, &$rows.plain, &$rows.with_ends, $body)
+        on_table!(@ $table, &$rows.plain, &$rows.with_inline_key, $body)
     };
     ($table:ident = &mut $rows:ident => $body:expr) => {
-        on_table!(@ $table, &mut $rows.plain, &mut $rows.with_ends, $body)
+        on_table!(@ $table, &mut $rows.plain, &mut $rows.with_inline_key, $body)
     };
-    (@ $table:ident, $plain:expr, $with_ends:expr, $body:expr) => {
-        if has_ends::<K>() {
-            let $table = $with_ends;
+    (@ $table:ident, $plain:expr, $with_inline_key:expr, $body:expr) => {
+        if has_inline_key::<K>() {
+            let $table = $with_inline_key;
             $body
         } else {
             let $table = $plain;
@@ -45,7 +46,7 @@ macro_rules! on_table {
 
 impl<K, V> Default for Rows<K, V> {
     fn default() -> Self {
-        Self { plain: RawTable::new(), with_ends: RawTable::new() }
+        Self { plain: RawTable::new(), with_inline_key: RawTable::new() }
     }
 }
 
@@ -60,7 +61,7 @@ impl<K, V> Rows<K, V> {
         K: Borrow<Q>,
     {
         on_table!(table = &self => {
-            Some(&table.get(hash, |row| row.mark.matches(&row.key, key))?.value)
+            Some(&table.get(hash, |row| row.matcher.matches(&row.key, key))?.value)
         })
     }
 
@@ -70,7 +71,7 @@ impl<K, V> Rows<K, V> {
         K: Borrow<Q>,
     {
         on_table!(table = &mut self => {
-            Some(&mut table.get_mut(hash, |row| row.mark.matches(&row.key, key))?.value)
+            Some(&mut table.get_mut(hash, |row| row.matcher.matches(&row.key, key))?.value)
         })
     }
 
@@ -122,8 +123,8 @@ impl<K, V> Rows<K, V> {
     }
 
     pub(super) fn into_pairs(self) -> impl Iterator<Item = (K, V)> {
-        let with_ends = self.with_ends.into_iter().map(|row| (row.key, row.value));
-        self.plain.into_iter().map(|row| (row.key, row.value)).chain(with_ends)
+        let with_inline_key = self.with_inline_key.into_iter().map(|row| (row.key, row.value));
+        self.plain.into_iter().map(|row| (row.key, row.value)).chain(with_inline_key)
     }
 
     pub(super) fn reserve_one(&mut self, rehash: impl Fn(&K) -> u64) {
@@ -137,7 +138,7 @@ impl<K, V> Rows<K, V> {
         rehash: impl Fn(&K) -> u64,
     ) -> &mut V {
         on_table!(table = &mut self => {
-            let row = Row { mark: Mark::of(&key), key, value };
+            let row = Row { matcher: KeyMatcher::of(&key), key, value };
             &mut table.insert_entry(hash, row, |row| rehash(&row.key)).value
         })
     }
@@ -153,12 +154,12 @@ impl<K, V> Rows<K, V> {
 /// Where a table's buckets lay after its last resize, for use without its lock. Only ever
 /// prefetched, so it may be stale or torn, and needs no ordering.
 #[derive(Default)]
-pub(super) struct Whereabouts {
+pub(super) struct PrefetchHint {
     control: AtomicUsize,
     mask: AtomicUsize,
 }
 
-impl Whereabouts {
+impl PrefetchHint {
     pub(super) fn note<K, V>(&self, rows: &Rows<K, V>) {
         let now = on_table!(table = &rows => (table.data_end().addr().get(), table.buckets() - 1));
         // Every call reads this line, so write it only on a change.
@@ -170,9 +171,9 @@ impl Whereabouts {
 
     #[inline(always)]
     pub(super) fn prefetch<K, V>(&self, hash: u64, to_write: bool) {
-        let row = match has_ends::<K>() {
-            true => size_of::<Row<K, V, Ends>>(),
-            false => size_of::<Row<K, V, Unmarked>>(),
+        let row = match has_inline_key::<K>() {
+            true => size_of::<Row<K, V, InlineKey>>(),
+            false => size_of::<Row<K, V, NoInlineKey>>(),
         };
         let mask = self.mask.load(Relaxed);
         if mask < MIN_PREFETCHED_BUCKETS - 1 {

@@ -1,7 +1,7 @@
-//! A shorter way to the per-thread values of the lowest slots, which can be shut.
+//! A faster lookup of the per-thread values of the lowest slots, which can be disabled.
 //!
 //! It keeps copies of the directory's first entries beside the owner. A thread that finds its own
-//! there has, in one load, both its value and the permission that `learn_if` asked for.
+//! there has, in one load, both its value and the permission that `enable_if` asked for.
 
 use std::ops::Deref;
 use std::ptr::{from_ref, null_mut};
@@ -9,25 +9,26 @@ use std::ptr::{from_ref, null_mut};
 use super::sync::{AtomicPtr, MODEL, Relaxed};
 use super::{PerThread, fence, slot};
 
-/// One in a model, so that two threads take both ways.
+/// How many slots have a shortcut. It is one under loom, so that two threads cover both paths.
 const NEAR_SLOTS: usize = if MODEL { 1 } else { 32 };
 
-/// Holds the same `PerThread` all its life.
+/// A type that holds the same `PerThread` all its life.
 pub(crate) trait Sharded {
     type Shard;
 
     fn shards(&self) -> &PerThread<Self::Shard>;
 }
 
-/// Never lends its owner mutably, so nothing can drop the values that `near` points to.
+/// A sharded value with a shortcut to its shards. It never lends that owner mutably, so nothing can
+/// drop the values that `near` points to.
 pub(crate) struct Shortcut<O: Sharded> {
-    /// By `slot::position`, so the first is never used.
+    /// These are indexed by `slot::position`, so the first is never used.
     near: [AtomicPtr<O::Shard>; NEAR_SLOTS + 1],
     owner: O,
 }
 
 impl<O: Sharded> Shortcut<O> {
-    /// As `PerThread::own`, but only from `learn_if` until `forget`.
+    /// As `PerThread::own`, but only from `enable_if` until `disable`.
     #[inline(always)]
     pub(crate) fn own(&self) -> Option<&O::Shard> {
         // Relaxed: a holder of this slot stored it, and the slot's hand-over orders that before us.
@@ -39,13 +40,13 @@ impl<O: Sharded> Shortcut<O> {
 
     /// Notes this thread's value, if it has one and `is_allowed`.
     #[inline]
-    pub(crate) fn learn_if(&self, is_allowed: impl Fn() -> bool) {
+    pub(crate) fn enable_if(&self, is_allowed: impl Fn() -> bool) {
         if let Some(near) = self.near.get(slot::position().get())
             && is_allowed()
             && let Some(value) = self.owner.shards().own()
         {
             near.store(from_ref(value).cast_mut(), Relaxed);
-            // Pairs with `forget`: either it overwrites our store, or we see why it was called.
+            // Pairs with `disable`: either it overwrites our store, or we see why it was called.
             fence::full();
             if !is_allowed() {
                 near.store(null_mut(), Relaxed);
@@ -53,8 +54,8 @@ impl<O: Sharded> Shortcut<O> {
         }
     }
 
-    /// To be called after whatever makes `is_allowed` false.
-    pub(crate) fn forget(&self) {
+    /// Turns the shortcut off for every thread. Call it after whatever makes `is_allowed` false.
+    pub(crate) fn disable(&self) {
         fence::full();
         // Relaxed: coherence shows the store to any add that happens after this call.
         self.near[1..].iter().for_each(|near| near.store(null_mut(), Relaxed));

@@ -13,13 +13,15 @@ const MAX_SLOTS: usize = if MODEL { WORD_BITS } else { 4096 };
 
 const WORD_BITS: usize = u64::BITS as usize;
 
-/// Larger than any table, so one bounds check also covers a thread that has no slot.
+/// The position of a thread that has no slot. It is larger than any table, so the bounds check also
+/// covers that case.
 const NO_POSITION: NonZeroUsize = NonZeroUsize::MAX;
 
 const NONE: usize = NO_POSITION.get() - 1;
 
 local! {
-    /// Apart from `LEASE` because a thread-local with no destructor needs no liveness check.
+    /// The position is kept apart from `LEASE` because a thread-local with no destructor needs no
+    /// liveness check.
     static POSITION: Cell<NonZeroUsize> = Cell::new(NO_POSITION);
 }
 local! {

@@ -22,8 +22,8 @@ use crate::shards::sync::{
 };
 pub use reservation::{OwnedReservation, Reservation};
 
-/// Takes through the lock between two offers of an allowance. A stock that is seldom taken from
-/// allocates nothing, and busy threads are the likeliest to get the offer.
+/// How many takes go through the lock between two offers of an allowance. A stock that is seldom
+/// taken from allocates nothing, and busy threads are the likeliest to get the offer.
 const TAKES_PER_OFFER: u32 = if MODEL { 1 } else { 16 };
 
 /// Units that can be taken until none are left, and never below that.
@@ -42,8 +42,9 @@ const TAKES_PER_OFFER: u32 = if MODEL { 1 } else { 16 };
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Stock {
-    /// At least the units left, and exact while nothing is lent. Relaxed: it is written under the
-    /// lock before any units that it covers can be taken, and it guards no other memory.
+    /// An upper bound on the units left, which is exact while nothing is lent. Relaxed: it is
+    /// written under the lock before any units that it covers can be taken, and it guards no other
+    /// memory.
     ceiling: AtomicU64,
     escrows: PerThread<Escrow>,
     pool: CachePadded<Mutex<Pool>>,
@@ -53,11 +54,13 @@ pub struct Stock {
 
 struct Pool {
     free: u64,
-    /// At least the sum of the allowances. Wide, since returned units can be lent again meanwhile.
+    /// An upper bound on the sum of the allowances. It has 128 bits, since returned units can be
+    /// lent again meanwhile.
     lent: u128,
     /// Units ever reserved from the pool. Wraps.
     reserved: u64,
-    /// At least the units left plus those reserved; spares `put` the exact sum.
+    /// An upper bound on the units left plus those reserved, which usually spares `put` the exact
+    /// sum.
     held_at_most: u64,
     takes: u32,
 }
@@ -84,7 +87,8 @@ impl Escrow {
         if self.allowance.load(Relaxed) < units {
             return false;
         }
-        // Noted before the take, so that the units are at no instant missing from `put`'s sum.
+        // The reservation is noted before the take, so that the units are at no instant missing
+        // from `put`'s sum.
         let before = self.reserved.load(Relaxed);
         self.reserved.store(before.wrapping_add(units), Relaxed);
         let taken = self.take(units);

@@ -49,7 +49,7 @@ impl Entered {
 impl Gate {
     /// The caller holds the key's lock.
     pub(super) fn open_until(&self, deadline: Tick) {
-        let latest = if fence::is_lopsided() { NEVER } else { NEVER_WITH_FULL_FENCE };
+        let latest = if fence::is_asymmetric() { NEVER } else { NEVER_WITH_FULL_FENCE };
         self.0.store(deadline.min(latest), Relaxed);
     }
 
@@ -82,7 +82,7 @@ impl Gate {
         self.enter_freely().or_else(|| {
             let deadline = self.0.load(Relaxed);
             let open = deadline != CLOSED && now.is_before(deadline);
-            open.then(|| Entered { needs_full_fence: !fence::is_lopsided() })
+            open.then(|| Entered { needs_full_fence: !fence::is_asymmetric() })
         })
     }
 

@@ -123,7 +123,7 @@ impl<Q: Eq + ?Sized> Hashed<'_, Q> {
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     pub(crate) fn new(settings: Settings<S>) -> Self {
         // Registers the heavy fence now, so that no add has to wait for it.
-        fence::is_lopsided();
+        fence::is_asymmetric();
         Self {
             settings,
             caches: Private::new(),

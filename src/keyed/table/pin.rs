@@ -33,21 +33,21 @@ impl Pin {
         let was_free = self.gate.is_free();
         self.gate.open_until(deadline);
         if was_free && !self.gate.is_free() {
-            self.counter.forget();
+            self.counter.disable();
         }
     }
 
     /// True if the heavy fence must follow, because another thread has a shard of the counter.
     ///
     /// A writer with no shard uses a full fence, in the add that gains it one too. That pairs with
-    /// the fence in `forget`: either its shard is listed here, or it sees the closed gate.
+    /// the fence in `disable`: either its shard is listed here, or it sees the closed gate.
     pub(super) fn close(&self) -> bool {
-        // Before the fence in `forget`, which pairs with the one in `Pinned::cached_sum`.
+        // Before the fence in `disable`, which pairs with the one in `Pinned::cached_sum`.
         self.cached_sum.clear();
         if !self.gate.close() {
             return false;
         }
-        self.counter.forget();
+        self.counter.disable();
         let shards = self.counter.shards();
         shards.iter().len() > usize::from(shards.own().is_some())
     }
@@ -83,7 +83,7 @@ impl Pinned {
         let entered = pin.gate.enter(&mut Now::new(time)).ok_or(Unfinished::Everything)?;
         let entered = if pin.counter.shards().own().is_some() { entered } else { Entered::UNKNOWN };
         pin.counter.add(delta);
-        pin.counter.learn_if(|| pin.gate.is_free());
+        pin.counter.enable_if(|| pin.gate.is_free());
         pin.leave(entered)
     }
 

@@ -7,7 +7,7 @@ use super::sightings::Repeat;
 use crate::keyed::clock::Tick;
 use crate::shards::random::MEAN_SAMPLE_GAP;
 use crate::shards::sync::MODEL;
-use crate::shards::{Ends, Mark, Masked};
+use crate::shards::{InlineKey, KeyMatcher, Masked};
 
 const WAYS_PER_SET: usize = 4;
 
@@ -31,7 +31,7 @@ pub(super) const CALLS_PER_BEAT: u32 = 128;
 
 pub(super) struct Way<K, T> {
     key: K,
-    ends: Ends,
+    inline_key: InlineKey,
     pub(super) held: T,
     calls: u32,
     samples_at_last_beat: u32,
@@ -146,7 +146,8 @@ impl<K, T> Sets<K, T> {
         Q: Eq + ?Sized,
     {
         let index = self.tagged(key.hash)?;
-        let way = self.ways[index].as_mut().filter(|way| way.ends.matches(&way.key, key.key))?;
+        let way =
+            self.ways[index].as_mut().filter(|way| way.inline_key.matches(&way.key, key.key))?;
         Some((index, way))
     }
 
@@ -174,7 +175,7 @@ impl<K, T> Sets<K, T> {
 
     pub(super) fn fill(&mut self, index: usize, hash: u64, key: K, held: T) {
         self.ways[index] = Some(Way {
-            ends: Ends::of(&key),
+            inline_key: InlineKey::of(&key),
             key,
             held,
             calls: 0,

@@ -12,19 +12,21 @@ const WRITE_MASK: u32 = (1 << WRITE_BITS) - 1;
 /// The high 24 bits hold the time in these units, and wrap after three days.
 const TICK_MILLIS: u128 = 16;
 
-/// 256 writes within a quarter of a second: a thousand a second, far below real contention.
+/// A word is hot if it gets 256 writes within a quarter of a second. That is a thousand a second,
+/// far below real contention.
 const HOT_WITHIN_TICKS: u32 = 16;
 
-/// A lossy tally. Racing writers may overwrite each other, which only delays sharding, so it
-/// needs neither ordering nor a locked instruction.
-pub(super) struct Heat(AtomicU32);
+/// An approximate count of recent writes. Racing writers may overwrite each other, which only
+/// delays sharding, so it needs neither ordering nor a locked instruction.
+pub(super) struct WriteRate(AtomicU32);
 
-impl Heat {
+impl WriteRate {
     pub(super) const fn new() -> Self {
         Self(AtomicU32::new(0))
     }
 
-    /// Notes one write. True if it ends a fast run, so busy threads are the likeliest to be told.
+    /// Notes one write. Returns true if it is the last of 256 quick writes, so a busy thread is the
+    /// likeliest to get a shard.
     #[inline]
     pub(super) fn note_write(&self) -> bool {
         if MODEL {

@@ -4,20 +4,20 @@ use std::borrow::Borrow;
 
 use castaway::cast;
 
-/// The longest key that its ends spell out whole.
+/// The longest key that its first and last eight bytes cover completely.
 const SHORT: usize = 16;
 
 /// What is kept beside a key to recognise it by.
-pub(crate) trait Mark {
+pub(crate) trait KeyMatcher {
     fn of<K>(key: &K) -> Self;
 
-    /// Whether `kept`, whose mark this is, equals `wanted`.
+    /// Whether `kept`, the key that this was made from, equals `wanted`.
     fn matches<K: Borrow<Q>, Q: Eq + ?Sized>(&self, kept: &K, wanted: &Q) -> bool;
 }
 
-pub(super) struct Unmarked;
+pub(super) struct NoInlineKey;
 
-impl Mark for Unmarked {
+impl KeyMatcher for NoInlineKey {
     fn of<K>(_: &K) -> Self {
         Self
     }
@@ -29,11 +29,12 @@ impl Mark for Unmarked {
 }
 
 /// The first and last eight bytes of a `String` or `Vec<u8>`.
-pub(crate) struct Ends([u64; 2]);
+pub(crate) struct InlineKey([u64; 2]);
 
-/// Known when the code is compiled, as are the casts below.
+/// Whether keys of this type get an `InlineKey`. The answer is known when the code is compiled, as
+/// are the casts below.
 #[inline(always)]
-pub(super) fn has_ends<K>() -> bool {
+pub(super) fn has_inline_key<K>() -> bool {
     cast!(None::<K>, Option<String>).is_ok() || cast!(None::<K>, Option<Vec<u8>>).is_ok()
 }
 
@@ -47,9 +48,10 @@ fn bytes<Q: ?Sized>(key: &Q) -> Option<&[u8]> {
         .ok()
 }
 
-/// Among keys of one length up to `SHORT`, no two give the same.
+/// Packs a key's first and last bytes into two words. Among keys of one length up to `SHORT`, no
+/// two give the same words.
 #[inline(always)]
-fn ends(bytes: &[u8]) -> [u64; 2] {
+fn first_and_last(bytes: &[u8]) -> [u64; 2] {
     if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
         [u64::from_ne_bytes(*first), u64::from_ne_bytes(*last)]
     } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
@@ -59,17 +61,17 @@ fn ends(bytes: &[u8]) -> [u64; 2] {
     }
 }
 
-impl Mark for Ends {
+impl KeyMatcher for InlineKey {
     fn of<K>(key: &K) -> Self {
-        Self(bytes(key).map_or([0; 2], ends))
+        Self(bytes(key).map_or([0; 2], first_and_last))
     }
 
     #[inline(always)]
     fn matches<K: Borrow<Q>, Q: Eq + ?Sized>(&self, kept: &K, wanted: &Q) -> bool {
         match (bytes(kept), bytes(wanted)) {
             (Some(kept), Some(wanted)) if wanted.len() <= SHORT => {
-                let ([first, last], ends) = (self.0, ends(wanted));
-                kept.len() == wanted.len() && (first ^ ends[0]) | (last ^ ends[1]) == 0
+                let ([first, last], words) = (self.0, first_and_last(wanted));
+                kept.len() == wanted.len() && (first ^ words[0]) | (last ^ words[1]) == 0
             }
             _ => kept.borrow() == wanted,
         }
@@ -84,7 +86,7 @@ mod tests {
     fn keys_that_differ_in_one_byte_or_in_length_do_not_match() {
         for length in 0..=2 * SHORT {
             let kept = vec![0_u8; length];
-            let matches = |wanted: &[u8]| Ends::of(&kept).matches(&kept, wanted);
+            let matches = |wanted: &[u8]| InlineKey::of(&kept).matches(&kept, wanted);
             assert!(matches(&kept) && !matches(&vec![0; length + 1]));
             for position in 0..length {
                 let mut wanted = kept.clone();
@@ -97,12 +99,17 @@ mod tests {
     #[test]
     fn a_key_that_only_borrows_as_text_is_compared_in_full() {
         let kept: Box<str> = "ab".into();
-        assert!(Ends::of(&kept).matches(&kept, "ab") && !Ends::of(&kept).matches(&kept, "\0\0"));
+        assert!(
+            InlineKey::of(&kept).matches(&kept, "ab")
+                && !InlineKey::of(&kept).matches(&kept, "\0\0")
+        );
     }
 
     #[test]
-    fn only_owned_text_and_bytes_have_ends() {
-        assert!(has_ends::<String>() && has_ends::<Vec<u8>>());
-        assert!(!has_ends::<u64>() && !has_ends::<&str>() && !has_ends::<Vec<u16>>());
+    fn only_owned_text_and_bytes_are_kept_inline() {
+        assert!(has_inline_key::<String>() && has_inline_key::<Vec<u8>>());
+        assert!(
+            !has_inline_key::<u64>() && !has_inline_key::<&str>() && !has_inline_key::<Vec<u16>>()
+        );
     }
 }
