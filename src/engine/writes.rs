@@ -174,7 +174,7 @@ impl<K: StoreKey> Writes<K> {
                 let is_retry = matches!(result, KeyResult::Retry);
                 after.retries.extend(is_retry.then(|| key.clone()));
                 if *delta != 0 {
-                    self.buffer.end_flight(key, kind, is_retry);
+                    self.buffer.settle_in_flight(key, kind, is_retry);
                     match refusal_of_delta(&result) {
                         Some(cause) => after.rejects.push(self.rejected(key, *delta, cause)),
                         None if is_retry => {}

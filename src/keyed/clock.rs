@@ -73,12 +73,12 @@ pub(crate) type Tick = u64;
 /// The deadline of a key with no lifetime.
 pub(crate) const NEVER: Tick = u64::MAX;
 
-/// Past every reading of a clock, and so the latest deadline that counts as a lifetime. A row
-/// has no room for a later one.
+/// A time past every reading of a clock, and so the latest deadline that counts as a lifetime. A
+/// row has no room for a later one.
 pub(crate) const FAR: Tick = FIRST_BOX - 1;
 
-/// How far the rough time may be behind. It moves at each scheduler tick, every 10 ms at the
-/// slowest; this allows for 25 of those.
+/// How far the rough time (the kernel's coarse clock) may be behind. It moves at each scheduler
+/// tick, every 10 ms at the slowest; this allows for 25 of those.
 pub(crate) const ROUGH_LAG: Tick = SECOND / 4;
 
 /// How far the rough time is behind at most while the kernel ticks: two of its slowest ticks.
@@ -95,7 +95,7 @@ pub(crate) enum Time {
 }
 
 impl Time {
-    /// Never 0, which marks a closed gate and a vacant key.
+    /// The present time. It is never 0, because that marks a closed gate and a vacant key.
     #[inline]
     pub(crate) fn now(&self) -> Tick {
         match self {

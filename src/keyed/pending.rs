@@ -1,9 +1,10 @@
 //! The engine's buffer: adds that the store has not acknowledged yet, by key.
 //!
 //! It is the keyed table again, so a hot key's add is a plain store. A key stays in it while its
-//! delta is in flight and leaves once nothing is left, so a flush costs by the dirty keys, and the
-//! table's limit bounds all that waits for the store. A flush needs no dirty flag and recalls no
-//! shard: it visits every key and moves the base by the sum that it saw. Only closing recalls them.
+//! delta is in flight and leaves once nothing is left, so a flush's cost depends only on the dirty
+//! keys, and the table's limit bounds all that waits for the store. A flush needs no dirty flag and
+//! recalls no shard: it visits every key and moves the base by the sum that it saw. Only closing
+//! recalls them.
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
@@ -32,7 +33,7 @@ impl LaneKind {
 pub(crate) type Round = u64;
 
 #[derive(Clone, Copy)]
-struct Flight {
+struct InFlight {
     delta: i64,
     since: Round,
 }
@@ -41,11 +42,11 @@ struct Flight {
 struct Pending {
     delta: i128,
     since: Round,
-    flights: [Option<Flight>; 2],
+    in_flight: [Option<InFlight>; 2],
 }
 
 impl Value for Pending {
-    type Terms = ();
+    type Grant = ();
 
     fn settle(&mut self, (): &(), count: i64) {
         self.delta += i128::from(count);
@@ -57,12 +58,12 @@ impl Entry<Pending> {
         self.value.delta + i128::from(self.unsettled())
     }
 
-    fn flights(&self) -> impl Iterator<Item = &Flight> {
-        self.value.flights.iter().flatten()
+    fn in_flight(&self) -> impl Iterator<Item = &InFlight> {
+        self.value.in_flight.iter().flatten()
     }
 
     fn is_dirty(&self) -> bool {
-        self.unsent() != 0 || self.flights().next().is_some()
+        self.unsent() != 0 || self.in_flight().next().is_some()
     }
 }
 
@@ -72,10 +73,10 @@ pub(crate) enum Refused {
     Closed,
 }
 
-/// What a lane got of a key.
+/// The part of a key's adds that a lane has claimed for its batch.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Claim {
-    /// Now in flight, unless it is 0.
+    /// The sum of the claimed adds, which is now in flight unless it is 0.
     pub(crate) delta: i64,
     /// Whether earlier adds to the key remain that this claim does not cover.
     pub(crate) incomplete: bool,
@@ -107,7 +108,9 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
     {
         let add_if_open = move |entry: &mut Locked<'_, Pending>| {
             if entry.created {
-                // Or a flush would take each new life of a busy key for adds that it must await.
+                // Stamp a new entry with the current round. Left unstamped, it would seem older
+                // than a flush that is under way, and that flush would wait for adds made after it
+                // began.
                 entry.value.since = self.round.load(Relaxed);
             }
             (!self.is_closed())
@@ -130,7 +133,8 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         )
     }
 
-    /// Once this returns, every add that did or will return `Ok` is in the buffer.
+    /// Refuses further adds. Once this returns, every add that did or will return `Ok` is in the
+    /// buffer.
     pub(crate) fn close(&self) {
         self.closed.store(1, Relaxed);
         self.table.recall_all();
@@ -148,13 +152,14 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let flying =
-            |entry: &Entry<Pending>| entry.flights().map(|f| i128::from(f.delta)).sum::<i128>();
-        self.table.read(key, |entry, _| entry.unsent() + flying(entry)).unwrap_or(0)
+        let in_flight =
+            |entry: &Entry<Pending>| entry.in_flight().map(|f| i128::from(f.delta)).sum::<i128>();
+        self.table.read(key, |entry, _| entry.unsent() + in_flight(entry)).unwrap_or(0)
     }
 
     pub(crate) fn is_in_flight(&self, key: &K, lane: LaneKind) -> bool {
-        self.table.read(key, |entry, _| entry.value.flights[lane as usize].is_some()) == Some(true)
+        self.table.read(key, |entry, _| entry.value.in_flight[lane as usize].is_some())
+            == Some(true)
     }
 
     pub(crate) fn dirty_keys(&self) -> usize {
@@ -179,51 +184,52 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
     /// Puts the key's unsent adds in flight for the flush of `round`.
     pub(crate) fn claim_for_flush(&self, key: &K, round: Round) -> Claim {
         self.change(key, |entry| {
-            let delta = self.take_off(entry, LaneKind::Flush);
-            let beside = entry.value.flights[LaneKind::Calls as usize];
-            let incomplete = entry.value.since < round || beside.is_some_and(|f| f.since < round);
+            let delta = self.put_in_flight(entry, LaneKind::Flush);
+            let in_call = entry.value.in_flight[LaneKind::Calls as usize];
+            let incomplete = entry.value.since < round || in_call.is_some_and(|f| f.since < round);
             Claim { delta, incomplete }
         })
     }
 
     /// Puts the key's unsent adds in flight ahead of a call, unless a flush carries earlier ones.
     pub(crate) fn claim_for_call(&self, key: &K) -> Claim {
-        self.change(key, |entry| match entry.value.flights[LaneKind::Flush as usize] {
+        self.change(key, |entry| match entry.value.in_flight[LaneKind::Flush as usize] {
             Some(_) => Claim { delta: 0, incomplete: true },
             None => {
                 let incomplete = i64::try_from(entry.unsent()).is_err();
-                Claim { delta: self.take_off(entry, LaneKind::Calls), incomplete }
+                Claim { delta: self.put_in_flight(entry, LaneKind::Calls), incomplete }
             }
         })
     }
 
-    fn take_off(&self, entry: &mut Entry<Pending>, lane: LaneKind) -> i64 {
+    fn put_in_flight(&self, entry: &mut Entry<Pending>, lane: LaneKind) -> i64 {
         // The round is read first, so adds that the sum misses came no earlier than it.
         let (round, unsent) = (self.round.load(Relaxed), entry.unsent());
         let (delta, pending) = (clamped(unsent), &mut entry.value);
         pending.delta -= i128::from(delta);
-        pending.flights[lane as usize] =
-            (delta != 0).then_some(Flight { delta, since: pending.since });
+        pending.in_flight[lane as usize] =
+            (delta != 0).then_some(InFlight { delta, since: pending.since });
         if i128::from(delta) == unsent {
             pending.since = round;
         }
         delta
     }
 
-    /// Ends the key's flight. Its delta waits for another batch if `again`, and else is gone.
-    pub(crate) fn end_flight(&self, key: &K, lane: LaneKind, again: bool) {
+    /// Settles the key's delta that is in flight on this lane. The delta waits for another batch if
+    /// `again`, and else is gone.
+    pub(crate) fn settle_in_flight(&self, key: &K, lane: LaneKind, again: bool) {
         self.change(key, |entry| {
             let pending = &mut entry.value;
-            if let Some(flight) = pending.flights[lane as usize].take().filter(|_| again) {
-                pending.delta += i128::from(flight.delta);
-                pending.since = pending.since.min(flight.since);
+            if let Some(sent) = pending.in_flight[lane as usize].take().filter(|_| again) {
+                pending.delta += i128::from(sent.delta);
+                pending.since = pending.since.min(sent.since);
             }
         });
     }
 
     /// Changes a key, and removes it if nothing is left and no thread has a shard of it.
     fn change<R: Default>(&self, key: &K, change: impl FnOnce(&mut Entry<Pending>) -> R) -> R {
-        let idle = |entry: &Entry<Pending>| entry.terms().len() == 0 && !entry.is_dirty();
+        let idle = |entry: &Entry<Pending>| entry.grants().len() == 0 && !entry.is_dirty();
         self.table.modify_or_remove(key, change, idle).unwrap_or_default()
     }
 

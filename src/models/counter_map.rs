@@ -28,7 +28,7 @@ pub(super) fn add_four(map: &Map) {
     map.add(A, 4).unwrap();
 }
 
-/// No room but what the expired key `A` takes up.
+/// A map whose only place is taken by the expired key `A`.
 fn full_of_expired() -> Arc<Map> {
     let clock = ManualClock::new();
     let map = Arc::new(builder(&clock).max_keys(1).build());

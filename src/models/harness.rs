@@ -8,7 +8,7 @@ use loom::thread::JoinHandle;
 
 use crate::keyed::table::SAMPLES_READS;
 
-/// `LOOM_MAX_PREEMPTIONS` overrides it.
+/// The usual bound on preemptions in one execution. `LOOM_MAX_PREEMPTIONS` overrides it.
 const PREEMPTIONS: usize = 4;
 
 /// Runs `model` under every schedule. Its results must be exactly `outcomes`: a missing one means

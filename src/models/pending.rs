@@ -19,7 +19,7 @@ fn hot() -> Arc<Buffer> {
 /// Returns the delta that went to the store.
 fn flush(buffer: &Buffer, deferred: bool) -> i64 {
     let delta = buffer.claim_for_flush(A, 0).delta;
-    buffer.end_flight(A, LaneKind::Flush, deferred);
+    buffer.settle_in_flight(A, LaneKind::Flush, deferred);
     delta
 }
 

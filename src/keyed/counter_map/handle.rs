@@ -1,4 +1,4 @@
-//! A key looked up once and for all.
+//! A handle, which looks its key up once so that its adds need not.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{Count, CounterMap, add_locked, start_life};
+use super::{Count, CounterMap, add_locked, apply_ttl_if_created};
 use crate::error::MapFull;
 use crate::keyed::clock::{Now, Tick, Time, nanos};
 use crate::keyed::table::{Pinned, Table, Unfinished};
@@ -33,7 +33,7 @@ use crate::keyed::table::{Pinned, Table, Unfinished};
 pub struct Handle {
     pinned: Pinned,
     time: Time,
-    claim: Arc<dyn KeyInMap>,
+    pinned_key: Arc<dyn KeyInMap>,
 }
 
 /// The calls that need the key's and the hasher's types.
@@ -45,13 +45,13 @@ trait KeyInMap: Send + Sync {
     fn refresh(&self, now: Tick, lag: u64) -> i64;
 }
 
-struct Claim<K: Hash + Eq, S: BuildHasher> {
+struct PinnedKey<K: Hash + Eq, S: BuildHasher> {
     table: Weak<Table<K, Count, S>>,
     key: K,
     ttl: Option<u64>,
 }
 
-impl<K, S> KeyInMap for Claim<K, S>
+impl<K, S> KeyInMap for PinnedKey<K, S>
 where
     K: Hash + Eq + Clone + Send + Sync,
     S: BuildHasher + Send + Sync,
@@ -64,7 +64,7 @@ where
                 debug_assert!(added.is_ok(), "a pinned key has its place");
             }
             Unfinished::Revival => {
-                table.revive_for(&self.key, pinned, |entry| start_life(entry, self.ttl));
+                table.revive_for(&self.key, pinned, |entry| apply_ttl_if_created(entry, self.ttl));
             }
         }
     }
@@ -87,7 +87,7 @@ where
     }
 }
 
-impl<K: Hash + Eq, S: BuildHasher> Drop for Claim<K, S> {
+impl<K: Hash + Eq, S: BuildHasher> Drop for PinnedKey<K, S> {
     fn drop(&mut self) {
         if let Some(table) = self.table.upgrade() {
             table.unpin(&self.key);
@@ -110,12 +110,12 @@ where
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         let pinned = self.upsert(key, self.ttl, |entry| entry.pinned())?;
-        let claim = Arc::new(Claim {
+        let pinned_key = Arc::new(PinnedKey {
             table: Arc::downgrade(&self.table),
             key: key.to_owned(),
             ttl: self.ttl,
         });
-        Ok(Handle { pinned, time: self.table.time().clone(), claim })
+        Ok(Handle { pinned, time: self.table.time().clone(), pinned_key })
     }
 }
 
@@ -140,14 +140,14 @@ impl Handle {
     fn add_slowly(&self, delta: i64, tried: Option<Result<(), Unfinished>>) {
         let add = || self.pinned.add_checking(delta, &self.time);
         if let Err(unfinished) = tried.unwrap_or_else(add) {
-            self.claim.finish(unfinished, delta, &self.pinned);
+            self.pinned_key.finish(unfinished, delta, &self.pinned);
         }
     }
 
     /// The key's value, as [`CounterMap::get`] gives it.
     #[must_use]
     pub fn get(&self) -> i64 {
-        self.claim.get()
+        self.pinned_key.get()
     }
 
     /// The key's value with every add that happened more than `max_age` before this call, as
@@ -158,7 +158,7 @@ impl Handle {
     #[inline]
     #[must_use]
     pub fn get_recent(&self, max_age: Duration) -> i64 {
-        if max_age.is_zero() || !self.claim.map_exists() {
+        if max_age.is_zero() || !self.pinned_key.map_exists() {
             return self.get();
         }
         let (mut time, max_age) = (Now::new(&self.time), nanos(max_age));
@@ -173,7 +173,7 @@ impl Handle {
     #[inline(never)]
     fn refresh(&self, now: Tick, max_age: u64) -> i64 {
         let lag = self.time.coarse_lag();
-        if max_age > lag { self.claim.refresh(now, lag) } else { self.get() }
+        if max_age > lag { self.pinned_key.refresh(now, lag) } else { self.get() }
     }
 }
 

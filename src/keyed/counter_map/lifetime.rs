@@ -66,7 +66,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
             entry.expire_in(nanos(ttl));
             entry.swap(value)
         });
-        self.table.declutter(self.table.hashed(key));
+        self.table.compact_expiries(self.table.hashed(key));
         old
     }
 
@@ -108,7 +108,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
             entry.expire_in(nanos(ttl));
             entry.sum()
         });
-        self.table.declutter(key);
+        self.table.compact_expiries(key);
         value
     }
 

@@ -56,16 +56,17 @@ pub use handle::Handle;
 /// ```
 pub struct CounterMap<K, S = RandomState> {
     table: Arc<Table<K, Count, S>>,
-    /// In nanoseconds.
+    /// The lifetime of a new key, in nanoseconds.
     ttl: Option<u64>,
 }
 
-/// Atomic, because plain adds only share the key's lock. Relaxed: the lock orders everything else.
+/// A key's base count. It is atomic, because plain adds only share the key's lock. Relaxed: the
+/// lock orders everything else.
 #[derive(Default)]
 struct Count(AtomicI64);
 
 impl Value for Count {
-    type Terms = ();
+    type Grant = ();
     const SHARES_LOCK: bool = true;
 
     fn settle(&mut self, (): &(), count: i64) {
@@ -112,7 +113,7 @@ impl Entry<Count> {
 
 /// Gives a key that this call created its lifetime.
 #[inline(always)]
-fn start_life(entry: &mut Locked<'_, Count>, ttl: Option<u64>) {
+fn apply_ttl_if_created(entry: &mut Locked<'_, Count>, ttl: Option<u64>) {
     if entry.created
         && let Some(ttl) = ttl
     {
@@ -184,7 +185,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     {
         self.table.maybe_upkeep();
         self.table.upsert(self.table.hashed(key), |entry| {
-            start_life(entry, ttl);
+            apply_ttl_if_created(entry, ttl);
             change(entry)
         })
     }
@@ -321,7 +322,7 @@ where
     Q: Eq + ToOwned<Owned = K> + ?Sized,
 {
     table.upsert(key, move |entry| {
-        start_life(entry, ttl);
+        apply_ttl_if_created(entry, ttl);
         entry.add(delta);
     })
 }

@@ -37,7 +37,8 @@ impl<K, S> StockMapBuilder<K, S> {
         StockMapBuilder(self.0.with_hasher(hasher), PhantomData)
     }
 
-    /// Only cooling reads the clock, but models and tests must repeat exactly.
+    /// Sets the clock. A `StockMap` reads it only to cool shards, but models and tests must repeat
+    /// exactly.
     #[cfg(test)]
     pub(crate) fn clock(mut self, clock: impl crate::Clock) -> Self {
         self.0.time = crate::keyed::clock::Time::Custom(std::sync::Arc::new(clock));

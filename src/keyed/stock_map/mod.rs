@@ -42,32 +42,33 @@ pub struct StockMap<K, S = RandomState> {
 struct Units {
     free: u64,
     reserved: u64,
-    /// Tells this life of the key from earlier ones, whose reservations are void.
-    life: u64,
+    /// Tells the key from earlier ones of its name that were removed, and whose reservations are
+    /// void.
+    generation: u64,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Terms {
+struct Grant {
     allowance: u64,
-    /// No more than this is left, until the shard is recalled.
+    /// An upper bound on the key's units left, which holds until the shard is recalled.
     ceiling: Option<u64>,
 }
 
 impl Value for Units {
-    type Terms = Terms;
+    type Grant = Grant;
 
-    fn settle(&mut self, terms: &Terms, taken: i64) {
-        self.free += terms.allowance - taken.cast_unsigned();
+    fn settle(&mut self, grant: &Grant, taken: i64) {
+        self.free += grant.allowance - taken.cast_unsigned();
     }
 
-    fn may_write(terms: &Terms) -> bool {
-        terms.allowance > 0
+    fn may_write(grant: &Grant) -> bool {
+        grant.allowance > 0
     }
 }
 
 impl Entry<Units> {
     fn available(&self) -> u64 {
-        let unspent = self.shards().map(|(terms, taken)| terms.allowance - taken.cast_unsigned());
+        let unspent = self.shards().map(|(grant, taken)| grant.allowance - taken.cast_unsigned());
         self.value.free + unspent.sum::<u64>()
     }
 
@@ -85,14 +86,15 @@ impl Entry<Units> {
     }
 
     fn restock(&mut self, units: u64) {
-        self.recall(|terms| terms.ceiling.is_some());
+        self.recall(|grant| grant.ceiling.is_some());
         self.value.free += units;
     }
 
     fn put(&mut self, units: u64) -> Result<(), Overflow> {
-        // Whole allowances bound what is left of them, without touching their owners' lines.
+        // Count each allowance in full. That bounds what is left of it, without touching its
+        // owner's cache line.
         let fits = |entry: &Self| {
-            let lent: u64 = entry.terms().map(|terms| terms.allowance).sum();
+            let lent: u64 = entry.grants().map(|grant| grant.allowance).sum();
             within_limit(entry.value.free + entry.value.reserved + lent, units)
         };
         if fits(self).is_err() {
@@ -103,14 +105,14 @@ impl Entry<Units> {
         Ok(())
     }
 
-    fn terms_after(&mut self, units: u64, taken: bool) -> Option<Terms> {
+    fn grant_after(&mut self, units: u64, taken: bool) -> Option<Grant> {
         if !taken {
             let (allowance, ceiling) = (0, Some(self.available()));
-            return Some(Terms { allowance, ceiling });
+            return Some(Grant { allowance, ceiling });
         }
-        let allowance = allowance(self.value.free, units, self.terms().len());
+        let allowance = allowance(self.value.free, units, self.grants().len());
         self.value.free -= allowance;
-        (allowance > 0).then_some(Terms { allowance, ceiling: None })
+        (allowance > 0).then_some(Grant { allowance, ceiling: None })
     }
 }
 
@@ -141,10 +143,10 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
     {
         self.table.write(
             key,
-            move |terms, taken, _| {
-                if units <= terms.allowance - taken.cast_unsigned() {
+            move |grant, taken, _| {
+                if units <= grant.allowance - taken.cast_unsigned() {
                     Step::Write(taken + units.cast_signed(), Ok(()))
-                } else if terms.ceiling.is_some_and(|ceiling| ceiling < units) {
+                } else if grant.ceiling.is_some_and(|ceiling| ceiling < units) {
                     Step::Answer(Err(Insufficient))
                 } else {
                     Step::Lock
@@ -153,7 +155,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
             move |key| {
                 self.table.modify(key, |entry| entry.take(units)).unwrap_or(from_nothing(units))
             },
-            move |entry, taken| entry.terms_after(units, taken.is_ok()),
+            move |entry, taken| entry.grant_after(units, taken.is_ok()),
         )
     }
 
@@ -264,14 +266,14 @@ fn from_nothing(units: u64) -> Result<(), Insufficient> {
     if units == 0 { Ok(()) } else { Err(Insufficient) }
 }
 
-/// The number of this life of the key, which is never 0.
-fn life(entry: &mut Locked<'_, Units>) -> u64 {
-    static LIVES: AtomicU64 = AtomicU64::new(1);
-    if entry.value.life == 0 {
+/// The key's generation, which is assigned on first use and is never 0.
+fn generation(entry: &mut Locked<'_, Units>) -> u64 {
+    static NEXT_GENERATION: AtomicU64 = AtomicU64::new(1);
+    if entry.value.generation == 0 {
         // Relaxed: it need only be unique.
-        entry.value.life = LIVES.fetch_add(1, Relaxed);
+        entry.value.generation = NEXT_GENERATION.fetch_add(1, Relaxed);
     }
-    entry.value.life
+    entry.value.generation
 }
 
 impl<K: Hash + Eq, S: BuildHasher> fmt::Debug for StockMap<K, S> {

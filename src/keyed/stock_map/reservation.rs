@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{StockMap, from_nothing, life};
+use super::{StockMap, from_nothing, generation};
 use crate::error::Insufficient;
 use crate::keyed::RandomState;
 
@@ -47,8 +47,9 @@ pub struct OwnedKeyReservation<K: Hash + Eq, S: BuildHasher = RandomState>(
 struct Hold<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> {
     map: M,
     key: K,
-    /// `None` for no units of a key that did not exist.
-    life: Option<u64>,
+    /// The key's generation when the units were reserved. It is `None` for zero units of a key that
+    /// did not exist.
+    generation: Option<u64>,
     units: u64,
     committed: bool,
 }
@@ -63,11 +64,11 @@ impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Hold<M, K,
         let reserved = map.table.modify(map.table.hashed(key), |entry| {
             entry.take(units)?;
             entry.value.reserved += units;
-            Ok(Some(life(entry)))
+            Ok(Some(generation(entry)))
         });
-        let life = reserved.unwrap_or_else(|| from_nothing(units).map(|()| None))?;
+        let generation = reserved.unwrap_or_else(|| from_nothing(units).map(|()| None))?;
         let (key, committed) = (key.to_owned(), false);
-        Ok(Self { map, key, life, units, committed })
+        Ok(Self { map, key, generation, units, committed })
     }
 }
 
@@ -75,7 +76,7 @@ impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Drop for H
     fn drop(&mut self) {
         let table = &self.map.table;
         table.modify(table.hashed(&self.key), |entry| {
-            if self.life == Some(entry.value.life) {
+            if self.generation == Some(entry.value.generation) {
                 entry.value.reserved -= self.units;
                 if !self.committed {
                     entry.restock(self.units);

@@ -9,24 +9,25 @@ use crate::keyed::clock::{SECOND, Tick};
 use crate::shards::Masked;
 use crate::shards::sync::Relaxed;
 
-/// A shard that finishes no beat in this time has under 64 calls a second.
+/// A shard is cool if it finishes no interval of `CALLS_PER_INTERVAL` calls in this time. It then
+/// has under 64 calls a second.
 pub(super) const COOL_AFTER: Tick = 2 * SECOND;
 
 pub(super) fn is_cool(shard: &Shard, now: Tick) -> bool {
-    now.saturating_sub(shard.last_beat.load(Relaxed)) >= COOL_AFTER
+    now.saturating_sub(shard.interval_start.load(Relaxed)) >= COOL_AFTER
 }
 
-/// What a call makes of its shard's terms and count.
+/// What a call makes of its shard's grant and count.
 pub(crate) enum Step<R> {
     /// Store this count and return.
     Write(i64, R),
     /// Return; nothing changes.
     Answer(R),
-    /// The terms do not cover this call.
+    /// The grant does not cover this call, so it must take the lock.
     Lock,
 }
 
-/// Each way holds the terms of the shard with its index.
+/// A thread's shards and their keys. Each way holds the grant of the shard with its index.
 pub(super) struct Cache<K, T> {
     pub(super) sets: Sets<K, T>,
     pub(super) slab: Slab,
@@ -54,16 +55,17 @@ impl<K, T> Cache<K, T> {
         Some((index, way, &self.slab[index]))
     }
 
-    /// False if the beat took so long that the key is cool.
-    pub(super) fn note_beat(&self, index: usize, now: Tick) -> bool {
+    /// Notes the end of a shard's interval of calls. Returns false if it took so long that the key
+    /// is cool.
+    pub(super) fn note_interval(&self, index: usize, now: Tick) -> bool {
         let shard = &self.slab[index];
-        let took = now.saturating_sub(shard.last_beat.load(Relaxed)).max(1);
-        let smoothed = match shard.beat_nanos.load(Relaxed) {
+        let took = now.saturating_sub(shard.interval_start.load(Relaxed)).max(1);
+        let smoothed = match shard.interval_nanos.load(Relaxed) {
             0 => took,
             usual => usual - usual / 8 + took / 8,
         };
-        shard.beat_nanos.store(smoothed, Relaxed);
-        shard.last_beat.store(now, Relaxed);
+        shard.interval_nanos.store(smoothed, Relaxed);
+        shard.interval_start.store(now, Relaxed);
         took < COOL_AFTER
     }
 
@@ -71,7 +73,8 @@ impl<K, T> Cache<K, T> {
     pub(super) fn way_for(&self, hash: u64, now: Tick) -> (usize, bool) {
         self.sets.way_for(hash, |index, _| {
             let shard = &self.slab[index];
-            (!shard.gate.is_closed() && !is_cool(shard, now)).then(|| shard.last_beat.load(Relaxed))
+            (!shard.gate.is_closed() && !is_cool(shard, now))
+                .then(|| shard.interval_start.load(Relaxed))
         })
     }
 }

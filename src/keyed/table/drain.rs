@@ -28,9 +28,9 @@ impl<K: Hash + Eq + Clone, V: Value, S: BuildHasher> Table<K, V, S> {
 }
 
 impl<K: Hash + Eq + Clone, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
-    /// Ends every key's life. Returns the cold rows as they are, and lists the others in `hot`.
+    /// Removes every key. Returns the cold rows as they are, and lists the others in `hot`.
     fn take_all(&mut self, hot: &mut Vec<(K, Tick, V)>) -> Contents<K, Entry<V>> {
-        let (table, hashes, mut writers) = (self.table, self.agenda.hot_hashes(), false);
+        let (table, hashes, mut writers) = (self.table, self.schedule.hot_hashes(), false);
         for &hash in &hashes {
             self.rows.for_each_near(hash, |_, entry| writers |= entry.close_all());
         }
@@ -47,9 +47,9 @@ impl<K: Hash + Eq + Clone, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
                     continue;
                 }
                 let (deadline, value) = (entry.deadline(), entry.vacate_closed());
-                self.agenda.track(&mut entry);
+                self.schedule.track(&mut entry);
                 if entry.hot().is_some() {
-                    table.tallies.vacant.fetch_add(1, Relaxed);
+                    table.totals.vacant.fetch_add(1, Relaxed);
                     self.rows.insert(hash, (key.clone(), entry), |key| table.hashed(key).hash);
                 } else {
                     freed += 1;
@@ -57,8 +57,8 @@ impl<K: Hash + Eq + Clone, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
                 hot.push((key, deadline, value));
             }
         }
-        table.tallies.entries.fetch_sub(freed + rows.len(), Relaxed);
-        self.agenda.replace_expiries(Vec::new());
+        table.totals.entries.fetch_sub(freed + rows.len(), Relaxed);
+        self.schedule.replace_expiries(Vec::new());
         rows
     }
 }

@@ -15,7 +15,7 @@ pub(super) const VACANT: Tick = 0;
 /// What a kind of keyed counter keeps under the lock.
 pub(crate) trait Value: Default {
     /// What a thread may do with its shard, fixed when the shard is lent.
-    type Terms: Copy + Default;
+    type Grant: Copy + Default;
 
     /// Whether every key has a lifetime, which makes reading the clock the common case.
     const ALWAYS_EXPIRES: bool = false;
@@ -24,10 +24,10 @@ pub(crate) trait Value: Default {
     const SHARES_LOCK: bool = false;
 
     /// Takes back a shard that has counted to `count`.
-    fn settle(&mut self, terms: &Self::Terms, count: i64);
+    fn settle(&mut self, grant: &Self::Grant, count: i64);
 
     /// False if the owner only ever reads, which spares a recall the heavy fence.
-    fn may_write(_terms: &Self::Terms) -> bool {
+    fn may_write(_terms: &Self::Grant) -> bool {
         true
     }
 }
@@ -42,10 +42,10 @@ pub(super) struct Shard {
     pub(super) gate: Gate,
     /// The count that a recall saw, for an owner whose write raced with it.
     pub(super) recalled_at: AtomicI64,
-    /// When the shard was lent, or last finished a beat of calls.
-    pub(super) last_beat: AtomicU64,
-    /// How long a beat takes, smoothed; 0 until the first one ends.
-    pub(super) beat_nanos: AtomicU64,
+    /// When the shard was lent, or last finished an interval of `CALLS_PER_INTERVAL` calls.
+    pub(super) interval_start: AtomicU64,
+    /// How long an interval takes, smoothed; 0 until the first one ends.
+    pub(super) interval_nanos: AtomicU64,
 }
 
 pub(super) type Slab = Masked<Arc<[Shard]>>;
@@ -56,7 +56,7 @@ pub(super) struct Loan<T> {
     pub(super) index: usize,
     /// The thread slot whose holder writes the shard.
     pub(super) owner: usize,
-    pub(super) terms: T,
+    pub(super) grant: T,
 }
 
 impl<T> Loan<T> {
@@ -70,23 +70,23 @@ pub(super) struct Hot<T> {
     deadline: Tick,
     pub(super) hash: u64,
     pub(super) loans: Vec<Loan<T>>,
-    /// Whether the partition's agenda lists this entry for cooling.
+    /// Whether the partition's schedule lists this entry for cooling.
     pub(super) listed: bool,
-    /// Whether the agenda lists it as pinned.
+    /// Whether the schedule lists it as pinned.
     pub(super) listed_as_pinned: bool,
     pub(super) pin: Option<Arc<Pin>>,
     pub(super) handles: usize,
-    /// Open whenever the lock is free.
+    /// The view for readers, if there is one. Its gate is open whenever the lock is free.
     view: Option<Arc<View>>,
 }
 
 pub(crate) struct Entry<V: Value> {
-    /// Without what the shards have counted. A view holds a copy, so a `Sum` changes only by
-    /// `Entry::add`.
+    /// The key's value, without what the shards have counted. A view holds a copy, so a `Sum`
+    /// changes only by `Entry::add`.
     pub(crate) value: V,
     /// A cold key's deadline, or all that a hot key has. A cold add's time goes mostly to the
     /// cache miss on its row, so rows are kept small.
-    rest: Packed<Hot<V::Terms>>,
+    rest: Packed<Hot<V::Grant>>,
 }
 
 impl<V: Value> Entry<V> {
@@ -99,7 +99,7 @@ impl<V: Value> Entry<V> {
         self.rest.get().map_or_else(|deadline| deadline, |hot| hot.deadline)
     }
 
-    /// Leaves the gates as they are.
+    /// Records the deadline, and leaves the gates as they are.
     #[inline]
     pub(super) fn note_deadline(&mut self, deadline: Tick) {
         match self.hot_mut() {
@@ -113,7 +113,7 @@ impl<V: Value> Entry<V> {
     }
 
     #[inline(always)]
-    pub(super) fn hot(&self) -> Option<&Hot<V::Terms>> {
+    pub(super) fn hot(&self) -> Option<&Hot<V::Grant>> {
         self.rest.get().ok()
     }
 
@@ -122,7 +122,7 @@ impl<V: Value> Entry<V> {
     }
 
     #[inline(always)]
-    pub(super) fn hot_mut(&mut self) -> Option<&mut Hot<V::Terms>> {
+    pub(super) fn hot_mut(&mut self) -> Option<&mut Hot<V::Grant>> {
         self.rest.get_mut()
     }
 
@@ -131,7 +131,7 @@ impl<V: Value> Entry<V> {
         now.is_before(self.deadline())
     }
 
-    pub(super) fn loans(&self) -> &[Loan<V::Terms>] {
+    pub(super) fn loans(&self) -> &[Loan<V::Grant>] {
         self.hot().map_or(&[], |hot| &hot.loans)
     }
 
@@ -161,7 +161,8 @@ impl<V: Value> Entry<V> {
         }
     }
 
-    /// Must come before any change to the key's deadline, shards or pin.
+    /// Closes and settles the key's view. This must come before any change to the key's deadline,
+    /// shards or pin.
     #[inline(always)]
     pub(super) fn end_view(&mut self) {
         if self.view().is_some() {
@@ -173,7 +174,7 @@ impl<V: Value> Entry<V> {
     fn settle_view(&mut self) {
         self.close_view();
         if let Some(view) = self.hot_mut().and_then(|hot| hot.view.take()) {
-            self.value.settle(&V::Terms::default(), view.added.load(Relaxed));
+            self.value.settle(&V::Grant::default(), view.added.load(Relaxed));
         }
     }
 
@@ -183,7 +184,7 @@ impl<V: Value> Entry<V> {
         gates.any(Gate::is_closed) || self.view().is_some_and(|view| view.gate.is_closed())
     }
 
-    pub(super) fn make_hot(&mut self, hash: u64) -> &mut Hot<V::Terms> {
+    pub(super) fn make_hot(&mut self, hash: u64) -> &mut Hot<V::Grant> {
         if let Err(deadline) = self.rest.get() {
             let (loans, pin, handles, view) = (Vec::new(), None, 0, None);
             let hot = Hot {
@@ -205,15 +206,15 @@ impl<V: Value> Entry<V> {
         self.rest = Packed::from_number(self.deadline());
     }
 
-    /// The terms of each lent shard.
-    pub(crate) fn terms(&self) -> impl ExactSizeIterator<Item = &V::Terms> {
-        self.loans().iter().map(|loan| &loan.terms)
+    /// The grant of each lent shard.
+    pub(crate) fn grants(&self) -> impl ExactSizeIterator<Item = &V::Grant> {
+        self.loans().iter().map(|loan| &loan.grant)
     }
 
-    /// The terms and present count of each lent shard.
-    pub(crate) fn shards(&self) -> impl ExactSizeIterator<Item = (&V::Terms, i64)> {
+    /// The grant and present count of each lent shard.
+    pub(crate) fn shards(&self) -> impl ExactSizeIterator<Item = (&V::Grant, i64)> {
         let loans = self.loans().iter();
-        loans.map(|loan| (&loan.terms, loan.shard().count.load(Relaxed)))
+        loans.map(|loan| (&loan.grant, loan.shard().count.load(Relaxed)))
     }
 
     /// What shards, handles and the view have counted that `value` does not hold yet.
@@ -227,9 +228,9 @@ impl<V: Value> Entry<V> {
         self.shards().fold(viewed.wrapping_add(pinned), |sum, (_, count)| sum.wrapping_add(count))
     }
 
-    /// Takes back the shards whose terms are `wanted`, with all that they have counted.
-    pub(crate) fn recall(&mut self, wanted: impl Fn(&V::Terms) -> bool) {
-        if self.close_loans(|loan| wanted(&loan.terms)) {
+    /// Takes back the shards whose grants are `wanted`, with all that they have counted.
+    pub(crate) fn recall(&mut self, wanted: impl Fn(&V::Grant) -> bool) {
+        if self.close_loans(|loan| wanted(&loan.grant)) {
             fence_writers();
         }
         self.settle_closed();
@@ -238,12 +239,12 @@ impl<V: Value> Entry<V> {
     /// The first half of a recall. True if the heavy fence must come before the second.
     ///
     /// A thread needs no fence against itself, nor against an earlier holder of its slot.
-    pub(super) fn close_loans(&self, wanted: impl Fn(&Loan<V::Terms>) -> bool) -> bool {
+    pub(super) fn close_loans(&self, wanted: impl Fn(&Loan<V::Grant>) -> bool) -> bool {
         let mut writers = false;
         for loan in self.loans().iter().filter(|loan| wanted(loan)) {
             self.close_view();
             let was_open = loan.shard().gate.close();
-            writers |= was_open && V::may_write(&loan.terms) && loan.owner != slot::current();
+            writers |= was_open && V::may_write(&loan.grant) && loan.owner != slot::current();
         }
         writers
     }
@@ -264,7 +265,7 @@ impl<V: Value> Entry<V> {
         for loan in hot.loans.extract_if(.., |loan| loan.shard().gate.is_closed()) {
             let count = loan.shard().count.load(Relaxed);
             loan.shard().recalled_at.store(count, Relaxed);
-            self.value.settle(&loan.terms, count);
+            self.value.settle(&loan.grant, count);
         }
     }
 
@@ -272,7 +273,7 @@ impl<V: Value> Entry<V> {
     pub(super) fn vacate_closed(&mut self) -> V {
         self.settle_closed();
         if let Some(count) = self.pin().map(|pin| pin.counter.take()) {
-            self.value.settle(&V::Terms::default(), count);
+            self.value.settle(&V::Grant::default(), count);
         }
         self.note_deadline(VACANT);
         std::mem::take(&mut self.value)

@@ -3,8 +3,9 @@
 //! The writer stores, fences, and looks at the gate. The closer shuts the gate, fences, and reads
 //! the count. With a fence on each side at least one sees the other: either the closer's reading
 //! has the store, or the writer learns of the race and settles it under the key's lock. Without
-//! them both could miss, on x86 too, and the add would be lost. The fences are the lopsided pair,
-//! so the writer's is free. Every access here is relaxed, because the fences do the ordering.
+//! them both could miss, on x86 too, and the add would be lost. The fences are the asymmetric pair
+//! of `shards::fence`, so the writer's is free. Every access here is relaxed, because the fences do
+//! the ordering.
 
 use crate::keyed::clock::{NEVER, Now, Tick};
 use crate::shards::fence;
@@ -12,7 +13,8 @@ use crate::shards::sync::{AtomicU64, Relaxed};
 
 const CLOSED: Tick = 0;
 
-/// Open for ever, but not `NEVER`, which is what lets a writer use the light fence unasked.
+/// The deadline of a gate that stays open on a system with no heavy fence. It differs from `NEVER`,
+/// on which a writer uses the light fence without checking further.
 const NEVER_WITH_FULL_FENCE: Tick = NEVER - 1;
 
 #[cfg(all(test, not(hotcount_loom)))]
@@ -28,7 +30,7 @@ pub(super) fn fence_writers() {
     fence::heavy();
 }
 
-/// Holds the key's deadline, so that one load checks for a lifetime and for closing.
+/// A gate holds the key's deadline, so that one load checks for a lifetime and for closing.
 #[derive(Default)]
 pub(super) struct Gate(AtomicU64);
 
@@ -53,8 +55,8 @@ impl Gate {
         self.0.store(deadline.min(latest), Relaxed);
     }
 
-    /// The caller holds the key's lock, and calls `fence_writers` before it reads a count that
-    /// another thread may be writing. False if the gate was closed already.
+    /// Closes the gate. The caller holds the key's lock, and calls `fence_writers` before it reads
+    /// a count that another thread may be writing. False if the gate was closed already.
     pub(super) fn close(&self) -> bool {
         // One access, since loom would not reorder another thread's load around a load and a store.
         self.0.swap(CLOSED, Relaxed) != CLOSED
@@ -86,7 +88,7 @@ impl Gate {
         })
     }
 
-    /// Called after the write. If true, every closer sees it.
+    /// Checks the gate after a write. If this returns true, every closer sees that write.
     #[inline(always)]
     pub(super) fn stayed_open(&self, entered: Entered) -> bool {
         if entered.needs_full_fence {

@@ -4,9 +4,9 @@ use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 
 use super::cache::{Cache, Step};
+use super::detector::Repeat;
 use super::entry::Loan;
-use super::sets::{CALLS_PER_BEAT, Sets};
-use super::sightings::Repeat;
+use super::sets::{CALLS_PER_INTERVAL, Sets};
 use super::{Entry, Hashed, Locked, Sum, Table, Value};
 use crate::keyed::clock::{NEVER, Now, Tick};
 use crate::shards::sync::{MODEL, Relaxed, Release};
@@ -14,28 +14,29 @@ use crate::shards::{random, slot};
 
 /// Why a call goes to the lock.
 ///
-/// As wide as the results that it shares a `Result` with. Stored as a byte and loaded as a word, it
-/// would stall each call until the one before had finished, cache misses and all.
+/// It is as wide as the results that it shares a `Result` with. Stored as a byte and loaded as a
+/// word, it would stall each call until the one before had finished, cache misses and all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u64)]
 enum Miss {
     NoShard,
-    /// The thread gets new terms at once, without proving the key hot again.
-    TermsSpent,
+    /// The shard's grant does not cover the call. The thread gets a new grant at once, without
+    /// proving the key hot again.
+    GrantSpent,
 }
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Runs one call on a key: `step` on this thread's shard if that settles it, else `locked`.
     ///
-    /// After `locked`, if the key proves hot, `terms` may offer this thread a shard. It must set
-    /// aside in the value whatever the terms let the shard spend.
+    /// After `locked`, if the key proves hot, `grant` may offer this thread a shard. It must set
+    /// aside in the value whatever the grant lets the shard spend.
     #[inline(always)]
     pub(crate) fn write<Q, R>(
         &self,
         key: &Q,
-        step: impl FnOnce(&V::Terms, i64, &mut Now<'_>) -> Step<R>,
+        step: impl FnOnce(&V::Grant, i64, &mut Now<'_>) -> Step<R>,
         locked: impl FnOnce(Hashed<'_, Q>) -> R,
-        terms: impl FnOnce(&mut Locked<'_, V>, &R) -> Option<V::Terms>,
+        grant: impl FnOnce(&mut Locked<'_, V>, &R) -> Option<V::Grant>,
     ) -> R
     where
         K: Borrow<Q>,
@@ -53,15 +54,16 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             Ok(result) => result,
             // A window's keys are mostly cold, which is worth the larger code.
             Err(miss) if V::ALWAYS_EXPIRES => {
-                self.write_locked(key, miss == Miss::TermsSpent, locked, terms)
+                self.write_locked(key, miss == Miss::GrantSpent, locked, grant)
             }
             Err(miss) => {
-                out_of_line(move || self.write_locked(key, miss == Miss::TermsSpent, locked, terms))
+                out_of_line(move || self.write_locked(key, miss == Miss::GrantSpent, locked, grant))
             }
         }
     }
 
-    /// `write` for a plain add, which needs no terms and only shares the lock. `create` runs if the key is not live.
+    /// `write` for a plain add, which needs no grant and only shares the lock. `create` runs if the
+    /// key is not live.
     ///
     /// Both the hot and the cold path are inlined and short. The fewer instructions a call takes,
     /// the more calls' cache misses the processor can overlap.
@@ -108,7 +110,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
         let now = self.settings.time.now();
-        if self.weigh_adds(key, random::MEAN_SAMPLE_GAP as u32) {
+        if self.weigh_adds_against_reads(key, random::MEAN_SAMPLE_GAP as u32) {
             self.after_shared_sample(self.partition_of(key), now);
         } else {
             self.after_sample(key, now, false, |_| Some(()));
@@ -135,9 +137,9 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     #[inline(always)]
     fn try_shard<const TIMED: bool, Q, R>(
         &self,
-        cache: &mut Cache<K, V::Terms>,
+        cache: &mut Cache<K, V::Grant>,
         key: Hashed<'_, Q>,
-        step: impl FnOnce(&V::Terms, i64, &mut Now<'_>) -> Step<R>,
+        step: impl FnOnce(&V::Grant, i64, &mut Now<'_>) -> Step<R>,
     ) -> Result<R, Miss>
     where
         K: Borrow<Q>,
@@ -157,17 +159,18 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 // Release: pairs with `View::sum`.
                 shard.count.store(count, Release);
                 if !shard.gate.stayed_open(entered) {
-                    // The recall saw the count before our store or after it. Before means redo.
+                    // A recall raced with our store. If it read the count before the store, the
+                    // write was not counted, and the call must be redone under the lock.
                     let seen = self.give_back(cache, index) == Some(count);
                     return seen.then_some(result).ok_or(Miss::NoShard);
                 }
                 result
             }
             Step::Answer(result) => result,
-            Step::Lock => return Err(self.miss(cache, index, Miss::TermsSpent)),
+            Step::Lock => return Err(self.miss(cache, index, Miss::GrantSpent)),
         };
-        if way.ends_beat() {
-            self.end_beat(cache, index);
+        if way.ends_interval() {
+            self.end_interval(cache, index);
         }
         Ok(result)
     }
@@ -176,9 +179,9 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     #[inline(never)]
     fn try_timed_shard<Q, R>(
         &self,
-        cache: &mut Cache<K, V::Terms>,
+        cache: &mut Cache<K, V::Grant>,
         key: Hashed<'_, Q>,
-        step: impl FnOnce(&V::Terms, i64, &mut Now<'_>) -> Step<R>,
+        step: impl FnOnce(&V::Grant, i64, &mut Now<'_>) -> Step<R>,
     ) -> Result<R, Miss>
     where
         K: Borrow<Q>,
@@ -187,19 +190,19 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.try_shard::<true, _, _>(cache, key, step)
     }
 
-    fn miss(&self, cache: &mut Cache<K, V::Terms>, index: usize, miss: Miss) -> Miss {
+    fn miss(&self, cache: &mut Cache<K, V::Grant>, index: usize, miss: Miss) -> Miss {
         self.give_back(cache, index);
         miss
     }
 
     #[cold]
     #[inline(never)]
-    fn end_beat(&self, cache: &mut Cache<K, V::Terms>, index: usize) {
+    fn end_interval(&self, cache: &mut Cache<K, V::Grant>, index: usize) {
         let now = self.settings.time.now();
         if let Some(key) = cache.sets.key(index).filter(|_| self.views.with(|_| ()).is_some()) {
-            self.weigh_adds(self.hashed(key), CALLS_PER_BEAT);
+            self.weigh_adds_against_reads(self.hashed(key), CALLS_PER_INTERVAL);
         }
-        if !cache.note_beat(index, now) || !cache.sets.keeps_its_share(index) {
+        if !cache.note_interval(index, now) || !cache.sets.keeps_its_share(index) {
             self.give_back(cache, index);
         }
         self.upkeep(now);
@@ -211,7 +214,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         key: Hashed<'_, Q>,
         renew: bool,
         locked: impl FnOnce(Hashed<'_, Q>) -> R,
-        terms: impl FnOnce(&mut Locked<'_, V>, &R) -> Option<V::Terms>,
+        grant: impl FnOnce(&mut Locked<'_, V>, &R) -> Option<V::Grant>,
     ) -> R
     where
         K: Borrow<Q>,
@@ -219,9 +222,9 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         let result = locked(key);
         if renew || random::sample() {
-            // Moved first, so that the usual path keeps the result in registers.
+            // The result is moved first, so that the usual path keeps the result in registers.
             let sampled = result;
-            self.after_sample(key, self.settings.time.now(), renew, |entry| terms(entry, &sampled));
+            self.after_sample(key, self.settings.time.now(), renew, |entry| grant(entry, &sampled));
             return sampled;
         }
         result
@@ -235,7 +238,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         key: Hashed<'_, Q>,
         now: Tick,
         renew: bool,
-        terms: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Terms>,
+        grant: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Grant>,
     ) where
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
@@ -244,12 +247,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             Some(Repeat::Again)
         } else {
             self.caches.with(|cache| cache.sets.note_sample());
-            self.sightings.note(key.hash, now)
+            self.detector.note(key.hash, now)
         };
         if let Some(repeat) = repeat {
             self.caches.with_or_default(|cache| {
                 if cache.sets.admits(repeat, cache.way_for(key.hash, now).1) {
-                    self.borrow_shard(cache, key, now, renew, terms);
+                    self.borrow_shard(cache, key, now, renew, grant);
                 }
             });
         }
@@ -264,11 +267,11 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     #[cold]
     fn borrow_shard<Q>(
         &self,
-        cache: &mut Cache<K, V::Terms>,
+        cache: &mut Cache<K, V::Grant>,
         key: Hashed<'_, Q>,
         now: Tick,
         renewal: bool,
-        terms: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Terms>,
+        grant: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Grant>,
     ) where
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
@@ -281,35 +284,36 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
         let (index, _) = cache.way_for(key.hash, now);
         self.give_back(cache, index);
-        // Copied first, so that a panic in the user's `Clone` leaves no loan without its way.
+        // The key is copied first, so that a panic in the user's `Clone` leaves no loan without its
+        // way.
         let key_copy = key.key.to_owned();
         let lent = self.modify(key, |entry| {
-            let terms = terms(entry)?;
+            let grant = grant(entry)?;
             let slab = cache.slab.clone();
             let shard = &slab[index];
             // Release: pairs with `View::sum`, in a closed view of the shard's last key.
             shard.count.store(0, Release);
             // Relaxed: others reach the rest only through the loan, under this lock.
-            shard.last_beat.store(now, Relaxed);
+            shard.interval_start.store(now, Relaxed);
             if !renewal {
-                shard.beat_nanos.store(0, Relaxed);
+                shard.interval_nanos.store(0, Relaxed);
             }
             shard.gate.open_until(entry.deadline());
-            let loan = Loan { slab, index, owner: slot::current(), terms };
+            let loan = Loan { slab, index, owner: slot::current(), grant };
             entry.end_view();
             let loans = &mut entry.make_hot(key.hash).loans;
             // Most warm keys have one loan, and a first push would make room for four.
             loans.reserve_exact(usize::from(loans.is_empty()));
             loans.push(loan);
-            Some(terms)
+            Some(grant)
         });
-        if let Some(terms) = lent.flatten() {
-            cache.sets.fill(index, key.hash, key_copy, terms);
+        if let Some(grant) = lent.flatten() {
+            cache.sets.fill(index, key.hash, key_copy, grant);
         }
     }
 
     /// Replaces the cache by a larger, empty one, if the limits allow.
-    fn grow(&self, cache: &mut Cache<K, V::Terms>) {
+    fn grow(&self, cache: &mut Cache<K, V::Grant>) {
         if let Some(ways) = self.claim_growth(&cache.sets) {
             for index in 0..cache.sets.len() {
                 self.give_back(cache, index);
@@ -335,7 +339,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// The owner needs no fence for this, since it is not writing meanwhile.
     #[cold]
     #[inline(never)]
-    fn give_back(&self, cache: &mut Cache<K, V::Terms>, index: usize) -> Option<i64> {
+    fn give_back(&self, cache: &mut Cache<K, V::Grant>, index: usize) -> Option<i64> {
         let key = self.hashed(cache.sets.key(index)?);
         let shard = &cache.slab[index];
         // A recall holds this lock from closing the gate until it has noted what it saw.
@@ -347,7 +351,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if let Some(entry) = partition.rows.find_mut(key.hash, lent_it) {
             entry.close_loans(|loan| std::ptr::eq(loan.shard(), shard));
             entry.settle_closed();
-            partition.agenda.track(entry);
+            partition.schedule.track(entry);
         }
         let count = shard.recalled_at.load(Relaxed);
         drop(partition);

@@ -2,14 +2,14 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::agenda::Agenda;
+use super::schedule::Schedule;
 use super::{Entry, Value};
 use crate::keyed::clock::{Now, Tick, after};
 
 /// A live entry under its partition's write lock.
 pub(crate) struct Locked<'a, V: Value> {
     entry: &'a mut Entry<V>,
-    agenda: &'a Agenda,
+    schedule: &'a Schedule,
     pub(super) hash: u64,
     pub(crate) now: Now<'a>,
     /// Whether this call created the key.
@@ -39,7 +39,7 @@ impl<V: Value> Locked<'_, V> {
     pub(crate) fn set_deadline(&mut self, deadline: Tick) {
         self.entry.end_view();
         if deadline < self.entry.deadline() {
-            self.agenda.note_expiry(deadline, self.hash);
+            self.schedule.note_expiry(deadline, self.hash);
         }
         self.entry.note_deadline(deadline);
         for loan in self.loans() {
@@ -54,18 +54,18 @@ impl<V: Value> Locked<'_, V> {
 #[inline(always)]
 pub(super) fn run<V: Value, R>(
     entry: &mut Entry<V>,
-    agenda: &Agenda,
+    schedule: &Schedule,
     hash: u64,
     now: Now<'_>,
     created: bool,
     change: impl FnOnce(&mut Locked<'_, V>) -> R,
 ) -> R {
-    let mut locked = Locked { entry, agenda, hash, now, created };
+    let mut locked = Locked { entry, schedule, hash, now, created };
     let result = change(&mut locked);
     // A revived pin opens only now, lest a handle see it without its new lifetime.
     if created && let Some(pin) = locked.pin() {
         pin.open_until(locked.deadline());
     }
-    agenda.track(locked.entry);
+    schedule.track(locked.entry);
     result
 }

@@ -14,8 +14,8 @@
 //! The weaknesses: a partition that is often locked exclusively loses its bias, a recall from
 //! another thread costs a system call, and a partition is locked while it doubles.
 
-mod agenda;
 mod cache;
+mod detector;
 mod drain;
 mod entry;
 #[cfg(all(test, not(hotcount_loom)))]
@@ -26,8 +26,8 @@ mod locked;
 mod partition;
 mod pin;
 mod reading;
+mod schedule;
 mod sets;
-mod sightings;
 mod sweep;
 mod upkeep;
 mod view;
@@ -42,9 +42,9 @@ use super::clock::{FAR, NEVER, Now, Tick, Time};
 use crate::error::MapFull;
 use crate::shards::sync::{AtomicUsize, MODEL, Relaxed};
 use crate::shards::{Partitions, Private, fence, random};
-use agenda::Agenda;
 use cache::Cache;
 pub(crate) use cache::Step;
+use detector::HotKeyDetector;
 use entry::VACANT;
 pub(crate) use entry::{Entry, Value};
 pub(crate) use lending::out_of_line;
@@ -55,8 +55,8 @@ use partition::vacate;
 pub(crate) use pin::{Pinned, Unfinished};
 pub(crate) use reading::Sum;
 use reading::Views;
+use schedule::Schedule;
 use sets::Sets;
-use sightings::Sightings;
 
 /// Room for shards and views in all of one table's caches together: 256 caches at full size.
 const MAX_CACHED: usize = 1 << 20;
@@ -82,18 +82,19 @@ impl<S> Settings<S> {
 
 pub(crate) struct Table<K, V: Value, S> {
     settings: Settings<S>,
-    caches: Private<Cache<K, V::Terms>>,
+    caches: Private<Cache<K, V::Grant>>,
     views: Private<Views<K>>,
-    /// Reads do not ask that keys can be copied, so the first call that creates one leaves the way.
-    copy_key: OnceLock<fn(&K) -> K>,
-    partitions: Partitions<K, Entry<V>, Agenda>,
-    sightings: Sightings,
-    tallies: CachePadded<Tallies>,
+    /// Clones a key for a view. Reads do not require `K: Clone`, so the first call that creates a
+    /// key leaves this function for them.
+    clone_key: OnceLock<fn(&K) -> K>,
+    partitions: Partitions<K, Entry<V>, Schedule>,
+    detector: HotKeyDetector,
+    totals: CachePadded<Totals>,
 }
 
 /// Relaxed: each change is atomic, and none publishes anything.
 #[derive(Default)]
-struct Tallies {
+struct Totals {
     entries: AtomicUsize,
     vacant: AtomicUsize,
     cached: AtomicUsize,
@@ -128,10 +129,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             settings,
             caches: Private::new(),
             views: Private::new(),
-            copy_key: OnceLock::new(),
+            clone_key: OnceLock::new(),
             partitions: Partitions::new(partition_count()),
-            sightings: Sightings::new(),
-            tallies: CachePadded::default(),
+            detector: HotKeyDetector::new(),
+            totals: CachePadded::default(),
         }
     }
 
@@ -146,7 +147,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Now::new(&self.settings.time)
     }
 
-    /// For paths on which few keys have a lifetime.
+    /// Checks a key's deadline out of line, for paths on which few keys have a lifetime.
     #[cold]
     #[inline(never)]
     fn is_live(&self, entry: &Entry<V>) -> bool {
@@ -157,11 +158,11 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     fn claim_growth<T>(&self, sets: &Sets<K, T>) -> Option<usize> {
         let more = sets.next_len() - sets.len();
         let claim = |used: usize| Some(used + more).filter(|used| more > 0 && *used <= MAX_CACHED);
-        self.tallies.cached.fetch_update(Relaxed, Relaxed, claim).ok()?;
+        self.totals.cached.fetch_update(Relaxed, Relaxed, claim).ok()?;
         Some(sets.next_len())
     }
 
-    /// Partitions must be locked in rising order of this number.
+    /// The index of the key's partition. Partitions must be locked in rising order of this number.
     #[inline(always)]
     pub(crate) fn partition_of<Q: ?Sized>(&self, key: Hashed<'_, Q>) -> usize {
         self.partitions.index(key.hash)
@@ -169,8 +170,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     #[inline(always)]
     pub(crate) fn lock(&self, index: usize) -> Partition<'_, K, V, S> {
-        let (rows, agenda) = (self.partitions.write(index), self.partitions.extra(index));
-        Partition { table: self, rows, agenda }
+        let (rows, schedule) = (self.partitions.write(index), self.partitions.extra(index));
+        Partition { table: self, rows, schedule }
     }
 
     /// Locks the key's partition, and fetches its row meanwhile.
@@ -180,7 +181,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.lock(self.partition_of(key))
     }
 
-    fn agendas(&self) -> impl Iterator<Item = (usize, &Agenda)> {
+    fn schedules(&self) -> impl Iterator<Item = (usize, &Schedule)> {
         (0..self.partitions.len()).map(|index| (index, self.partitions.extra(index)))
     }
 
@@ -207,11 +208,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         entry.is_live(&mut now).then(|| look(entry, &mut now))
     }
 
-    /// Sampled calls that share a partition's lock call this, with no lock held.
+    /// Counts a sample toward the partition's bias, and does a step of upkeep. Sampled calls that
+    /// share a partition's lock call this, with no lock held.
     #[cold]
     #[inline(never)]
     fn after_shared_sample(&self, index: usize, now: Tick) {
-        if !self.partitions.is_biased(index) && self.sightings.is_table_busy(now) {
+        if !self.partitions.is_biased(index) && self.detector.is_table_busy(now) {
             self.partitions.favour_readers(index);
         }
         if !MODEL {
@@ -233,9 +235,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.lock_key(key).modify(key, change)
     }
 
-    /// Call after shortening a key's lifetime, which leaves an outdated note behind.
-    pub(crate) fn declutter<Q: ?Sized>(&self, key: Hashed<'_, Q>) {
-        self.lock(self.partition_of(key)).declutter();
+    /// Drops outdated expiry notes if there are many. Call it after shortening a key's lifetime,
+    /// which leaves an outdated note behind.
+    pub(crate) fn compact_expiries<Q: ?Sized>(&self, key: Hashed<'_, Q>) {
+        self.lock(self.partition_of(key)).compact_expiries();
     }
 
     /// Changes a key, first creating it with no lifetime if it is missing or expired.
@@ -250,11 +253,11 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
         let mut partition = self.lock_key(key);
-        let (agenda, mut now) = (partition.agenda, self.now());
+        let (schedule, mut now) = (partition.schedule, self.now());
         if let Some(entry) = partition.rows.get_mut(key.hash, key.key)
             && entry.is_live(&mut now)
         {
-            return Ok(run(entry, agenda, key.hash, now, false, change));
+            return Ok(run(entry, schedule, key.hash, now, false, change));
         }
         self.create(partition, key, change)
     }
@@ -272,22 +275,22 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         // Another thread may create this very key in the place that we found taken.
         let mut last_look = false;
-        self.sightings.allocate();
-        self.copy_key.get_or_init(|| |key| key.borrow().to_owned());
+        self.detector.allocate();
+        self.clone_key.get_or_init(|| |key| key.borrow().to_owned());
         loop {
-            let (agenda, mut now) = (partition.agenda, self.now());
-            partition.make_way(&mut now);
+            let (schedule, mut now) = (partition.schedule, self.now());
+            partition.prepare_insert(&mut now);
             if let Some(entry) = partition.rows.get_mut(key.hash, key.key) {
                 let created = !entry.is_live(&mut now);
                 if created {
                     self.revive(entry);
                 }
-                return Ok(run(entry, agenda, key.hash, now, created, change));
+                return Ok(run(entry, schedule, key.hash, now, created, change));
             }
             if let Some(key_copy) = partition.claim_place(key.key) {
                 let rehash = |key: &K| self.hashed(key).hash;
                 let entry = partition.rows.insert(key.hash, (key_copy, Entry::new(NEVER)), rehash);
-                return Ok(run(entry, agenda, key.hash, now, true, change));
+                return Ok(run(entry, schedule, key.hash, now, true, change));
             }
             if last_look {
                 return Err(MapFull { max_keys: self.settings.max_keys });
@@ -301,7 +304,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Starts a new life in an expired or vacant entry.
     fn revive(&self, entry: &mut Entry<V>) {
         if entry.is_vacant() {
-            self.tallies.vacant.fetch_sub(1, Relaxed);
+            self.totals.vacant.fetch_sub(1, Relaxed);
         } else {
             vacate(entry);
         }
@@ -319,7 +322,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         // The clock is read before anything changes, so that its panic loses nothing.
         let was_live = partition.rows.get(key.hash, key.key)?.is_live(&mut self.now());
         let value = partition.evict(key.hash, key.is())?;
-        partition.declutter();
+        partition.compact_expiries();
         partition.shrink();
         was_live.then_some(value)
     }
@@ -345,17 +348,18 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     /// A list with room for every key, so that it need not grow while a scan holds a lock.
     pub(crate) fn list_for_all<T>(&self) -> Vec<T> {
-        Vec::with_capacity(self.tallies.entries.load(Relaxed))
+        Vec::with_capacity(self.totals.entries.load(Relaxed))
     }
 
     /// The live keys; exact at rest.
     pub(crate) fn len(&self) -> usize {
         self.free_all_expired();
-        let Tallies { entries, vacant, .. } = &*self.tallies;
+        let Totals { entries, vacant, .. } = &*self.totals;
         entries.load(Relaxed).saturating_sub(vacant.load(Relaxed))
     }
 
-    /// Calls that do not go through `write` call this, with no lock held.
+    /// Does a step of upkeep now and then. Calls that do not go through `write` call this, with no
+    /// lock held.
     #[inline]
     pub(crate) fn maybe_upkeep(&self) {
         if !MODEL && random::sample() {
@@ -382,7 +386,8 @@ pub(crate) fn has_lifetime(deadline: Tick) -> bool {
     (VACANT + 1..=FAR).contains(&deadline)
 }
 
-/// Four to a core keeps two threads from meeting often; at least 64 keeps each resize short.
+/// The number of partitions. Four to a core keeps two threads from meeting often; at least 64 keeps
+/// each resize short.
 fn partition_count() -> usize {
     static CORES: std::sync::LazyLock<usize> =
         std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));

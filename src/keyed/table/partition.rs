@@ -3,9 +3,9 @@
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 
-use super::agenda::Agenda;
 use super::gate::fence_writers;
 use super::locked::run;
+use super::schedule::Schedule;
 use super::{Entry, Hashed, Locked, Table, Value};
 use crate::shards::RowsMut;
 use crate::shards::sync::Relaxed;
@@ -14,7 +14,7 @@ use crate::shards::sync::Relaxed;
 pub(crate) struct Partition<'a, K, V: Value, S> {
     pub(super) table: &'a Table<K, V, S>,
     pub(super) rows: RowsMut<'a, K, Entry<V>>,
-    pub(super) agenda: &'a Agenda,
+    pub(super) schedule: &'a Schedule,
 }
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
@@ -31,12 +31,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
     {
         let (entry, mut now) = (self.rows.get_mut(key.hash, key.key)?, self.table.now());
         let live = entry.is_live(&mut now);
-        live.then(|| run(entry, self.agenda, key.hash, now, false, change))
+        live.then(|| run(entry, self.schedule, key.hash, now, false, change))
     }
 
     /// Counts one more entry and copies its key, unless the table is full.
     pub(super) fn claim_place<Q: ToOwned<Owned = K> + ?Sized>(&mut self, key: &Q) -> Option<K> {
-        let (entries, max_keys) = (&self.table.tallies.entries, self.table.settings.max_keys);
+        let (entries, max_keys) = (&self.table.totals.entries, self.table.settings.max_keys);
         let one_more = |entries: usize| (entries < max_keys).then(|| entries + 1);
         // Looking first keeps a refusal cheap; copying before the claim keeps a panic harmless.
         one_more(entries.load(Relaxed))?;
@@ -53,18 +53,19 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         let present = |key: &K, entry: &Entry<V>| !entry.is_vacant() && wanted(key, entry);
         let entry = self.rows.find_mut(hash, present)?;
         let value = vacate(entry);
-        self.agenda.track(entry);
+        self.schedule.track(entry);
         if entry.hot().is_some() {
-            self.table.tallies.vacant.fetch_add(1, Relaxed);
+            self.table.totals.vacant.fetch_add(1, Relaxed);
         } else {
             self.remove_unpinned_vacancy(hash);
         }
         Some(value)
     }
 
-    /// Such an entry exists only between two steps under the lock, so there is just the one.
+    /// Removes the row of a vacant key that has no handles. Such an entry exists only between two
+    /// steps under the lock, so there is just the one.
     pub(super) fn remove_unpinned_vacancy(&mut self, hash: u64) {
-        self.table.tallies.entries.fetch_sub(1, Relaxed);
+        self.table.totals.entries.fetch_sub(1, Relaxed);
         let is_unpinned_vacancy =
             |_: &K, entry: &Entry<V>| entry.is_vacant() && entry.hot().is_none();
         if let Some((key, _)) = self.rows.remove(hash, is_unpinned_vacancy) {

@@ -14,7 +14,8 @@ use crate::shards::{CachedSum, Sharded, Shortcut};
 /// The counter that a key's handles write.
 #[derive(Default)]
 pub(super) struct Pin {
-    /// Its shortcut is shut unless the gate is free, so a writer that takes it need not enter.
+    /// The counter's shortcut is disabled unless the gate is free, so a writer that takes the
+    /// shortcut need not enter the gate.
     pub(super) counter: Shortcut<Counter>,
     /// Closed while the key is vacant.
     gate: Gate,
@@ -23,7 +24,7 @@ pub(super) struct Pin {
 }
 
 impl Pin {
-    /// Out of line, to keep the loop over its shards out of every read.
+    /// This is out of line, to keep the loop over its shards out of every read.
     #[inline(never)]
     pub(super) fn sum(&self) -> i64 {
         self.counter.get()
@@ -37,12 +38,14 @@ impl Pin {
         }
     }
 
-    /// True if the heavy fence must follow, because another thread has a shard of the counter.
+    /// Closes the gate. Returns true if the heavy fence must follow, because another thread has a
+    /// shard of the counter.
     ///
     /// A writer with no shard uses a full fence, in the add that gains it one too. That pairs with
     /// the fence in `disable`: either its shard is listed here, or it sees the closed gate.
     pub(super) fn close(&self) -> bool {
-        // Before the fence in `disable`, which pairs with the one in `Pinned::cached_sum`.
+        // The sum is cleared before the fence in `disable`, which pairs with the one in
+        // `Pinned::cached_sum`.
         self.cached_sum.clear();
         if !self.gate.close() {
             return false;
@@ -140,7 +143,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             && pinned.holds_a_count()
         {
             self.revive(entry);
-            super::run(entry, partition.agenda, key.hash, self.now(), true, created);
+            super::run(entry, partition.schedule, key.hash, self.now(), true, created);
         }
     }
 
@@ -158,11 +161,11 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         hot.handles -= 1;
         let last = hot.handles == 0;
         if let Some(pin) = hot.pin.take_if(|_| last) {
-            entry.value.settle(&V::Terms::default(), pin.counter.get());
+            entry.value.settle(&V::Grant::default(), pin.counter.get());
         }
-        partition.agenda.track(entry);
+        partition.schedule.track(entry);
         if last && entry.is_vacant() {
-            self.tallies.vacant.fetch_sub(1, Relaxed);
+            self.totals.vacant.fetch_sub(1, Relaxed);
             partition.remove_unpinned_vacancy(key.hash);
             partition.shrink();
         }

@@ -8,9 +8,9 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use super::cache::COOL_AFTER;
+use super::detector::Repeat;
 use super::gate::Entered;
-use super::sets::{CALLS_PER_BEAT, Sets};
-use super::sightings::Repeat;
+use super::sets::{CALLS_PER_INTERVAL, Sets};
 use super::view::View;
 use super::{Entry, Hashed, Table, Value, sample_read};
 use crate::keyed::clock::{NEVER, Tick};
@@ -21,17 +21,17 @@ const READS_PER_ADD: u32 = 2;
 
 /// A thread gives its shard back at this lead, and may borrow one again at 0. The gap is wide
 /// enough that the chance of sampling seldom crosses it.
-const MAX_READ_LEAD: u32 = 8 * CALLS_PER_BEAT;
+const MAX_READ_LEAD: u32 = 8 * CALLS_PER_INTERVAL;
 
-/// A view that was closed before it had served a beat cost more than it saved. The thread then lets
-/// this many samples pass before it asks for another.
+/// A view that was closed before it had served an interval of calls cost more than it saved. The
+/// thread then lets this many samples pass before it asks for another.
 const SAMPLES_AFTER_SHORT_VIEW: u32 = 16;
 
 pub(super) type Views<K> = Sets<K, HeldView>;
 
 pub(super) struct HeldView {
     view: Arc<View>,
-    last_beat: Tick,
+    interval_start: Tick,
     /// This thread's recent reads of the key, less `READS_PER_ADD` for each of its adds.
     read_lead: u32,
     /// How many samples must pass before a closed view is replaced.
@@ -39,7 +39,7 @@ pub(super) struct HeldView {
 }
 
 /// A value that is one wrapping sum, to which any thread may add while it shares the key's lock.
-pub(crate) trait Sum: Value<Terms = ()> {
+pub(crate) trait Sum: Value<Grant = ()> {
     fn word(&self) -> &AtomicI64;
 }
 
@@ -83,8 +83,8 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
                 let (_, way) = views.find(key)?;
                 let view = &way.held.view;
                 let sum = view.sum(view.gate.enter_freely().or_else(|| self.enter_timed(view))?)?;
-                if way.ends_beat() {
-                    self.end_read_beat(views, key.key, key.hash);
+                if way.ends_interval() {
+                    self.end_read_interval(views, key.key, key.hash);
                 }
                 Some(sum)
             },
@@ -124,8 +124,9 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
     {
         let now = self.settings.time.now();
         self.views.with(Sets::note_sample);
-        // The hash is inverted so that a key's reads and its adds are sighted apart.
-        if let Some(repeat) = self.sightings.note(!key.hash, now) {
+        // The hash is inverted so that a key's reads and its adds are sampled as two different
+        // keys.
+        if let Some(repeat) = self.detector.note(!key.hash, now) {
             self.views.with_or_default(|views| self.borrow_view(views, key, now, repeat));
         }
         self.after_shared_sample(self.partition_of(key), now);
@@ -142,17 +143,17 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
                 held.samples_to_skip -= 1;
             } else if let Some((_, view)) = self.lend_view(key) {
                 (held.view, held.samples_to_skip) = (view, SAMPLES_AFTER_SHORT_VIEW);
-                held.last_beat = now;
-                way.restart_beat();
+                held.interval_start = now;
+                way.restart_interval();
             } else {
                 views.clear(index);
             }
             return;
         }
         let busy_since = |_, held: &HeldView| {
-            let is_cool = now.saturating_sub(held.last_beat) >= COOL_AFTER;
+            let is_cool = now.saturating_sub(held.interval_start) >= COOL_AFTER;
             let is_of_use = !held.view.gate.is_closed() || held.samples_to_skip > 0;
-            (!is_cool && is_of_use).then_some(held.last_beat)
+            (!is_cool && is_of_use).then_some(held.interval_start)
         };
         let (_, is_crowded) = views.way_for(key.hash, busy_since);
         if !views.admits(repeat, is_crowded) {
@@ -170,7 +171,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
                 index,
                 key.hash,
                 key_copy,
-                HeldView { view, last_beat: now, read_lead: 0, samples_to_skip: 0 },
+                HeldView { view, interval_start: now, read_lead: 0, samples_to_skip: 0 },
             );
         }
     }
@@ -181,10 +182,10 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
-        let (index, copy_key, mut found) = (self.partition_of(key), self.copy_key.get()?, None);
+        let (index, clone_key, mut found) = (self.partition_of(key), self.clone_key.get()?, None);
         self.partitions.read(index).for_each_near(key.hash, |kept, entry| {
             if kept.borrow() == key.key && self.is_live(entry) {
-                found = Some((copy_key(kept), entry.view().cloned()));
+                found = Some((clone_key(kept), entry.view().cloned()));
             }
         });
         let (key_copy, view) = found?;
@@ -192,7 +193,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
             let mut partition = self.lock(index);
             let entry = partition.rows.get_mut(key.hash, key.key).filter(|e| self.is_live(e))?;
             let view = entry.open_view(key.hash, entry.value.word().load(Relaxed));
-            partition.agenda.track(entry);
+            partition.schedule.track(entry);
             Some(view)
         };
         Some((key_copy, view.or_else(make_view)?))
@@ -200,7 +201,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
 
     #[cold]
     #[inline(never)]
-    fn end_read_beat<Q>(&self, views: &mut Views<K>, key: &Q, hash: u64)
+    fn end_read_interval<Q>(&self, views: &mut Views<K>, key: &Q, hash: u64)
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
@@ -208,8 +209,8 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         let key = Hashed { key, hash };
         let Some((index, way)) = views.find(key) else { return };
         let (held, now) = (&mut way.held, self.settings.time.now());
-        (held.last_beat, held.samples_to_skip) = (now, 0);
-        held.read_lead = (held.read_lead + CALLS_PER_BEAT).min(MAX_READ_LEAD);
+        (held.interval_start, held.samples_to_skip) = (now, 0);
+        held.read_lead = (held.read_lead + CALLS_PER_INTERVAL).min(MAX_READ_LEAD);
         if held.read_lead == MAX_READ_LEAD {
             self.give_back_key(key);
         }
@@ -223,7 +224,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Notes that this thread made about `adds` adds to the key, and tells whether it still reads
     /// the key too often to deserve a shard.
-    pub(super) fn weigh_adds<Q>(&self, key: Hashed<'_, Q>, adds: u32) -> bool
+    pub(super) fn weigh_adds_against_reads<Q>(&self, key: Hashed<'_, Q>, adds: u32) -> bool
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use super::Hashed;
-use super::sightings::Repeat;
+use super::detector::Repeat;
 use crate::keyed::clock::Tick;
 use crate::shards::random::MEAN_SAMPLE_GAP;
 use crate::shards::sync::MODEL;
@@ -16,7 +16,8 @@ const WAYS_PER_SET: usize = 4;
 const MIN_WAYS: usize = if MODEL { WAYS_PER_SET } else { 8 };
 const GROWTH: usize = 8;
 
-/// Holds two thirds of Zipf traffic over 100,000 keys, and fits a core's second-level cache.
+/// A cache of this size holds two thirds of Zipf traffic over 100,000 keys, and fits a core's
+/// second-level cache.
 const MAX_WAYS: usize = if MODEL { WAYS_PER_SET } else { 4096 };
 
 /// Up to this size, a cache takes keys on slight evidence, since mistakes cost little.
@@ -26,26 +27,27 @@ const SMALL_WAYS: usize = 64;
 /// a key is not contended, and its rare hits cost more in mispredicted branches than they save.
 const MAX_MISSES_PER_CALL: u32 = 16_384;
 
-/// Calls between two readings of the clock, which then costs a fraction of a nanosecond a call.
-pub(super) const CALLS_PER_BEAT: u32 = 128;
+/// An interval is this many calls on one key by one thread. The clock is read once for each, and
+/// then costs a fraction of a nanosecond a call.
+pub(super) const CALLS_PER_INTERVAL: u32 = 128;
 
 pub(super) struct Way<K, T> {
     key: K,
     inline_key: InlineKey,
     pub(super) held: T,
     calls: u32,
-    samples_at_last_beat: u32,
+    samples_at_interval_start: u32,
 }
 
 impl<K, T> Way<K, T> {
-    /// Counts a call, and tells whether it ends a beat.
+    /// Counts a call, and tells whether it ends an interval.
     #[inline(always)]
-    pub(super) fn ends_beat(&mut self) -> bool {
+    pub(super) fn ends_interval(&mut self) -> bool {
         self.calls = self.calls.wrapping_add(1);
-        self.calls.is_multiple_of(CALLS_PER_BEAT)
+        self.calls.is_multiple_of(CALLS_PER_INTERVAL)
     }
 
-    pub(super) fn restart_beat(&mut self) {
+    pub(super) fn restart_interval(&mut self) {
         self.calls = 0;
     }
 }
@@ -61,7 +63,8 @@ pub(super) struct Sets<K, T> {
 }
 
 impl<K, T> Default for Sets<K, T> {
-    /// Too small to use, so that the first growth is counted against the table's limit.
+    /// The default is too small to use, so that the first growth is counted against the table's
+    /// limit.
     fn default() -> Self {
         Self::new(WAYS_PER_SET)
     }
@@ -112,12 +115,12 @@ impl<K, T> Sets<K, T> {
         self.samples = self.samples.wrapping_add(1);
     }
 
-    /// Called at the end of a way's beat. False if its key has become too rare among the calls.
+    /// Called at the end of a way's interval. False if its key has become too rare among the calls.
     pub(super) fn keeps_its_share(&mut self, index: usize) -> bool {
         let Some(way) = &mut self.ways[index] else { return false };
-        let before = std::mem::replace(&mut way.samples_at_last_beat, self.samples);
+        let before = std::mem::replace(&mut way.samples_at_interval_start, self.samples);
         self.samples.wrapping_sub(before)
-            <= MAX_MISSES_PER_CALL * CALLS_PER_BEAT / MEAN_SAMPLE_GAP as u32
+            <= MAX_MISSES_PER_CALL * CALLS_PER_INTERVAL / MEAN_SAMPLE_GAP as u32
     }
 
     /// A way with this hash's tag.
@@ -151,10 +154,10 @@ impl<K, T> Sets<K, T> {
         Some((index, way))
     }
 
-    /// The way for a new key: one with its tag, an idle one, or the one that beat longest ago.
-    /// Also tells whether that pushes out a key that is still busy.
+    /// The way for a new key: one with its tag, an idle one, or the one whose last interval ended
+    /// longest ago. Also tells whether that pushes out a key that is still busy.
     ///
-    /// `busy_since` gives the last beat of a way that is still busy.
+    /// `busy_since` gives the start of the current interval of a way that is still busy.
     pub(super) fn way_for(
         &self,
         hash: u64,
@@ -179,7 +182,7 @@ impl<K, T> Sets<K, T> {
             key,
             held,
             calls: 0,
-            samples_at_last_beat: self.samples,
+            samples_at_interval_start: self.samples,
         });
         self.set_tag(index, tag(hash));
     }

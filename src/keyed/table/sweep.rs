@@ -26,8 +26,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Takes back the shards that have cooled, even if no call comes to do the upkeep.
     pub(crate) fn cool_all(&self) {
         let now = self.settings.time.now();
-        for (index, agenda) in self.agendas() {
-            if agenda.next_cooling() <= now {
+        for (index, schedule) in self.schedules() {
+            if schedule.next_cooling() <= now {
                 self.lock(index).cool(now);
             }
         }

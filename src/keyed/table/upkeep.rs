@@ -12,10 +12,12 @@ use crate::keyed::clock::{Now, Tick};
 use crate::shards::random;
 use crate::shards::sync::{Relaxed, local};
 
-/// More than one, so that a stream of new keys frees dead ones faster than it makes them.
+/// The expired keys that creating a key frees. It is more than one, so that a stream of new keys
+/// frees dead ones faster than it makes them.
 const EXPIRIES_PER_CREATION: usize = 4;
 
-/// Twice the calls between two steps, and a few microseconds of work.
+/// The expired keys that one step frees. It is twice the calls between two steps, and a few
+/// microseconds of work.
 const EXPIRIES_PER_STEP: usize = 128;
 
 local! {
@@ -39,16 +41,16 @@ impl Drop for Freeing {
 }
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
-    /// One step, on a random partition so that threads need not agree on a cursor.
+    /// Does one step of upkeep, on a random partition so that threads need not agree on a cursor.
     #[inline(never)]
     pub(super) fn upkeep(&self, now: Tick) {
         let index = random::below(self.partitions.len());
-        let agenda = self.partitions.extra(index);
-        if agenda.next_expiry() <= now {
+        let schedule = self.partitions.extra(index);
+        if schedule.next_expiry() <= now {
             if let Some(_freeing) = Freeing::begin() {
                 self.lock(index).free_expired(now, EXPIRIES_PER_STEP);
             }
-        } else if agenda.next_cooling() <= now {
+        } else if schedule.next_cooling() <= now {
             self.lock(index).cool(now);
         }
     }
@@ -56,8 +58,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     pub(super) fn free_all_expired(&self) {
         let Some(_freeing) = Freeing::begin() else { return };
         let mut now = self.now();
-        for (index, agenda) in self.agendas() {
-            while !now.is_before(agenda.next_expiry()) {
+        for (index, schedule) in self.schedules() {
+            while !now.is_before(schedule.next_expiry()) {
                 self.lock(index).free_expired(now.get(), EXPIRIES_PER_STEP);
             }
         }
@@ -65,10 +67,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
 
     /// For a full table: frees expired keys until one more fits, or none is left.
     pub(super) fn free_a_place(&self) -> bool {
-        let has_room = || self.tallies.entries.load(Relaxed) < self.settings.max_keys;
+        let has_room = || self.totals.entries.load(Relaxed) < self.settings.max_keys;
         let mut now = self.now();
-        for (index, agenda) in self.agendas() {
-            while !now.is_before(agenda.next_expiry()) {
+        for (index, schedule) in self.schedules() {
+            while !now.is_before(schedule.next_expiry()) {
                 self.lock(index).free_expired(now.get(), EXPIRIES_PER_CREATION);
                 if has_room() {
                     return true;
@@ -88,9 +90,9 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         for index in 0..self.partitions.len() {
             let mut partition = self.lock(index);
             partition.cool(now);
-            for hash in partition.agenda.hot_hashes() {
+            for hash in partition.schedule.hot_hashes() {
                 partition.rows.for_each_near(hash, |key, entry| {
-                    let rate = beats_a_nanosecond(entry, now);
+                    let rate = intervals_per_nanosecond(entry, now);
                     if entry.is_hot_with(hash) && rate > 0.0 && now < entry.deadline() {
                         rated.push((rate, key.clone()));
                     }
@@ -102,36 +104,37 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     }
 }
 
-/// Shards that have not finished a beat count for nothing: chance alone may have lent them.
-fn beats_a_nanosecond<V: Value>(entry: &Entry<V>, now: Tick) -> f64 {
+/// How busy a key's shards are. Shards that have not finished an interval count for nothing: chance
+/// alone may have lent them.
+fn intervals_per_nanosecond<V: Value>(entry: &Entry<V>, now: Tick) -> f64 {
     let shards = entry.loans().iter().map(|loan| loan.shard());
     let rates = shards.filter_map(|shard| {
-        let usual = shard.beat_nanos.load(Relaxed);
-        let since_last = now.saturating_sub(shard.last_beat.load(Relaxed));
+        let usual = shard.interval_nanos.load(Relaxed);
+        let since_last = now.saturating_sub(shard.interval_start.load(Relaxed));
         (usual > 0).then(|| 1.0 / usual.max(since_last) as f64)
     });
     rates.sum()
 }
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
-    /// Runs before a key is created.
-    pub(super) fn make_way(&mut self, now: &mut Now<'_>) {
-        if !now.is_before(self.agenda.next_expiry()) {
+    /// Frees a few expired keys and outdated notes, before a key is created.
+    pub(super) fn prepare_insert(&mut self, now: &mut Now<'_>) {
+        if !now.is_before(self.schedule.next_expiry()) {
             self.free_expired(now.get(), EXPIRIES_PER_CREATION);
         }
-        self.declutter();
+        self.compact_expiries();
     }
 
     /// Rewrites the expiry notes once most are outdated, so the cost per note is constant.
-    pub(super) fn declutter(&mut self) {
-        if self.agenda.is_cluttered(self.rows.len()) {
+    pub(super) fn compact_expiries(&mut self) {
+        if self.schedule.needs_compaction(self.rows.len()) {
             let mut notes = Vec::new();
             self.rows.for_each(|key, entry| {
                 if has_lifetime(entry.deadline()) {
                     notes.push((entry.deadline(), self.table.hashed(key).hash));
                 }
             });
-            self.agenda.replace_expiries(notes);
+            self.schedule.replace_expiries(notes);
         }
     }
 
@@ -140,7 +143,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
     fn free_expired(&mut self, now: Tick, most_notes: usize) {
         let (mut due, mut count, mut writers) = ([0; EXPIRIES_PER_STEP], 0, false);
         while count < if writers { EXPIRIES_PER_STEP } else { most_notes }
-            && let Some(hash) = self.agenda.pop_expiry(now)
+            && let Some(hash) = self.schedule.pop_expiry(now)
         {
             due[count] = hash;
             count += 1;
@@ -159,7 +162,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
                 entry.deadline() <= now && entry.hot().is_none_or(|hot| hot.hash == hash)
             };
             while self.evict(hash, is_due).is_some() {}
-            // The note's key may have been given longer. Several keys may share the hash.
+            // The note's key may have been given a longer lifetime, and then needs a new note.
+            // Several keys may share the hash.
             let mut soonest = None;
             self.rows.for_each_near(hash, |key, entry| {
                 if has_lifetime(entry.deadline()) && self.table.hashed(key).hash == hash {
@@ -167,23 +171,23 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
                 }
             });
             if let Some(deadline) = soonest {
-                self.agenda.note_expiry(deadline, hash);
+                self.schedule.note_expiry(deadline, hash);
             }
         }
-        self.agenda.publish_next_expiry();
+        self.schedule.publish_next_expiry();
         self.shrink();
     }
 
     pub(super) fn cool(&mut self, now: Tick) {
         self.recall_where(|shard| is_cool(shard, now));
-        self.agenda.cool_at(now + COOL_AFTER / 2);
+        self.schedule.cool_at(now + COOL_AFTER / 2);
     }
 
     /// Recalls the wanted shards behind one fence, and ends the views that no thread holds any more.
     /// Adds run this, so it must not allocate.
     pub(super) fn recall_where(&mut self, wanted: impl Fn(&Shard) -> bool) {
         let (mut listed, mut writers) = (0, false);
-        while let Some(hash) = self.agenda.sharded_at(listed) {
+        while let Some(hash) = self.schedule.sharded_at(listed) {
             listed += 1;
             self.rows.for_each_near(hash, |_, entry| {
                 if entry.is_hot_with(hash) {
@@ -197,12 +201,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         if writers {
             fence_writers();
         }
-        // Backwards, since `track` fills a gap in the list from its end.
+        // The list is walked backwards, since `track` fills a gap in the list from its end.
         for index in (0..listed).rev() {
-            let Some(hash) = self.agenda.sharded_at(index) else { continue };
+            let Some(hash) = self.schedule.sharded_at(index) else { continue };
             while let Some(entry) = self.rows.find_mut(hash, |_, entry| entry.has_closed()) {
                 entry.settle_closed();
-                self.agenda.track(entry);
+                self.schedule.track(entry);
             }
         }
     }

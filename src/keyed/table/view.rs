@@ -11,7 +11,7 @@ use super::gate::{Entered, Gate};
 use super::pin::Pin;
 use crate::shards::sync::{Acquire, AtomicI64};
 
-/// On a cache line of its own, since adds write it.
+/// A view has a cache line of its own, since adds write it.
 #[repr(align(64))]
 pub(super) struct View {
     pub(super) gate: Gate,
@@ -24,16 +24,16 @@ pub(super) struct View {
 }
 
 impl View {
-    /// Closed until its gate is opened.
+    /// Makes a view, which is closed until its gate is opened.
     pub(super) fn new(base: i64, shards: Box<[(Slab, usize)]>, pin: Option<Arc<Pin>>) -> Self {
         Self { gate: Gate::default(), base, added: AtomicI64::new(0), shards, pin }
     }
 
-    /// `None` if the view was closed meanwhile.
+    /// The key's sum, or `None` if the view was closed meanwhile.
     #[inline(always)]
     pub(super) fn sum(&self, entered: Entered) -> Option<i64> {
-        // Acquire, and first: pairs with `Entry::add`. A base that a reset has lowered is then summed
-        // with shards at least as new as those that the reset saw.
+        // `added` is read first, with Acquire, which pairs with `Entry::add`. A base that a reset
+        // has lowered is then summed with shards at least as new as those that the reset saw.
         let mut sum = self.base.wrapping_add(self.added.load(Acquire));
         for (slab, index) in &self.shards {
             // Acquire: pairs with the owner's stores. If the shard has gone on to count for another

@@ -29,8 +29,8 @@ impl Counts {
 
     /// Adds to the tally that was `seen`, unless another call has counted since.
     ///
-    /// The time follows the count. A call that meanwhile finds the key idle for a period takes the
-    /// lock exclusively, and so waits for this one.
+    /// The time of the add is stored after the count. A call that meanwhile finds the key idle for
+    /// a period takes the lock exclusively, and so waits for this one.
     #[inline(always)]
     pub(super) fn try_add(&self, seen: Tally, amount: u64, time: Tick) -> bool {
         let mut new = seen;

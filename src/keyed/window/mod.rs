@@ -60,7 +60,7 @@ pub struct Window<K, S = RandomState> {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Terms {
+pub(super) struct Grant {
     allowance: u64,
     /// When the allowance ends.
     until: Tick,
@@ -74,25 +74,25 @@ pub(super) struct Terms {
 const UNLIMITED: u64 = MAX_UNITS;
 
 impl Tally {
-    fn settle(&mut self, terms: &Terms, count: i64) {
+    fn settle(&mut self, grant: &Grant, count: i64) {
         let spent = Spent::from_count(count);
-        self.add(spent.units, terms.until - spent.before_end);
+        self.add(spent.units, grant.until - spent.before_end);
     }
 }
 
 impl Value for Counts {
-    type Terms = Terms;
+    type Grant = Grant;
     const ALWAYS_EXPIRES: bool = true;
     const SHARES_LOCK: bool = true;
 
-    fn settle(&mut self, terms: &Terms, count: i64) {
+    fn settle(&mut self, grant: &Grant, count: i64) {
         let mut tally = self.get();
-        tally.settle(terms, count);
+        tally.settle(grant, count);
         self.set(tally);
     }
 
-    fn may_write(terms: &Terms) -> bool {
-        terms.allowance > 0
+    fn may_write(grant: &Grant) -> bool {
+        grant.allowance > 0
     }
 }
 
@@ -100,10 +100,10 @@ impl Entry<Counts> {
     /// The tally as if every allowance were spent, and the lowest limit that those rely on.
     #[inline(always)]
     fn at_worst(&self, tally: Tally, limit: u64) -> (Tally, u64) {
-        let lent = self.terms().filter(|terms| terms.allowance > 0);
-        lent.fold((tally, limit), |(mut tally, limit), terms| {
-            tally.current += terms.allowance;
-            (tally, limit.min(terms.limit))
+        let lent = self.grants().filter(|grant| grant.allowance > 0);
+        lent.fold((tally, limit), |(mut tally, limit), grant| {
+            tally.current += grant.allowance;
+            (tally, limit.min(grant.limit))
         })
     }
 }
@@ -129,30 +129,30 @@ impl Rule {
     #[inline(always)]
     fn step(
         self,
-        terms: &Terms,
+        grant: &Grant,
         count: i64,
         now: &mut Now<'_>,
         amount: u64,
         limit: u64,
     ) -> Step<Result<(), Refusal>> {
         let units = Spent::from_count(count).units;
-        let covered = limit >= terms.limit && amount <= terms.allowance - units;
-        if covered && now.is_before(terms.until) {
-            let spent = Spent { units: units + amount, before_end: terms.until - now.at_latest() };
+        let covered = limit >= grant.limit && amount <= grant.allowance - units;
+        if covered && now.is_before(grant.until) {
+            let spent = Spent { units: units + amount, before_end: grant.until - now.at_latest() };
             return Step::Write(if amount > 0 { spent.to_count() } else { count }, Ok(()));
         }
-        if terms.allowance == 0
+        if grant.allowance == 0
             && let Some(rough) = now.rough()
-            && let Some(Some(wait)) = self.wait_roughly(&terms.seen, rough, amount, limit)
+            && let Some(Some(wait)) = self.wait_roughly(&grant.seen, rough, amount, limit)
         {
             return Step::Answer(Err(Refusal::Wait(wait)));
         }
         let now = now.get();
-        if !self.is_current(&terms.seen, now) {
+        if !self.is_current(&grant.seen, now) {
             return Step::Lock;
         }
-        match self.wait(&terms.seen, now, amount, limit) {
-            Some(wait) if terms.allowance == 0 => Step::Answer(Err(Refusal::Wait(wait))),
+        match self.wait(&grant.seen, now, amount, limit) {
+            Some(wait) if grant.allowance == 0 => Step::Answer(Err(Refusal::Wait(wait))),
             _ => Step::Lock,
         }
     }
@@ -178,7 +178,8 @@ impl Rule {
             let now = now.get();
             self.is_current(&worst, now).then(|| self.wait(&worst, now, amount, limit))
         };
-        // A key whose period is running is live, since its deadline is no earlier than that ends.
+        // A key whose period is running is live, since its deadline is no earlier than that
+        // period's end.
         match roughly.or_else(exactly)? {
             Some(wait) => (worst.current == tally.current).then_some(Err(Refusal::Wait(wait))),
             None => {
@@ -199,7 +200,7 @@ impl Rule {
             entry.recall(|_| true);
             let rolled = self.rolled(entry.value.get(), now);
             entry.value.set(rolled);
-        } else if entry.terms().len() > 0 {
+        } else if entry.grants().len() > 0 {
             let (worst, limit) = entry.at_worst(tally, limit);
             if amount > limit || self.wait(&worst, now, amount, limit).is_some() {
                 entry.recall(Counts::may_write);
@@ -217,13 +218,13 @@ impl Rule {
         }
     }
 
-    fn terms(
+    fn grant(
         self,
         entry: &mut Locked<'_, Counts>,
         amount: u64,
         limit: u64,
         admitted: bool,
-    ) -> Option<Terms> {
+    ) -> Option<Grant> {
         let (now, seen) = (entry.now.get(), entry.value.get());
         // An allowance needs a key that will outlive its period's counts.
         let counted = entry.deadline() == self.deadline(seen.start);
@@ -231,14 +232,15 @@ impl Rule {
             return None;
         }
         if !admitted {
-            // Above every call's limit, so that the copy admits nothing, not even an amount of 0.
-            return Some(Terms { allowance: 0, until: 0, limit: u64::MAX, seen });
+            // The grant's limit is above every call's, so that the copy admits nothing, not even an
+            // amount of 0.
+            return Some(Grant { allowance: 0, until: 0, limit: u64::MAX, seen });
         }
         let (worst, limit) = entry.at_worst(seen, limit);
         let room = limit.saturating_sub(self.used(&worst, now));
-        let allowance = allowance(room.min(MAX_ALLOWANCE), amount, entry.terms().len());
+        let allowance = allowance(room.min(MAX_ALLOWANCE), amount, entry.grants().len());
         let until = self.current_until(&seen).min(after(now, MAX_ALLOWANCE_SPAN));
-        (allowance > 0).then_some(Terms { allowance, until, limit, seen })
+        (allowance > 0).then_some(Grant { allowance, until, limit, seen })
     }
 }
 
@@ -280,7 +282,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         };
         Ok(self.table.write(
             key,
-            move |terms, count, now| rule.step(terms, count, now, amount, limit),
+            move |grant, count, now| rule.step(grant, count, now, amount, limit),
             #[inline(always)]
             move |key| {
                 let shared = self.table.try_shared(
@@ -292,7 +294,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
                     out_of_line(move || self.table.upsert(key, decide).map_err(Refusal::Full)?)
                 })
             },
-            move |entry, result| rule.terms(entry, amount, limit, result.is_ok()),
+            move |entry, result| rule.grant(entry, amount, limit, result.is_ok()),
         )?)
     }
 
@@ -313,7 +315,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         };
         self.table.write(
             key,
-            move |terms, count, now| match rule.step(terms, count, now, amount, UNLIMITED) {
+            move |grant, count, now| match rule.step(grant, count, now, amount, UNLIMITED) {
                 Step::Write(count, _) => Step::Write(count, Ok(())),
                 Step::Answer(_) | Step::Lock => Step::Lock,
             },
@@ -323,7 +325,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
                 });
                 shared.map_or_else(|| out_of_line(move || self.table.upsert(key, count)), Ok)
             },
-            move |entry, _| rule.terms(entry, amount, UNLIMITED, true),
+            move |entry, _| rule.grant(entry, amount, UNLIMITED, true),
         )
     }
 
@@ -336,7 +338,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
     {
         let used = self.table.read(key, |entry, now| {
             let mut tally = entry.value.get();
-            entry.shards().for_each(|(terms, count)| tally.settle(terms, count));
+            entry.shards().for_each(|(grant, count)| tally.settle(grant, count));
             let tally = self.rule.rolled(tally, now.get());
             self.rule.used(&tally, now.get())
         });

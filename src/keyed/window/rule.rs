@@ -5,7 +5,7 @@ use crate::keyed::clock::{ROUGH_LAG, Tick, after};
 
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
-    /// In nanoseconds; at least 1.
+    /// The window's length in nanoseconds, which is at least 1.
     pub(super) period: u64,
     pub(super) sliding: bool,
 }

@@ -1,4 +1,4 @@
-//! A partition's upcoming chores: keys that will expire and keys that may cool.
+//! A partition's upcoming upkeep: keys that will expire and keys that may cool.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -7,9 +7,10 @@ use super::entry::{Entry, Value};
 use crate::keyed::clock::{NEVER, Tick};
 use crate::shards::sync::{Acquire, AtomicU64, Mutex, Relaxed, Release};
 
-/// Changed only under the partition's write lock, so its own mutex is never waited for.
-/// The two times are read without a lock, to learn whether it is worth taking.
-pub(super) struct Agenda {
+/// A schedule is changed only under the partition's write lock, so its own mutex is never waited
+/// for. The two times are read without a lock, to learn whether the partition's lock is worth
+/// taking.
+pub(super) struct Schedule {
     next_expiry: AtomicU64,
     next_cooling: AtomicU64,
     /// Allocated on first use, which keeps an empty map small.
@@ -27,7 +28,7 @@ struct Lists {
     pinned: BTreeMap<u64, usize>,
 }
 
-impl Default for Agenda {
+impl Default for Schedule {
     fn default() -> Self {
         Self {
             next_expiry: AtomicU64::new(NEVER),
@@ -37,8 +38,8 @@ impl Default for Agenda {
     }
 }
 
-impl Agenda {
-    /// `None` if nothing was ever listed.
+impl Schedule {
+    /// Runs `look` on the lists, or returns `None` if nothing was ever listed.
     fn if_listed<R>(&self, look: impl FnOnce(&mut Lists) -> Option<R>) -> Option<R> {
         self.lists.lock().as_deref_mut().and_then(look)
     }
@@ -55,7 +56,7 @@ impl Agenda {
         self.next_cooling.load(Relaxed)
     }
 
-    /// Called once the keys of popped notes are gone.
+    /// Publishes the time of the earliest note. Call it once the keys of popped notes are gone.
     pub(super) fn publish_next_expiry(&self) {
         let next = self.if_listed(|lists| Some(lists.expiries.peek()?.0.0)).unwrap_or(NEVER);
         // Release: pairs with `next_expiry`. Whoever finds nothing due also finds the places freed.
@@ -81,8 +82,9 @@ impl Agenda {
         })
     }
 
-    /// Whether outdated notes outnumber the keys, which would otherwise grow without bound.
-    pub(super) fn is_cluttered(&self, keys: usize) -> bool {
+    /// Whether outdated notes outnumber the keys. Unless they are then rewritten, they grow without
+    /// bound.
+    pub(super) fn needs_compaction(&self, keys: usize) -> bool {
         self.next_expiry() != NEVER
             && self.if_listed(|lists| Some(lists.expiries.len())) > Some(2 * keys + 64)
     }

@@ -6,14 +6,15 @@ use std::sync::atomic::AtomicU64;
 use crate::keyed::clock::Tick;
 use crate::shards::sync::{MODEL, Relaxed};
 
-/// A sighting lasts about this many samples, so evenly spread traffic rarely sees a key twice.
+/// The number of bins. A sample stays in its bin for about this many more samples, so evenly spread
+/// traffic rarely sees a key twice.
 const REMEMBERED: usize = if MODEL { 2 } else { 1024 };
 
 /// Time is kept in units of 2^28 ns. Two samples within a unit or two mean over a hundred calls
 /// a second, which is above the rate at which a shard cools.
 const TIME_SHIFT: u32 = 28;
 
-/// Marks a sighting that was itself a repeat.
+/// Marks a sample that was itself a repeat.
 const REPEATED: u64 = 1 << 63;
 
 /// How often in a row a key has come back to its bin.
@@ -23,20 +24,22 @@ pub(super) enum Repeat {
     Again,
 }
 
-/// All of this is only a guess, so accesses are relaxed and may overwrite each other.
-pub(super) struct Sightings {
+/// Remembers recent samples. Its answers are only guesses, so accesses are relaxed and may
+/// overwrite each other.
+pub(super) struct HotKeyDetector {
     /// The last sample that fell in each bin: `REPEATED`, 31 bits of its hash, and its time.
     bins: OnceLock<Box<[AtomicU64; REMEMBERED]>>,
     /// The time of the last call to `is_table_busy`.
     last_asked: AtomicU64,
 }
 
-impl Sightings {
+impl HotKeyDetector {
     pub(super) fn new() -> Self {
         Self { bins: OnceLock::new(), last_asked: AtomicU64::new(u64::MAX / 2) }
     }
 
-    /// Called when a key is created, so that an empty map is small and later adds do not allocate.
+    /// Allocates the bins. It is called when a key is created, so that an empty map is small and
+    /// later adds do not allocate.
     pub(super) fn allocate(&self) {
         self.bins.get_or_init(|| Box::new([const { AtomicU64::new(0) }; REMEMBERED]));
     }
@@ -44,10 +47,10 @@ impl Sightings {
     /// Notes a sampled call, and tells whether the key was also sampled a moment ago.
     pub(super) fn note(&self, hash: u64, now: Tick) -> Option<Repeat> {
         let bin = &self.bins.get()?[hash as usize % REMEMBERED];
-        let sighting = hash >> 33 << 32 | u64::from((now >> TIME_SHIFT) as u32);
+        let sample = hash >> 33 << 32 | u64::from((now >> TIME_SHIFT) as u32);
         let last = bin.load(Relaxed);
-        let is_repeat = MODEL || sighting.wrapping_sub(last & !REPEATED) <= 1;
-        bin.store(if is_repeat { sighting | REPEATED } else { sighting }, Relaxed);
+        let is_repeat = MODEL || sample.wrapping_sub(last & !REPEATED) <= 1;
+        bin.store(if is_repeat { sample | REPEATED } else { sample }, Relaxed);
         is_repeat.then_some(if MODEL || last & REPEATED != 0 {
             Repeat::Again
         } else {
