@@ -11,7 +11,8 @@ pub(super) struct Backoff {
 
 impl Backoff {
     const FIRST_MILLIS: usize = 10;
-    /// Short enough that a store that is back is noticed well within a call's timeout.
+    /// The longest pause is short enough that a store that is back is noticed well within a call's
+    /// timeout.
     const LONGEST_MILLIS: usize = 2000;
 
     pub(super) fn new() -> Self {

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-/// Small enough that a store which takes a millisecond a row is not held for long.
+/// The size of a first batch. It is small enough that a store which takes a millisecond a row is
+/// not held for long.
 const FIRST: usize = 500;
 
 const TARGET: Duration = Duration::from_millis(500);
@@ -31,7 +32,7 @@ pub(super) struct BatchSize {
 
 /// The times that a batch's duration is judged by.
 #[derive(Clone, Copy)]
-pub(super) struct Pace {
+pub(super) struct Timing {
     /// What a batch costs however few its keys. Making it smaller cannot save that.
     pub(super) overhead: Duration,
     pub(super) timeout: Duration,
@@ -52,19 +53,19 @@ impl BatchSize {
         self.last_good
     }
 
-    pub(super) fn after_success(&mut self, keys: usize, took: Duration, pace: Pace) {
+    pub(super) fn after_success(&mut self, keys: usize, took: Duration, timing: Timing) {
         let ratio = |a: Duration, b: Duration| a.div_duration_f64(b.max(Duration::from_nanos(1)));
-        let target = TARGET.max(pace.overhead).min(pace.timeout / 4);
+        let target = TARGET.max(timing.overhead).min(timing.timeout / 4);
         // The overhead is only an estimate, so growth must also be safe if all of the time grows.
-        let safe_growth = ratio(pace.timeout / 2, took).clamp(1.0, MAX_STEP as f64);
-        let factor = ratio(target, took.saturating_sub(pace.overhead)).min(safe_growth);
+        let safe_growth = ratio(timing.timeout / 2, took).clamp(1.0, MAX_STEP as f64);
+        let factor = ratio(target, took.saturating_sub(timing.overhead)).min(safe_growth);
         let fitting = (keys as f64 * factor) as usize;
         // A quick batch of a few keys says nothing against a larger one.
         self.succeed(if factor < 1.0 && keys > 0 { fitting } else { fitting.max(self.keys) });
     }
 
-    /// For a batch whose time says nothing of its size, as when it waited for a lock or shared a
-    /// transaction. It only undoes what failures have cut.
+    /// Notes the success of a batch whose time says nothing of its size, as when it waited for a
+    /// lock or shared a transaction. It only undoes what failures have cut.
     pub(super) fn after_untimed_success(&mut self, keys: usize) {
         self.succeed((keys * MAX_STEP).min(FIRST).max(self.keys));
     }
@@ -75,8 +76,9 @@ impl BatchSize {
         (self.last_good, self.is_good) = (self.keys, true);
     }
 
-    /// A failure may be the database's own limit on a statement's time. If it was an outage instead,
-    /// the smaller size costs only a few quick batches afterwards.
+    /// Makes the next batch smaller, because a failure may be the database's own limit on a
+    /// statement's time. If it was an outage instead, the smaller size costs only a few quick
+    /// batches afterwards.
     pub(super) fn after_failure(&mut self, keys: usize, timed_out: bool) {
         if std::mem::take(&mut self.is_good) && keys == self.keys && !timed_out {
             self.ceiling = (keys / 2).max(1);

@@ -20,7 +20,8 @@ use crate::store::Error;
 /// Shows how a read ended, once it has.
 pub(super) type Progress = watch::Receiver<Option<Result<(), Error>>>;
 
-/// Tells a read of the store by when it was asked for. The ordinal orders it against changes, which clocks cannot.
+/// Identifies a read of the store by when it was asked for. The ordinal orders it against changes,
+/// which clocks cannot.
 #[derive(Clone, Copy)]
 pub(super) struct ReadId {
     ordinal: u64,
@@ -38,8 +39,8 @@ struct Reading {
 struct Slot {
     known: Option<(i128, ReadId)>,
     reading: Option<Box<Reading>>,
-    /// Reads before this ordinal may lack an acknowledged call.
-    outdated_before: u64,
+    /// Reads before this ordinal are not used, because they may lack an acknowledged call.
+    invalid_before: u64,
 }
 
 /// The lock has a shard for each thread, so readers of a hot key do not slow each other down.
@@ -89,10 +90,7 @@ impl<K: Hash + Eq + Clone> Cache<K> {
     where
         K: Borrow<Q>,
     {
-        self.slots
-            .get(key)
-            .filter(|_| !fresh)
-            .map_or(self.next_ordinal, |slot| slot.outdated_before)
+        self.slots.get(key).filter(|_| !fresh).map_or(self.next_ordinal, |slot| slot.invalid_before)
     }
 
     /// The key's value, if it comes from a usable read that was not too old at `called`. With no
@@ -107,7 +105,7 @@ impl<K: Hash + Eq + Clone> Cache<K> {
         K: Borrow<Q>,
     {
         let slot = self.slots.get(key)?;
-        let ((value, id), earliest) = (slot.known?, earliest.unwrap_or(slot.outdated_before));
+        let ((value, id), earliest) = (slot.known?, earliest.unwrap_or(slot.invalid_before));
         (id.ordinal >= earliest && id.time + self.max_staleness >= called).then_some(value)
     }
 
@@ -173,9 +171,9 @@ impl<K: Hash + Eq + Clone> Cache<K> {
     }
 
     /// Makes later calls read the key anew.
-    pub(super) fn outdate(&mut self, key: &K) {
+    pub(super) fn invalidate(&mut self, key: &K) {
         if let Some(slot) = self.slots.get_mut(key) {
-            slot.outdated_before = self.next_ordinal;
+            slot.invalid_before = self.next_ordinal;
         }
     }
 
@@ -184,7 +182,8 @@ impl<K: Hash + Eq + Clone> Cache<K> {
         (self.slots, self.by_age) = Default::default();
     }
 
-    /// Drops values too old to be used. The cost goes by those, not by the keys held.
+    /// Drops values too old to be used. The cost depends on how many those are, not on the keys
+    /// held.
     pub(super) fn evict(&mut self) {
         // The extra second lets a caller who waited for a read collect it.
         let (now, span) = (Instant::now(), self.max_staleness + Duration::from_secs(1));
@@ -198,7 +197,8 @@ impl<K: Hash + Eq + Clone> Cache<K> {
         }
     }
 
-    /// Stops early if the oldest keys are all being read, so that a refusal is quick.
+    /// Drops the oldest slots until `len` are left. It stops early if the oldest keys are all being
+    /// read, so that a refusal is quick.
     fn shrink_to(&mut self, len: usize) {
         let now = Instant::now();
         for _ in 0..self.len().saturating_sub(len) + KEYS_PER_READ {

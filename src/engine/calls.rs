@@ -11,7 +11,7 @@ use super::backoff::Backoff;
 use super::key::{self, StoreKey};
 use super::lane::new_writer;
 use super::queue::{CALLS_PER_BATCH, Waiter};
-use super::writes::{Share, Writes};
+use super::writes::{BatchEntry, Writes};
 use crate::keyed::pending::LaneKind;
 use crate::store::contract::{Answer, Call, Limits, decide};
 use crate::store::{Error, ErrorKind};
@@ -19,7 +19,8 @@ use crate::store::{Error, ErrorKind};
 /// How long a key whose row was locked stays out of batches, so that it does not slow the rest.
 const LOCKED_PAUSE: Duration = Duration::from_millis(100);
 
-/// tokio runs some 60 tasks in a yield, so this lets a full batch of callers through.
+/// The most yields between two batches. tokio runs some 60 tasks in a yield, so this lets a full
+/// batch of callers through.
 const MAX_YIELDS: usize = 32;
 
 type Groups<K> = BTreeMap<K, Vec<Waiter<K>>>;
@@ -116,7 +117,8 @@ impl<K: StoreKey> Committer<K> {
         }
     }
 
-    /// False if there was nothing that could go. `paused` tells until when each locked key waits.
+    /// Sends one batch of calls, and returns false if no call was ready to go. `paused` tells until
+    /// when each locked key waits.
     async fn send_batch(&self, paused: &mut HashMap<K, Instant>) -> Result<bool, Error> {
         let (sending, mut answered) = (self.writes.sending(LaneKind::Calls).await, false);
         if !sending.has_batch() {
@@ -148,14 +150,14 @@ impl<K: StoreKey> Committer<K> {
     }
 
     /// Puts the key's buffered adds ahead of its calls.
-    fn with_adds(&self, (key, waiters): (K, Vec<Waiter<K>>)) -> Option<Share<K>> {
+    fn with_adds(&self, (key, waiters): (K, Vec<Waiter<K>>)) -> Option<BatchEntry<K>> {
         let claim = self.writes.buffer().claim_for_call(&key);
         if claim.incomplete {
             self.writes.queue().put_back(waiters);
             // Adds beyond an `i64` go ahead of the calls, a piece to a batch.
-            return (claim.delta != 0).then(|| Share::new(key, claim.delta, Vec::new()));
+            return (claim.delta != 0).then(|| BatchEntry::new(key, claim.delta, Vec::new()));
         }
-        Some(Share::new(key, claim.delta, waiters))
+        Some(BatchEntry::new(key, claim.delta, waiters))
     }
 
     /// Answers takes of sold-out keys from one read, begun after all of their calls, unless it
@@ -191,7 +193,7 @@ impl<K: StoreKey> Committer<K> {
             // A read can see a take that is not yet as durable as a commit, so a winner who retries
             // is confirmed by a write.
             if answers.iter().all(|answer| matches!(answer, Answer::Refused(_))) {
-                self.writes.cache().write().outdate(&key);
+                self.writes.cache().write().invalidate(&key);
                 queue.answer(key, waiters, &answers);
             } else {
                 groups.insert(key, waiters);

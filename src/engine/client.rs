@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
-use super::batch_size::Pace;
+use super::batch_size::Timing;
 use super::grouping::{Grouping, MAX_KEYS_TO_SHARE};
 use super::monitor::Monitor;
 use super::options::Options;
@@ -76,7 +76,8 @@ impl Client {
         }
     }
 
-    /// Pass its futures to `ask`.
+    /// The bare store. Pass its futures to `ask`, which gives them the timeout and reports
+    /// failures.
     pub(super) fn store(&self) -> &dyn Store {
         &*self.store
     }
@@ -94,8 +95,8 @@ impl Client {
         &self.runtime
     }
 
-    pub(super) fn pace(&self) -> Pace {
-        Pace {
+    pub(super) fn timing(&self) -> Timing {
+        Timing {
             overhead: *self.small_write.lock() * OVERHEAD_IN_WRITES,
             timeout: self.options.timeout,
         }
@@ -122,7 +123,8 @@ impl Client {
         (self.store.capabilities().connections / READ_SHARE).clamp(2, 10_000) - 1
     }
 
-    /// Hold it during a read for a user, so that reads never take the connections that writes need.
+    /// Waits for a permit, which is held during a read for a user, so that reads never take the
+    /// connections that writes need.
     pub(super) async fn read_permit(&self) -> Result<SemaphorePermit<'_>, Error> {
         self.reads.acquire().await.map_err(|_| shut_down())
     }
@@ -150,26 +152,30 @@ impl Client {
     }
 
     pub(super) async fn register(&self, writer: Writer) -> Result<(), Error> {
-        self.timing(self.store.register(writer, self.options.keep_ledger)).await
+        self.timed_write(self.store.register(writer, self.options.keep_ledger)).await
     }
 
     pub(super) async fn renew(&self, writers: &[Writer]) -> Result<(), Error> {
         let renewal = self.store.renew(writers, self.options.keep_ledger);
         if writers.len() <= FEW_WRITERS {
-            self.timing(renewal).await
+            self.timed_write(renewal).await
         } else {
             self.ask(renewal).await
         }
     }
 
-    async fn timing(&self, write: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    async fn timed_write(
+        &self,
+        write: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
         let began = Instant::now();
         self.ask(write).await?;
         *self.small_write.lock() = began.elapsed();
         Ok(())
     }
 
-    /// With `may_share`, a small batch of adds may go in one transaction with other names'.
+    /// Sends a batch once. With `may_share`, a small batch of adds may go in one transaction with
+    /// other names'.
     pub(super) async fn apply(&self, batch: &Arc<Batch>, may_share: bool) -> Attempt {
         let may_share = may_share
             && self.store.capabilities().shared_transactions
@@ -178,7 +184,7 @@ impl Client {
         let send = async {
             let alone = may_share.then(|| self.grouping.go_alone());
             if let Some(None) = alone
-                && let Some(reply) = self.grouping.apply(&self.store, batch, self.pace()).await
+                && let Some(reply) = self.grouping.apply(&self.store, batch, self.timing()).await
             {
                 return Attempt { reply, timed_out: false, took: None };
             }

@@ -33,7 +33,8 @@ use crate::store::{Error, ErrorKind};
 /// ```
 #[derive(Clone)]
 pub struct StoredCounters<K> {
-    /// It is the name's own, kept here so that an add follows one pointer to the buffer, not two.
+    /// This is the same `Writes` as in `name`. It is kept here so that an add follows one pointer
+    /// to the buffer, not two.
     writes: Arc<Writes<K>>,
     name: Arc<OpenName<K>>,
     _engine: Arc<Owner>,

@@ -9,11 +9,12 @@ use tokio::time::{Instant, timeout};
 use super::backoff::Backoff;
 use super::client::shut_down;
 use super::key::StoreKey;
-use super::writes::{Share, Writes};
+use super::writes::{BatchEntry, Writes};
 use crate::keyed::pending::{LaneKind, Round};
 use crate::store::{Error, ErrorKind};
 
-/// Copying and sorting more keys than this would stall an async worker.
+/// More keys than this are copied and sorted on a blocking thread, since that would stall an async
+/// worker.
 const MAX_KEYS_INLINE: usize = 10_000;
 
 pub(super) struct Flusher<K> {
@@ -59,9 +60,10 @@ impl<K: StoreKey> Flusher<K> {
         }
     }
 
-    /// Stores the adds made so far, retrying while `patience` lasts. Without any, it retries only
-    /// while it gets further or its batches get smaller, and leaves deferred keys to the next flush.
-    pub(super) async fn flush(&self, patience: Option<Duration>) -> Result<(), Error> {
+    /// Stores the adds made so far, retrying for up to `retry_for`. If that is `None`, it retries
+    /// only while it gets further or its batches get smaller, and leaves deferred keys to the next
+    /// flush.
+    pub(super) async fn flush(&self, retry_for: Option<Duration>) -> Result<(), Error> {
         let (began, mut backoff) = (Instant::now(), Backoff::new());
         let (mut flush, name) = (self.begin().await?, &self.writes.name().name);
         let had_keys = !flush.keys.is_empty();
@@ -70,7 +72,7 @@ impl<K: StoreKey> Flusher<K> {
             let (keys_before, size_before) = (flush.keys.len(), size());
             let error = match self.send_keys(&mut flush).await {
                 Ok(()) if flush.keys.is_empty() => break,
-                Ok(()) if patience.is_none() => return Ok(()),
+                Ok(()) if retry_for.is_none() => return Ok(()),
                 Ok(()) => {
                     let message =
                         format!("{} keys of {name:?} are locked in the store", flush.keys.len());
@@ -80,8 +82,8 @@ impl<K: StoreKey> Flusher<K> {
             };
             // A new flush would start from the first keys again, and might never reach the last.
             let got_further = flush.keys.len() < keys_before;
-            let goes_on = match patience {
-                Some(patience) => began.elapsed() < patience,
+            let goes_on = match retry_for {
+                Some(retry_for) => began.elapsed() < retry_for,
                 None => got_further || size() < size_before,
             };
             if !error.is_transient() || !goes_on {
@@ -138,19 +140,19 @@ impl<K: StoreKey> Flusher<K> {
             flush.keys.len().saturating_sub(self.writes.lane(LaneKind::Flush).batch_size().keys());
         let mut unfinished = Vec::new();
         sending.prepare(|| {
-            let shares = flush.keys[first..].iter().rev().filter_map(|key| {
+            let entries = flush.keys[first..].iter().rev().filter_map(|key| {
                 let claim = self.writes.buffer().claim_for_flush(key, flush.round);
                 unfinished.extend(claim.incomplete.then(|| key.clone()));
-                (claim.delta != 0).then(|| Share::new(key.clone(), claim.delta, Vec::new()))
+                (claim.delta != 0).then(|| BatchEntry::new(key.clone(), claim.delta, Vec::new()))
             });
-            shares.collect()
+            entries.collect()
         })?;
         unfinished.extend(sending.send().await?);
         flush.keys.truncate(first);
         Ok(unfinished)
     }
 
-    /// For a closed name, whose own tasks have stopped: runs until nothing is left to send.
+    /// Sends until nothing is left. It is for a closed name, whose own tasks have stopped.
     pub(super) async fn finish(&self) {
         let mut backoff = Backoff::new();
         loop {

@@ -13,19 +13,21 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio::time::{Instant, timeout};
 
-use super::batch_size::{BatchSize, Pace};
+use super::batch_size::{BatchSize, Timing};
 use crate::store::contract::{Applied, Batch, Store};
 use crate::store::{Error, ErrorKind};
 
-/// A larger batch is worth a transaction of its own.
+/// The most keys of a batch that shares a transaction. A larger batch is worth one of its own.
 pub(super) const MAX_KEYS_TO_SHARE: usize = 250;
 
-/// Bounds a transaction's statements, of which each batch has several.
+/// The most batches in one transaction. This bounds its statements, of which each batch has
+/// several.
 const MAX_BATCHES: usize = 500;
 
 const MAX_ALONE: usize = 2;
 
-/// `None` tells a batch to go alone, having done nothing.
+/// A group's reply to one batch. `None` means that nothing was done, and the batch must be sent
+/// alone.
 type Reply = Option<Result<Applied, Error>>;
 
 pub(super) struct Grouping {
@@ -50,7 +52,7 @@ impl Grouping {
         self: &Arc<Self>,
         store: &Arc<dyn Store>,
         batch: &Arc<Batch>,
-        pace: Pace,
+        timing: Timing,
     ) -> Reply {
         let (reply, mut replied) = oneshot::channel();
         self.waiting.lock().push_back((Arc::clone(batch), reply));
@@ -64,11 +66,11 @@ impl Grouping {
                 };
             // A task has a whole timeout for the group, however little is left of this caller's.
             let (grouping, store) = (Arc::clone(self), Arc::clone(store));
-            tokio::spawn(async move { grouping.send_group(&*store, &mut size, pace).await });
+            tokio::spawn(async move { grouping.send_group(&*store, &mut size, timing).await });
         }
     }
 
-    async fn send_group(&self, store: &dyn Store, size: &mut BatchSize, pace: Pace) {
+    async fn send_group(&self, store: &dyn Store, size: &mut BatchSize, timing: Timing) {
         // The yield lets the other names of the same flush queue up first.
         tokio::task::yield_now().await;
         let (mut group, keys) = self.take_group(size.keys());
@@ -81,11 +83,11 @@ impl Grouping {
         let batches: Vec<&Batch> = batches.iter().map(|batch| &**batch).collect();
 
         let began = Instant::now();
-        let result = timeout(pace.timeout, store.apply_together(&batches)).await;
+        let result = timeout(timing.timeout, store.apply_together(&batches)).await;
         let timed_out = result.is_err();
         match result.unwrap_or_else(|_| Err(unanswered())) {
             Ok(Some(applied)) => {
-                size.after_success(keys, began.elapsed(), pace);
+                size.after_success(keys, began.elapsed(), timing);
                 replies
                     .into_iter()
                     .zip(applied)

@@ -24,7 +24,7 @@ pub trait StoreKey:
     type Borrowed: ToOwned<Owned = Self> + Measured + Hash + Eq + Sync + ?Sized;
 }
 
-/// Out of users' reach, so that key types can be added.
+/// This trait is out of users' reach, so that key types can be added.
 pub trait Sealed: Sized {
     #[doc(hidden)]
     fn into_key(self) -> Key;

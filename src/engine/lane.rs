@@ -45,7 +45,7 @@ pub(super) enum KeyResult {
 }
 
 /// How a batch ended.
-pub(super) struct Ending {
+pub(super) struct BatchResult {
     pub(super) number: u64,
     /// In the order of the batch's keys.
     pub(super) results: Vec<KeyResult>,
@@ -53,7 +53,7 @@ pub(super) struct Ending {
     pub(super) writer_ended: bool,
 }
 
-/// `P` is what the owner needs to act on a batch's ending.
+/// `P` is what the owner needs to act on a batch's result.
 pub(super) struct Lane<P> {
     client: Arc<Client>,
     name: Arc<Name>,
@@ -70,7 +70,8 @@ struct State<P> {
     /// When the writer's entry was last registered or renewed, at the earliest.
     renewed: Instant,
     size: BatchSize,
-    /// The last batch had trouble of its own, so the next should not share a transaction.
+    /// The last batch had a fault of its own, such as a locked row, so the next should not share a
+    /// transaction.
     goes_alone: bool,
     /// If the last attempt failed, how many batches the whole engine had stored by then.
     batches_at_failure: Option<u64>,
@@ -178,16 +179,16 @@ impl<P> Lane<P> {
                 };
                 *goes_alone = receipt.0.iter().any(searched);
                 // A search for a locked or bad row may be slow whatever the size.
-                let is_telling = |took: &Duration| !*goes_alone || *took < QUICK;
-                match attempt.took.filter(is_telling) {
-                    Some(took) => size.after_success(units, took, self.client.pace()),
+                let reflects_size = |took: &Duration| !*goes_alone || *took < QUICK;
+                match attempt.took.filter(reflects_size) {
+                    Some(took) => size.after_success(units, took, self.client.timing()),
                     None => size.after_untimed_success(units),
                 }
             }
             Ok(_) => {}
             Err(error) => {
-                // In an outage all names fail alike. One that fails again while others succeed may be
-                // what makes its groups fail.
+                // In an outage all names fail alike. A name that fails again while others succeed
+                // may be what makes its shared transactions fail, so its next batch goes alone.
                 *goes_alone |=
                     !error.is_transient() || failed_before.is_some_and(|then| then < batches);
                 *batches_at_failure = Some(batches);
@@ -271,7 +272,7 @@ impl<P> Sender<'_, P> {
     /// the lane's lock, before the lane's position moves. A batch can end with an error.
     pub(super) async fn send<R>(
         &self,
-        end: impl FnOnce(P, Ending) -> R,
+        end: impl FnOnce(P, BatchResult) -> R,
     ) -> (Option<R>, Result<(), Error>) {
         let lane = self.lane;
         let (batch, was_in_doubt, may_share) = {
@@ -303,9 +304,9 @@ impl<P> Sender<'_, P> {
         };
         let mut state = lane.state.lock();
         let Some(in_flight) = state.in_flight.take() else { return (None, Err(shut_down())) };
-        let ending =
-            Ending { number: batch.number, results, writer_ended: position.writer.is_none() };
-        let ended = end(in_flight.payload, ending);
+        let batch_result =
+            BatchResult { number: batch.number, results, writer_ended: position.writer.is_none() };
+        let ended = end(in_flight.payload, batch_result);
         lane.position.send_replace(position);
         (Some(ended), result)
     }

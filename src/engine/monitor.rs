@@ -58,7 +58,7 @@ pub(super) struct Monitor {
     /// Fails with the upkeep's writes, and recovers with any write. Each lane has a `Health` of its
     /// own, so that neither reads nor other names' writes hide its failure.
     upkeep_health: Health,
-    trouble: Notify,
+    failed: Notify,
     on_reject: Option<OnReject>,
 }
 
@@ -79,8 +79,8 @@ impl Monitor {
     }
 
     /// Returns once a request has failed, or a loss has been found, since it last returned.
-    pub(super) async fn trouble(&self) {
-        self.trouble.notified().await;
+    pub(super) async fn next_failure(&self) {
+        self.failed.notified().await;
     }
 
     pub(super) fn batches(&self) -> u64 {
@@ -110,7 +110,7 @@ impl Monitor {
         tracing::warn!(%error, kind = ?error.kind(), "a request to the store failed");
         if error.is_transient() {
             self.reachability.fail(error);
-            self.trouble.notify_one();
+            self.failed.notify_one();
         }
         let mut stats = self.totals.lock();
         stats.errors += 1;
@@ -126,7 +126,7 @@ impl Monitor {
             }
             Err(error) => {
                 health.fail(error);
-                self.trouble.notify_one();
+                self.failed.notify_one();
             }
         }
     }
@@ -143,11 +143,11 @@ impl Monitor {
         stats.errors += 1;
         stats.last_error = Some(error.clone());
         // The other names have probably lost commits too.
-        self.trouble.notify_one();
+        self.failed.notify_one();
         error
     }
 
-    /// Call with no lock held.
+    /// Reports a rejected add. Call it with no lock held, because it runs the user's handler.
     pub(super) fn reject(&self, rejected: &Rejected) {
         self.totals.lock().rejects += 1;
         // A handler that panics must not end the flushing, nor swallow the report.

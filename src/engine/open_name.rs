@@ -1,4 +1,4 @@
-//! One opened name: its writes, and the three activities that use them.
+//! One opened name: its writes, and the flusher, committer and reader that use them.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -94,7 +94,7 @@ pub(super) trait AnyName: Any + Send + Sync {
     /// Tries a write on a lane whose last one failed, if it has nothing of its own to try again with.
     async fn retry_if_idle(&self, lane: LaneKind);
     fn add_to_stats(&self, stats: &mut Stats);
-    /// For when the store has changed without this name's lanes.
+    /// Empties the read cache, for when the store has changed without this name's lanes.
     fn forget_values(&self);
     async fn flush(&self) -> Result<(), Error>;
     /// A loss of flushed adds that has not been returned to the user yet.

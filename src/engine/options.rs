@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::store::{Error, ErrorKind};
 
-/// Bounds one query, and so the least that the cache must hold.
+/// The most keys in one query, and so the least that the cache must hold.
 pub(super) const KEYS_PER_READ: usize = 1000;
 
 /// The stores' statements and scripts are sized for batches up to this.
@@ -12,7 +12,8 @@ const LARGEST_BATCH: usize = 10_000;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-/// Keeps every deadline far from overflowing a clock, ours or the store's.
+/// The longest duration that an option may have. It keeps every deadline far from overflowing a
+/// clock, ours or the store's.
 pub(super) const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 
 #[derive(Clone, Debug)]
@@ -47,7 +48,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Several renewals may fail before an entry expires.
+    /// The time between renewals. It is short enough that several may fail before an entry expires.
     pub(super) fn upkeep_interval(&self) -> Duration {
         (self.keep_ledger / 8).min(Duration::from_secs(60))
     }

@@ -11,10 +11,10 @@ use super::client::shut_down;
 use crate::store::contract::{Answer, Call, Refusal};
 use crate::store::{Error, ErrorKind};
 
-/// Bounds a batch's receipt and how long it holds its rows.
+/// The most calls in one batch. This bounds its receipt and how long it holds its rows.
 pub(super) const CALLS_PER_BATCH: usize = 2048;
 
-/// Sold-out keys remembered. Forgetting one costs a single write.
+/// The most sold-out keys that are remembered. Forgetting one costs a single write.
 const MAX_SOLD_OUT: usize = 4096;
 
 /// A call's place in the order of arrival.
@@ -160,7 +160,8 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         waiters.into_iter().zip(answers).for_each(|(waiter, answer)| waiter.answer(Ok(*answer)));
     }
 
-    /// Takes the groups that are all takes of a sold-out key. The other keys are sold out no more.
+    /// Takes the groups that are all takes of a sold-out key. Every key among the groups stops
+    /// counting as sold out, until a take is refused again.
     pub(super) fn take_sold_out(
         &self,
         groups: &mut BTreeMap<K, Vec<Waiter<K>>>,

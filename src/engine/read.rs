@@ -21,7 +21,8 @@ use crate::keyed::pending::LaneKind;
 use crate::store::contract::{Rows, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
-/// Whoever is sending the batch that a read waits for may be cancelled, and tells nobody.
+/// How often a read that waits for a batch asks for a flush. It must ask again, because whoever is
+/// sending that batch may be cancelled, and tells nobody.
 const ASK_FOR_FLUSH_EVERY: Duration = Duration::from_millis(100);
 
 /// The most rows that `top` and `scan` return at once.
@@ -29,7 +30,8 @@ const MAX_ROWS: usize = 10_000;
 
 pub(super) struct Reader<K> {
     writes: Arc<Writes<K>>,
-    /// The cache bounds it, since each of its keys has a place there.
+    /// The misses that wait for a query. The cache's limit bounds them, since each of their keys
+    /// has a slot there.
     misses: Mutex<VecDeque<Miss<K>>>,
     own_reads: Semaphore,
 }
@@ -42,7 +44,7 @@ struct Miss<K> {
 }
 
 /// A key's stored value, and each lane's last batch that it includes.
-type Seen = (i64, [u64; 2]);
+type StoredValue = (i64, [u64; 2]);
 
 /// Each lane's writer when a query began.
 type Writers = [Option<Writer>; 2];
@@ -87,14 +89,17 @@ impl<K: StoreKey> Reader<K> {
         keys.iter().try_for_each(|key| key::check(*key))?;
         let mut values = Vec::with_capacity(keys.len());
         for keys in keys.chunks(KEYS_PER_READ) {
-            for value in self.in_time(self.get_some(keys, fresh)).await? {
+            for value in self.with_timeout(self.get_some(keys, fresh)).await? {
                 values.push(narrowed(value)?);
             }
         }
         Ok(values)
     }
 
-    async fn in_time<T>(&self, read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn with_timeout<T>(
+        &self,
+        read: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         let client = self.writes.client();
         let result = timeout(client.options().timeout, read).await;
         result.unwrap_or_else(|_| Err(client.timed_out(ErrorKind::Unavailable)))
@@ -149,7 +154,8 @@ impl<K: StoreKey> Reader<K> {
         }
     }
 
-    /// Runs once for each miss, and finds nothing to do if an earlier run has taken that along.
+    /// Runs once for each miss, and finds nothing to do if an earlier run has put that miss into
+    /// its own query.
     async fn serve_misses(self: Arc<Self>) {
         let Ok(permit) = self.permits().await else { return };
         let (mut queries, mut unsettled) = (vec![self.take_misses()], Vec::new());
@@ -185,7 +191,7 @@ impl<K: StoreKey> Reader<K> {
         LaneKind::BOTH.map(|kind| self.writes.lane(kind).position().writer)
     }
 
-    async fn query(&self, misses: &[Miss<K>], writers: Writers) -> Result<Vec<Seen>, Error> {
+    async fn query(&self, misses: &[Miss<K>], writers: Writers) -> Result<Vec<StoredValue>, Error> {
         let registered: Vec<_> = writers.into_iter().flatten().collect();
         let keys: Vec<Key> =
             misses.iter().flat_map(|miss| &miss.keys).cloned().map(K::into_key).collect();
@@ -204,7 +210,12 @@ impl<K: StoreKey> Reader<K> {
 
     /// The lane with a batch that has this key, that the query saw as applied, and whose receipt has
     /// not come. Only the receipt tells whether the value includes the key's delta.
-    fn lane_to_await(&self, key: &K, (_, numbers): Seen, writers: Writers) -> Option<LaneKind> {
+    fn lane_to_await(
+        &self,
+        key: &K,
+        (_, numbers): StoredValue,
+        writers: Writers,
+    ) -> Option<LaneKind> {
         LaneKind::BOTH.into_iter().find(|&kind| {
             let position = self.writes.lane(kind).position();
             position.writer == writers[kind as usize]
@@ -217,9 +228,9 @@ impl<K: StoreKey> Reader<K> {
     fn deliver(
         &self,
         misses: Vec<Miss<K>>,
-        seen: Vec<Seen>,
+        seen: Vec<StoredValue>,
         writers: Writers,
-    ) -> Vec<(Miss<K>, Vec<Seen>, Writers)> {
+    ) -> Vec<(Miss<K>, Vec<StoredValue>, Writers)> {
         let (mut seen, mut unsettled) = (seen.into_iter(), Vec::new());
         for Miss { keys, id, done } in misses {
             let (ready, waiting): (Vec<_>, Vec<_>) = (keys.into_iter().zip(seen.by_ref()))
@@ -236,7 +247,7 @@ impl<K: StoreKey> Reader<K> {
         unsettled
     }
 
-    async fn await_receipts(&self, miss: Miss<K>, seen: Vec<Seen>, writers: Writers) {
+    async fn await_receipts(&self, miss: Miss<K>, seen: Vec<StoredValue>, writers: Writers) {
         let mut positions = LaneKind::BOTH.map(|kind| self.writes.lane(kind).watch_position());
         let wait = async {
             for (key, seen) in miss.keys.iter().zip(&seen) {
@@ -247,7 +258,7 @@ impl<K: StoreKey> Reader<K> {
             }
             Ok(())
         };
-        if let Err(error) = self.in_time(wait).await {
+        if let Err(error) = self.with_timeout(wait).await {
             return self.fail(miss, &error);
         }
         self.end_reads(miss.keys.iter().zip(seen.into_iter().map(Some)), miss.id, writers);
@@ -261,7 +272,7 @@ impl<K: StoreKey> Reader<K> {
 
     fn end_reads<'a>(
         &self,
-        keys: impl Iterator<Item = (&'a K, Option<Seen>)>,
+        keys: impl Iterator<Item = (&'a K, Option<StoredValue>)>,
         id: ReadId,
         writers: Writers,
     ) {
@@ -274,7 +285,7 @@ impl<K: StoreKey> Reader<K> {
     /// One request for a user, on a connection that reads may use.
     async fn ask<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let client = self.writes.client();
-        let _permit = self.in_time(self.permits()).await?;
+        let _permit = self.with_timeout(self.permits()).await?;
         client.ask(request).await
     }
 

@@ -19,14 +19,15 @@ use super::unflushed::Unflushed;
 use crate::store::contract::Name;
 use crate::store::{Error, ErrorKind};
 
-/// Each name has its own tasks, buffer and ledger entries; more than this should be keys.
+/// The most names that an engine opens. Each has its own tasks, buffer and ledger entries, so a
+/// user who needs more should count by key instead.
 const MAX_NAMES: usize = 1000;
 
 pub(super) struct Registry {
     client: Arc<Client>,
     state: Mutex<State>,
     /// How shutdown ended, once it has.
-    ending: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
+    shutdown_result: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
 }
 
 #[derive(Default)]
@@ -64,8 +65,8 @@ fn already_open(open: &Name) -> Error {
 
 impl Registry {
     pub(super) fn new(client: Client) -> Arc<Self> {
-        let (state, ending) = Default::default();
-        Arc::new(Self { client: Arc::new(client), state, ending })
+        let (state, shutdown_result) = Default::default();
+        Arc::new(Self { client: Arc::new(client), state, shutdown_result })
     }
 
     pub(super) fn client(&self) -> &Arc<Client> {
@@ -136,8 +137,8 @@ impl Registry {
 
     pub(super) async fn shutdown(&self, patience: Duration) -> Result<(), ShutdownError> {
         self.close();
-        let mut ending = self.ending.lock().await;
-        if let Some(result) = &*ending {
+        let mut shutdown_result = self.shutdown_result.lock().await;
+        if let Some(result) = &*shutdown_result {
             return result.clone();
         }
         let (names, errors_before) = (self.names(), self.client.monitor().stats().errors);
@@ -157,7 +158,7 @@ impl Registry {
             true => Ok(()),
             false => Err(ShutdownError::new(cause, Unflushed::new(saved))),
         };
-        ending.insert(result).clone()
+        shutdown_result.insert(result).clone()
     }
 }
 

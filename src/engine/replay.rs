@@ -22,7 +22,8 @@ pub(super) async fn replay(client: &Client, saved: &Saved) -> Result<(), Error> 
     }
     client.ask(store.renew(&[saved.writer], keep)).await?;
     let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
-    // If the first is superseded, so is this follow-up, and its content no longer matters.
+    // The keys that the first batch had deferred go in the next one. If the first is superseded, so
+    // is that next one, and its content no longer matters.
     let deferred = apply(client, saved, saved.first, first).await?;
     for (number, adds) in (saved.first + 1..).zip([&deferred].into_iter().chain(others)) {
         apply(client, saved, number, adds).await?;
@@ -30,7 +31,8 @@ pub(super) async fn replay(client: &Client, saved: &Saved) -> Result<(), Error> 
     Ok(())
 }
 
-/// Returns the adds that the batch's original sending had deferred. A replay defers none.
+/// Applies one saved batch, and returns the adds that the batch's original sending had deferred. A
+/// replay defers none.
 async fn apply(
     client: &Client,
     saved: &Saved,

@@ -91,7 +91,7 @@ struct WriterRecord {
 impl WriterRecord {
     fn new(saved: &Saved) -> Self {
         let Saved { name, writer, first, register_until, batches } = saved;
-        let spell = |(key, delta): &(Key, i64)| (key.to_string(), delta.to_string());
+        let encode = |(key, delta): &(Key, i64)| (key.to_string(), delta.to_string());
         Self {
             name: name.name.clone(),
             key_type: name.key_type.as_str().to_owned(),
@@ -99,7 +99,7 @@ impl WriterRecord {
             writer: format!("{writer:032x}"),
             first: *first,
             register_until: *register_until,
-            batches: batches.iter().map(|batch| batch.iter().map(spell).collect()).collect(),
+            batches: batches.iter().map(|batch| batch.iter().map(encode).collect()).collect(),
         }
     }
 
@@ -109,7 +109,7 @@ impl WriterRecord {
             .into_iter()
             .find(|known| known.as_str() == key_type)
             .ok_or_else(|| format!("{key_type:?} is no key type"))?;
-        // Bytes are spelled with two digits each.
+        // Bytes are encoded as two digits each.
         let longest = MAX_KEY_BYTES * if key_type == KeyType::Bytes { 2 } else { 1 };
         let add = |(key, delta): &(String, String)| {
             let parsed =
@@ -175,7 +175,8 @@ impl Unflushed {
         if bytes.trim_ascii().is_empty() {
             return Err(invalid("it is empty".to_owned()));
         }
-        // As some Windows editors and shells save it.
+        // Some Windows editors and shells save a file as UTF-16, which starts with one of these
+        // marks.
         if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
             return Err(invalid("it is UTF-16; save it as UTF-8".to_owned()));
         }

@@ -28,7 +28,7 @@ pub(super) async fn run(registry: Weak<Registry>) {
 
         let interval = client.options().upkeep_interval();
         sleep(interval.min(SHORTEST_PAUSE)).await;
-        _ = timeout(interval.saturating_sub(SHORTEST_PAUSE), client.monitor().trouble()).await;
+        _ = timeout(interval.saturating_sub(SHORTEST_PAUSE), client.monitor().next_failure()).await;
     }
 }
 

@@ -1,5 +1,5 @@
 //! Wires one name's buffer, call queue and read cache to its two lanes: what a batch takes from
-//! them, and what its ending gives back.
+//! them, and what its result gives back.
 //!
 //! Locks nest in this order: a lane's state, the queue or the cache, a partition of the buffer.
 
@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::cache::ReadCache;
 use super::client::Client;
 use super::key::StoreKey;
-use super::lane::{Ending, KeyResult, Lane, Sender};
+use super::lane::{BatchResult, KeyResult, Lane, Sender};
 use super::monitor::Rejected;
 use super::queue::{CallQueue, Waiter};
 use super::unflushed::Saved;
@@ -23,15 +23,15 @@ use crate::store::{Error, ErrorKind, Key};
 /// Keys moved to the cache under one hold of its lock, which reads wait for.
 const KEYS_PER_LOCK: usize = 256;
 
-/// One key's share of a batch.
-pub(super) struct Share<K> {
+/// One key's part of a batch: its buffered adds, and the calls that wait for an answer.
+pub(super) struct BatchEntry<K> {
     key: K,
     /// Buffered adds that travel in the batch; with calls, as the first of them.
     delta: i64,
     waiters: Vec<Waiter<K>>,
 }
 
-impl<K> Share<K> {
+impl<K> BatchEntry<K> {
     pub(super) fn new(key: K, delta: i64, waiters: Vec<Waiter<K>>) -> Self {
         Self { key, delta, waiters }
     }
@@ -49,10 +49,11 @@ pub(super) struct Writes<K> {
     client: Arc<Client>,
     name: Arc<Name>,
     buffer: Buffer<K>,
-    /// Its lock is also held while an add moves from the buffer to it, so a read counts that once.
+    /// The cache's lock is also held while an add moves from the buffer into the cache, so that a
+    /// read counts the add once.
     cache: ReadCache<K>,
     queue: CallQueue<K>,
-    lanes: [Lane<Vec<Share<K>>>; 2],
+    lanes: [Lane<Vec<BatchEntry<K>>>; 2],
     flush_wanted: Notify,
     losses: Mutex<Losses>,
 }
@@ -69,14 +70,14 @@ struct Losses {
 pub(super) struct Sending<'a, K> {
     writes: &'a Writes<K>,
     kind: LaneKind,
-    sender: Sender<'a, Vec<Share<K>>>,
+    sender: Sender<'a, Vec<BatchEntry<K>>>,
 }
 
 /// What is left to do for an ended batch once its locks are free.
-struct Aftermath<K> {
+struct FollowUp<K> {
     retries: Vec<K>,
     rejects: Vec<Rejected>,
-    callers: Vec<(Share<K>, KeyResult)>,
+    callers: Vec<(BatchEntry<K>, KeyResult)>,
 }
 
 impl<K: StoreKey> Writes<K> {
@@ -111,7 +112,7 @@ impl<K: StoreKey> Writes<K> {
         &self.queue
     }
 
-    pub(super) fn lane(&self, kind: LaneKind) -> &Lane<Vec<Share<K>>> {
+    pub(super) fn lane(&self, kind: LaneKind) -> &Lane<Vec<BatchEntry<K>>> {
         &self.lanes[kind as usize]
     }
 
@@ -119,7 +120,8 @@ impl<K: StoreKey> Writes<K> {
         Sending { writes: self, kind, sender: self.lane(kind).sender().await }
     }
 
-    /// For a caller who waits for a flush's batch: wakes the flush task if nobody is sending that.
+    /// Wakes the flush task, unless its batch is being sent already. It is for a caller who waits
+    /// for that batch.
     pub(super) fn ask_for_flush(&self) {
         if !self.lane(LaneKind::Flush).has_sender() {
             self.flush_wanted.notify_one();
@@ -147,10 +149,10 @@ impl<K: StoreKey> Writes<K> {
         let mut cache = self.cache.write();
         cache.clear();
         let mut saved = Vec::new();
-        for (kind, (position, shares)) in LaneKind::BOTH.into_iter().zip(lanes) {
+        for (kind, (position, entries)) in LaneKind::BOTH.into_iter().zip(lanes) {
             // Only the buffered adds are kept of a batch of calls; its callers learn no outcome.
-            let adds = shares.into_iter().flatten().filter(|share| share.delta != 0);
-            let mut batches = vec![adds.map(|share| (share.key.into_key(), share.delta)).collect()];
+            let adds = entries.into_iter().flatten().filter(|entry| entry.delta != 0);
+            let mut batches = vec![adds.map(|entry| (entry.key.into_key(), entry.delta)).collect()];
             if kind == LaneKind::Flush {
                 let size = self.lane(kind).batch_size().last_good();
                 batches.extend(in_batches(self.buffer.take_unsent(), size));
@@ -164,45 +166,51 @@ impl<K: StoreKey> Writes<K> {
     }
 
     /// Moves each key's adds out of flight: into the cache, back into the buffer, or to the rejects.
-    fn settle(&self, kind: LaneKind, shares: Vec<Share<K>>, ending: Ending) -> Aftermath<K> {
-        let mut after = Aftermath { retries: Vec::new(), rejects: Vec::new(), callers: Vec::new() };
-        let (mut ended, mut stored_adds) = (shares.into_iter().zip(ending.results), false);
+    fn settle(
+        &self,
+        kind: LaneKind,
+        entries: Vec<BatchEntry<K>>,
+        batch_result: BatchResult,
+    ) -> FollowUp<K> {
+        let mut follow_up =
+            FollowUp { retries: Vec::new(), rejects: Vec::new(), callers: Vec::new() };
+        let (mut ended, mut stored_adds) = (entries.into_iter().zip(batch_result.results), false);
         while ended.len() > 0 {
             let mut cache = self.cache.write();
-            for (share, result) in ended.by_ref().take(KEYS_PER_LOCK) {
-                let Share { key, delta, waiters } = &share;
+            for (entry, result) in ended.by_ref().take(KEYS_PER_LOCK) {
+                let BatchEntry { key, delta, waiters } = &entry;
                 let is_retry = matches!(result, KeyResult::Retry);
-                after.retries.extend(is_retry.then(|| key.clone()));
+                follow_up.retries.extend(is_retry.then(|| key.clone()));
                 if *delta != 0 {
                     self.buffer.settle_in_flight(key, kind, is_retry);
                     match refusal_of_delta(&result) {
-                        Some(cause) => after.rejects.push(self.rejected(key, *delta, cause)),
+                        Some(cause) => follow_up.rejects.push(self.rejected(key, *delta, cause)),
                         None if is_retry => {}
                         None => {
-                            cache.note_stored(key, kind, ending.number, *delta);
+                            cache.note_stored(key, kind, batch_result.number, *delta);
                             stored_adds = true;
                         }
                     }
                 }
                 if !waiters.is_empty() {
-                    cache.outdate(key);
-                    after.callers.push((share, result));
+                    cache.invalidate(key);
+                    follow_up.callers.push((entry, result));
                 }
             }
         }
-        if ending.writer_ended {
+        if batch_result.writer_ended {
             self.cache.write().clear();
         } else if stored_adds {
             self.losses.lock().has_adds[kind as usize] = true;
         }
-        after
+        follow_up
     }
 
     fn rejected(&self, key: &K, delta: i64, cause: Error) -> Rejected {
         Rejected { name: self.name.name.clone(), key: key.clone().into_key(), delta, cause }
     }
 
-    fn answer(&self, Share { key, delta, waiters }: Share<K>, result: KeyResult) {
+    fn answer(&self, BatchEntry { key, delta, waiters }: BatchEntry<K>, result: KeyResult) {
         match result {
             KeyResult::Answered(answers) => {
                 let own = answers.get(usize::from(delta != 0)..).unwrap_or_default();
@@ -242,36 +250,36 @@ impl<K: StoreKey> Sending<'_, K> {
     }
 
     /// Makes a batch of what `claim` takes from the buffer, with keys in order, if it takes anything.
-    pub(super) fn prepare(&self, claim: impl FnOnce() -> Vec<Share<K>>) -> Result<(), Error> {
-        let with_work = |shares: Vec<Share<K>>| (self.work(&shares), shares);
-        self.sender.prepare(|| Some(claim()).filter(|shares| !shares.is_empty()).map(with_work))
+    pub(super) fn prepare(&self, claim: impl FnOnce() -> Vec<BatchEntry<K>>) -> Result<(), Error> {
+        let with_work = |entries: Vec<BatchEntry<K>>| (self.work(&entries), entries);
+        self.sender.prepare(|| Some(claim()).filter(|entries| !entries.is_empty()).map(with_work))
     }
 
-    fn work(&self, shares: &[Share<K>]) -> Work {
-        let key = |share: &Share<K>| share.key.clone().into_key();
+    fn work(&self, entries: &[BatchEntry<K>]) -> Work {
+        let key = |entry: &BatchEntry<K>| entry.key.clone().into_key();
         match self.kind {
-            LaneKind::Flush => Work::Adds(shares.iter().map(|s| (key(s), s.delta)).collect()),
-            LaneKind::Calls => Work::Calls(shares.iter().map(|s| (key(s), s.calls())).collect()),
+            LaneKind::Flush => Work::Adds(entries.iter().map(|e| (key(e), e.delta)).collect()),
+            LaneKind::Calls => Work::Calls(entries.iter().map(|e| (key(e), e.calls())).collect()),
         }
     }
 
     /// Sends the lane's batch once, if it has one, and returns the keys that are to go again.
     pub(super) async fn send(&self) -> Result<Vec<K>, Error> {
         let Self { writes, kind, sender } = self;
-        let (after, result) =
-            sender.send(|shares, ending| writes.settle(*kind, shares, ending)).await;
+        let (follow_up, result) =
+            sender.send(|entries, batch_result| writes.settle(*kind, entries, batch_result)).await;
         if let Some(error) = result.as_ref().err().filter(|e| e.kind() == ErrorKind::WentBackInTime)
         {
             writes.note_loss(*kind, error);
         }
-        let Some(after) = after else { return result.map(|()| Vec::new()) };
-        after.rejects.iter().for_each(|rejected| writes.client.monitor().reject(rejected));
-        after.callers.into_iter().for_each(|(share, result)| writes.answer(share, result));
+        let Some(follow_up) = follow_up else { return result.map(|()| Vec::new()) };
+        follow_up.rejects.iter().for_each(|rejected| writes.client.monitor().reject(rejected));
+        follow_up.callers.into_iter().for_each(|(entry, result)| writes.answer(entry, result));
         if *kind == LaneKind::Flush {
             // Calls may have been waiting behind this batch's adds to their keys.
             writes.queue.wake();
         }
-        result.map(|()| after.retries)
+        result.map(|()| follow_up.retries)
     }
 
     /// Sends a batch with no keys, after any that is in flight. Its reply shows whether the store
