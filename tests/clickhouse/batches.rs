@@ -3,8 +3,10 @@
 use hotcount::store::clickhouse::DDL;
 use hotcount::store::contract::{Applied, Outcome, Receipt, Refusal};
 
-use crate::servers::OwnServer;
-use crate::support::{Bare, CLEAN, Database, VARIABLE, text};
+use crate::common::direct::{CLEAN, text};
+use crate::common::servers::OwnServer;
+use crate::common::time::HOUR;
+use crate::support::{Database, VARIABLE, views_writer};
 use crate::tap::{Tap, resend};
 
 async fn with_a_window_of_one(database: Database) -> Database {
@@ -26,23 +28,23 @@ async fn pass_the_window(database: &Database) {
 async fn a_replay_counts_once_after_the_window_merges_and_a_crash() {
     let server = OwnServer::start("clickhouse");
     let database = with_a_window_of_one(Database::on(&server.variable(VARIABLE)).await).await;
-    let bare = Bare::new(&database.connect().await, 1).await;
+    let writer = views_writer(&database.connect().await, 1).await;
     let adds = [("full", 1), ("k", 5)];
     let receipt = Receipt(vec![(text("full"), Outcome::Rejected(Refusal::Overflow))]);
     let replay = async || {
         pass_the_window(&database).await;
-        assert_eq!(bare.add(10, &adds).await, Applied::Receipt(receipt.clone()));
-        assert_eq!(bare.add(9, &[("k", 1)]).await, Applied::Superseded);
-        let read = bare.store.read(&bare.name, &[1], &[text("k")], &[]).await.unwrap();
+        assert_eq!(writer.add(10, &adds).await, Applied::Receipt(receipt.clone()));
+        assert_eq!(writer.add(9, &[("k", 1)]).await, Applied::Superseded);
+        let read = writer.store.read(writer.name(), &[1], &[text("k")], &[]).await.unwrap();
         assert_eq!((read.numbers, read.values), (vec![Some(10)], vec![Some(13)]));
         assert_eq!(database.value("k").await, 13);
     };
-    bare.add(1, &[("full", i64::MAX)]).await;
+    writer.add(1, &[("full", i64::MAX)]).await;
     // Past 9, so that the ledger must order its numbers as numbers.
     for number in 2..10 {
-        assert_eq!(bare.add(number, &[("k", 1)]).await, CLEAN);
+        assert_eq!(writer.add(number, &[("k", 1)]).await, CLEAN);
     }
-    bare.add(10, &adds).await;
+    writer.add(10, &adds).await;
     replay().await;
     database.merge().await;
     replay().await;
@@ -51,7 +53,7 @@ async fn a_replay_counts_once_after_the_window_merges_and_a_crash() {
     // Lets the pools see that their connections are gone.
     tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     replay().await;
-    assert_eq!(bare.add(11, &[("k", 2)]).await, CLEAN);
+    assert_eq!(writer.add(11, &[("k", 2)]).await, CLEAN);
     assert_eq!(database.value("k").await, 15);
 }
 
@@ -60,7 +62,7 @@ async fn a_replay_counts_once_after_the_window_merges_and_a_crash() {
 async fn an_attempt_that_arrives_after_the_window_adds_nothing() {
     let database = with_a_window_of_one(Database::new().await).await;
     let tap = Tap::before(&database).await;
-    assert_eq!(Bare::new(&tap.connection, 1).await.add(1, &[("k", 5)]).await, CLEAN);
+    assert_eq!(views_writer(&tap.connection, 1).await.add(1, &[("k", 5)]).await, CLEAN);
     pass_the_window(&database).await;
     assert!(resend(&database, &tap.first_batch()).await);
     assert_eq!(database.value("k").await, 5);
@@ -71,10 +73,10 @@ async fn an_attempt_that_arrives_after_the_window_adds_nothing() {
 async fn a_request_that_is_cut_short_stores_nothing() {
     let (model, database) = (Database::new().await, Database::new().await);
     let tap = Tap::before(&model).await;
-    Bare::new(&tap.connection, 1).await.add(1, &[("a", 1), ("b", 20)]).await;
+    views_writer(&tap.connection, 1).await.add(1, &[("a", 1), ("b", 20)]).await;
     let request = tap.first_batch().replace(&model.name, &database.name);
 
-    Bare::new(&database.connect().await, 1).await;
+    views_writer(&database.connect().await, 1).await;
     for (end, _) in request
         .match_indices([' ', ')'])
         .filter(|(end, _)| request[..*end].contains("\r\n\r\nINSERT"))
@@ -91,12 +93,12 @@ async fn a_request_that_is_cut_short_stores_nothing() {
 async fn a_token_that_was_logged_without_its_rows_loses_nothing() {
     let database = Database::new().await;
     let tap = Tap::before(&database).await;
-    let bare = Bare::new(&tap.connection, 1).await;
+    let writer = views_writer(&tap.connection, 1).await;
     // What a crash leaves between the table's log and its commit.
-    let token = format!("hotcount-{:032x}-1-0", bare.writer);
+    let token = format!("hotcount-{:032x}-1-0", writer.id());
     database.insert_with_token("other", &token).await;
     for _ in 0..2 {
-        assert_eq!(bare.add(1, &[("k", 5)]).await, CLEAN);
+        assert_eq!(writer.add(1, &[("k", 5)]).await, CLEAN);
         assert_eq!(database.value("k").await, 5);
     }
     assert!(tap.first_batch().contains(&token));
@@ -106,8 +108,8 @@ async fn a_token_that_was_logged_without_its_rows_loses_nothing() {
 #[ignore = "needs ClickHouse"]
 async fn pruning_deletes_only_entries_that_expired_long_ago() {
     let database = Database::new().await;
-    let bare = Bare::new(&database.connect().await, 1).await;
-    bare.add(1, &[("writer:0", 5)]).await;
+    let writer = views_writer(&database.connect().await, 1).await;
+    writer.add(1, &[("writer:0", 5)]).await;
     // The live writer has an old row too.
     database
         .run(
@@ -116,11 +118,11 @@ async fn pruning_deletes_only_entries_that_expired_long_ago() {
              now() - if(number = 2, 60, 200000) FROM numbers(200)",
         )
         .await;
-    bare.store.renew(&[2], crate::support::HOUR).await.unwrap();
-    bare.store.prune().await.unwrap();
+    writer.store.renew(&[2], HOUR).await.unwrap();
+    writer.store.prune().await.unwrap();
     let keys = "SELECT DISTINCT key FROM hotcount_counters WHERE name = '' ORDER BY key";
     let left = ["name:views".into(), format!("writer:{:032}", 1), format!("writer:{:032}", 2)];
     assert_eq!(database.rows::<String>(keys).await, left);
-    let read = bare.store.read(&bare.name, &[1, 2], &[text("writer:0")], &[]).await.unwrap();
+    let read = writer.store.read(writer.name(), &[1, 2], &[text("writer:0")], &[]).await.unwrap();
     assert_eq!((read.numbers, read.values), (vec![Some(1), None], vec![Some(5)]));
 }

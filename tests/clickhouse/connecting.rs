@@ -2,8 +2,10 @@
 
 use hotcount::store::{ErrorKind, connect};
 
-use crate::servers::variable;
-use crate::support::{Database, builder, fails};
+use crate::common::errors::fails;
+use crate::common::servers::variable;
+use crate::common::time::builder;
+use crate::support::Database;
 
 const TLS: &str = "HOTCOUNT_TEST_CLICKHOUSE_TLS";
 

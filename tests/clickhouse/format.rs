@@ -4,7 +4,10 @@ use hotcount::store::clickhouse::DDL;
 use hotcount::store::contract::{Applied, Outcome, Receipt, Refusal};
 use hotcount::store::{Column, ErrorKind};
 
-use crate::support::{Bare, CLEAN, Database, builder, fails, text};
+use crate::common::direct::{CLEAN, text};
+use crate::common::errors::fails;
+use crate::common::time::builder;
+use crate::support::{Database, views_writer};
 
 #[tokio::test]
 #[ignore = "needs ClickHouse"]
@@ -21,12 +24,12 @@ async fn format_1_is_read_and_written() {
     assert_eq!(hashes.top(5).await.unwrap(), [(vec![1, 255], 3)]);
     fails(engine.counters::<i64>("views").await, ErrorKind::Mismatch, "text keys");
 
-    let bare = Bare::new(&connection, 0xab).await;
+    let writer = views_writer(&connection, 0xab).await;
     let rejected =
         Applied::Receipt(Receipt(vec![(text("full"), Outcome::Rejected(Refusal::Overflow))]));
-    assert_eq!(bare.add(2, &[("/home", 5), ("full", 1)]).await, rejected);
-    assert_eq!(bare.add(3, &[("full", 1)]).await, rejected);
-    assert_eq!(bare.add(4, &[("/home", 1)]).await, CLEAN);
+    assert_eq!(writer.add(2, &[("/home", 5), ("full", 1)]).await, rejected);
+    assert_eq!(writer.add(3, &[("full", 1)]).await, rejected);
+    assert_eq!(writer.add(4, &[("/home", 1)]).await, CLEAN);
     assert_eq!(database.value("/home").await, 43);
     let note = "SELECT CAST(max(note) AS String) FROM hotcount_counters WHERE endsWith(key, '00ab') \
         AND startsWith(key, 'writer:0000')";

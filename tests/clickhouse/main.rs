@@ -1,8 +1,8 @@
 //! The ClickHouse store, on the embedded engine behind the front of `scripts/servers`.
 #![cfg(all(feature = "clickhouse", feature = "unstable-store", not(hotcount_loom)))]
 
-#[path = "../common/servers.rs"]
-mod servers;
+#[path = "../common/mod.rs"]
+mod common;
 mod support;
 mod tap;
 
@@ -16,7 +16,7 @@ mod conformance {
     use hotcount::store::conformance::Subject;
 
     fn subject() -> Subject {
-        let url = crate::servers::variable(crate::support::VARIABLE);
+        let url = crate::common::servers::variable(crate::support::VARIABLE);
         Subject::new(move || {
             let url = url.clone();
             async move { hotcount::store::connect(&url).await }

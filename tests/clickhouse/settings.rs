@@ -2,7 +2,9 @@
 
 use hotcount::store::clickhouse::from_clickhouse_0_15_client;
 
-use crate::support::{Bare, CLEAN, Database, builder};
+use crate::common::direct::CLEAN;
+use crate::common::time::builder;
+use crate::support::{Database, views_writer};
 
 const UNHELPFUL: &str = "async_insert=1 wait_for_async_insert=0 max_block_size=7 \
     max_insert_block_size=7 min_insert_block_size_rows=7 min_insert_block_size_bytes=1 \
@@ -33,7 +35,7 @@ async fn the_largest_batch_is_one_part_and_reads_are_fresh_and_whole() {
 
     // An engine would work up to this size.
     let adds: Vec<_> = keys.iter().map(|key| (key.as_str(), 2)).collect();
-    assert_eq!(Bare::new(&unhelpful(&database), 1).await.add(1, &adds).await, CLEAN);
+    assert_eq!(views_writer(&unhelpful(&database), 1).await.add(1, &adds).await, CLEAN);
     let parts = "SELECT rows FROM system.parts WHERE database = currentDatabase() AND rows > 1";
     assert_eq!(database.rows::<u64>(parts).await, [10_002]);
     assert_eq!(views.get_fresh(some[0]).await.unwrap(), 2);
@@ -45,9 +47,9 @@ async fn the_largest_batch_is_one_part_and_reads_are_fresh_and_whole() {
 #[ignore = "needs ClickHouse"]
 async fn racing_attempts_are_still_deduplicated() {
     let database = Database::new().await;
-    let bare = Bare::new(&unhelpful(&database), 1).await;
+    let writer = views_writer(&unhelpful(&database), 1).await;
     for number in 1..=5 {
-        let attempt = || bare.add(number, &[("k", 1)]);
+        let attempt = || writer.add(number, &[("k", 1)]);
         assert_eq!(tokio::join!(attempt(), attempt(), attempt()), (CLEAN, CLEAN, CLEAN));
     }
     assert_eq!(database.value("k").await, 5);

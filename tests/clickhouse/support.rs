@@ -1,19 +1,14 @@
 //! A test's own database, which the plain driver sets up and reads.
 
-use std::fmt::Debug;
-use std::sync::Arc;
-use std::time::Duration;
-
 use clickhouse::{Client, RowOwned, RowRead};
-use hotcount::store::contract::{Applied, Batch, KeyType, Kind, Name, Receipt, Store, Work};
-use hotcount::store::{self, Connection, Error, ErrorKind, Key};
-use hotcount::{Engine, EngineBuilder};
+use hotcount::Engine;
+use hotcount::store::{self, Connection};
 
-use crate::servers::variable;
+use crate::common::direct::{Writer, counters};
+use crate::common::servers::variable;
+use crate::common::time::builder;
 
 pub const VARIABLE: &str = "HOTCOUNT_TEST_CLICKHOUSE";
-pub const HOUR: Duration = Duration::from_secs(3600);
-pub const CLEAN: Applied = Applied::Receipt(Receipt(Vec::new()));
 
 pub struct Database {
     /// `host:port`.
@@ -69,44 +64,6 @@ impl Database {
     }
 }
 
-/// An engine that flushes only when told to, and waits for a busy machine.
-pub fn builder(store: Connection) -> EngineBuilder {
-    Engine::builder(store).flush_every(HOUR).timeout(Duration::from_secs(120))
-}
-
-/// A registered writer of `views`, with no engine.
-pub struct Bare {
-    pub store: Arc<dyn Store>,
-    pub name: Arc<Name>,
-    pub writer: u128,
-}
-
-impl Bare {
-    pub async fn new(connection: &Connection, writer: u128) -> Self {
-        let (store, name) = (connection.store(), "views".into());
-        let name = Name { name, kind: Kind::Counters, key_type: KeyType::Text, column: None };
-        store.start(true).await.unwrap();
-        store.open(&name).await.unwrap();
-        store.register(writer, HOUR).await.unwrap();
-        Self { store, name: Arc::new(name), writer }
-    }
-
-    pub async fn add(&self, number: u64, adds: &[(&str, i64)]) -> Applied {
-        let work = Work::Adds(adds.iter().map(|&(key, delta)| (text(key), delta)).collect());
-        let (name, writer) = (Arc::clone(&self.name), self.writer);
-        let batch =
-            Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR, withdrawn: false };
-        self.store.apply(&batch).await.unwrap()
-    }
-}
-
-pub fn text(key: &str) -> Key {
-    Key::Text(key.into())
-}
-
-#[track_caller]
-pub fn fails<T: Debug>(result: Result<T, Error>, kind: ErrorKind, words: &str) {
-    let error = result.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
-    assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+pub async fn views_writer(connection: &Connection, id: u128) -> Writer {
+    Writer::new(connection, counters("views"), id).await
 }

@@ -2,7 +2,8 @@
 
 use hotcount::store::ErrorKind;
 
-use crate::support::{Database, fails};
+use crate::common::errors::fails;
+use crate::support::Database;
 
 #[tokio::test]
 #[ignore = "needs ClickHouse"]

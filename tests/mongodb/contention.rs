@@ -10,9 +10,12 @@ use mongodb::Client;
 use mongodb::bson::doc;
 use tokio::task::JoinSet;
 
+use crate::common::direct::Writer;
+use crate::common::errors::fails;
+use crate::common::servers::variable;
+use crate::common::time::PATIENCE;
 use crate::connecting::TLS;
-use crate::servers::variable;
-use crate::support::{Db, PATIENCE, Writer, adds, fails, keys};
+use crate::support::{Db, adds, keys};
 
 /// Sends deferred keys again, as the engine would, until only `held` are left.
 async fn add_all_but(writer: &mut Writer, mut left: Vec<String>, held: &[String]) {

@@ -8,8 +8,9 @@ use hotcount::store::ErrorKind::{OutcomeUnknown, Unavailable};
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::sleep;
 
-use crate::servers::OwnServer;
-use crate::support::{Db, PATIENCE};
+use crate::common::servers::OwnServer;
+use crate::common::time::PATIENCE;
+use crate::support::Db;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs MongoDB"]

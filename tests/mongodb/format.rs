@@ -7,7 +7,8 @@ use hotcount::store::{ErrorKind, Key};
 use mongodb::bson::{Bson, DateTime, Document, doc};
 use tokio::task::JoinSet;
 
-use crate::support::{Db, adds, fails};
+use crate::common::errors::fails;
+use crate::support::{Db, adds};
 
 /// Format 1, as every later release must still read it. A string that starts with `@` is a date.
 const FORMAT_1: &str = r#"{

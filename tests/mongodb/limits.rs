@@ -6,7 +6,8 @@ use hotcount::store::Key;
 use hotcount::store::contract::{Call, Work};
 use mongodb::bson::doc;
 
-use crate::support::{Db, HOUR, adds};
+use crate::common::time::HOUR;
+use crate::support::{Db, adds};
 
 /// As long as a key can be, and six times that in JSON.
 fn long_keys(count: usize) -> Vec<String> {

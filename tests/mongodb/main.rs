@@ -1,9 +1,8 @@
 //! The MongoDB store, against the servers of `scripts/servers`.
 #![cfg(all(feature = "mongodb", feature = "unstable-store", not(hotcount_loom)))]
 
-#[allow(dead_code, reason = "shared with another test")]
-#[path = "../common/servers.rs"]
-mod servers;
+#[path = "../common/mod.rs"]
+mod common;
 mod support;
 
 mod connecting;
@@ -15,7 +14,7 @@ mod limits;
 mod conformance {
     use hotcount::store::conformance::Subject;
 
-    use crate::servers::variable;
+    use crate::common::servers::variable;
     use crate::support::VARIABLE;
 
     hotcount::store_conformance!(

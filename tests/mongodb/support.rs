@@ -1,22 +1,16 @@
 //! A test's own database, read with the plain driver, and a writer with no engine.
 
-use std::fmt::Debug;
-use std::sync::Arc;
-use std::time::Duration;
-
-use hotcount::store::contract::{Applied, Batch, KeyType, Kind, Name, Outcome, Store, Work};
-use hotcount::store::{Connection, Error, ErrorKind, Key, connect};
+use hotcount::store::connect;
+use hotcount::store::contract::Work;
 use hotcount::{Engine, EngineBuilder};
 use mongodb::bson::{Document, doc};
 use mongodb::{Client, ClientSession, Collection, Database};
 
-use crate::servers::variable;
+use crate::common::direct::{Writer, counters, text};
+use crate::common::servers::variable;
+use crate::common::time::builder;
 
 pub const VARIABLE: &str = "HOTCOUNT_TEST_MONGODB";
-pub const HOUR: Duration = Duration::from_secs(3600);
-
-/// Only there to turn a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Db {
     pub url: String,
@@ -85,46 +79,7 @@ impl Db {
     }
 
     pub async fn writer(&self) -> Writer {
-        let store = connect(&self.url).await.unwrap().store();
-        let (name, kind, key_type) = (self.name.clone(), Kind::Counters, KeyType::Text);
-        let (name, writer) =
-            (Arc::new(Name { name, kind, key_type, column: None }), rand::random());
-        store.start(true).await.unwrap();
-        store.open(&name).await.unwrap();
-        store.register(writer, HOUR).await.unwrap();
-        let work = Work::Adds(Vec::new());
-        Writer {
-            store,
-            next: Batch {
-                name,
-                writer,
-                number: 1,
-                work,
-                may_defer: true,
-                keep_ids: HOUR,
-                withdrawn: false,
-            },
-        }
-    }
-}
-
-/// An engine that flushes only when told to.
-pub fn builder(store: Connection) -> EngineBuilder {
-    Engine::builder(store).flush_every(HOUR).timeout(PATIENCE)
-}
-
-pub struct Writer {
-    pub store: Arc<dyn Store>,
-    pub next: Batch,
-}
-
-impl Writer {
-    pub async fn apply(&mut self, work: Work) -> Vec<(Key, Outcome)> {
-        self.next.work = work;
-        let applied = self.store.apply(&self.next).await.unwrap();
-        let Applied::Receipt(receipt) = applied else { panic!("{applied:?}") };
-        self.next.number += 1;
-        receipt.0
+        Writer::new(&connect(&self.url).await.unwrap(), counters(&self.name), rand::random()).await
     }
 }
 
@@ -134,12 +89,5 @@ pub fn keys(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
 }
 
 pub fn adds(keys: &[String]) -> Work {
-    Work::Adds(keys.iter().map(|key| (Key::Text(key.clone()), 1)).collect())
-}
-
-#[track_caller]
-pub fn fails<T: Debug>(result: Result<T, Error>, kind: ErrorKind, words: &str) -> String {
-    let error = result.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
-    format!("{error:?}")
+    Work::Adds(keys.iter().map(|key| (text(key), 1)).collect())
 }

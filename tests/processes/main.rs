@@ -40,6 +40,8 @@ mod sqlite;
 
 mod outages;
 mod sales;
+#[macro_use]
+mod scenarios;
 mod views;
 
 #[cfg(feature = "clickhouse")]

@@ -2,9 +2,9 @@
 
 use crate::clickhouse::{ClickHouse, VARIABLE};
 use crate::database::Database;
+use crate::outages;
 use crate::proxy::{Proxy, contains};
 use crate::servers::OwnServer;
-use crate::{outages, views};
 
 fn own_server() -> (OwnServer, ClickHouse) {
     let server = OwnServer::start("clickhouse");
@@ -12,39 +12,20 @@ fn own_server() -> (OwnServer, ClickHouse) {
     (server, database)
 }
 
-#[test]
-#[ignore = "needs ClickHouse"]
-fn a_signal_flushes_everything() {
-    views::a_signal_flushes_everything(&ClickHouse::new());
-}
-
-#[test]
-#[ignore = "needs ClickHouse"]
-fn a_kill_loses_only_the_unflushed() {
-    views::a_kill_loses_only_the_unflushed(&ClickHouse::new());
-}
-
-#[test]
-#[ignore = "needs ClickHouse"]
-fn two_copies_converge() {
-    views::two_copies_converge(&ClickHouse::new());
-}
-
-#[test]
-#[ignore = "needs ClickHouse"]
-fn the_page_limit_counts_stored_pages() {
-    views::the_page_limit_counts_stored_pages(&ClickHouse::new());
+scenarios! {
+    #[ignore = "needs ClickHouse"]
+    on ClickHouse::new() =>
+    views::a_signal_flushes_everything,
+    views::a_kill_loses_only_the_unflushed,
+    views::two_copies_converge,
+    views::the_page_limit_counts_stored_pages,
 }
 
 #[test]
 #[ignore = "needs ClickHouse"]
 fn a_failed_shutdown_is_replayed_once() {
     let (server, database) = own_server();
-    views::a_failed_shutdown_is_replayed_once(&database, |job| {
-        server.crash();
-        job();
-        server.restart();
-    });
+    outages::a_shutdown_during_a_crash_is_replayed_once(&database, &server);
 }
 
 #[test]

@@ -7,8 +7,7 @@ use crate::mongodb::{Mongo, VARIABLE};
 use crate::process::wait_for;
 use crate::proxy::{Proxy, contains};
 use crate::servers::OwnServer;
-use crate::shop::BUYERS;
-use crate::{outages, sales, views};
+use crate::{outages, views};
 
 fn own_server() -> (OwnServer, Mongo) {
     let server = OwnServer::start("mongodb");
@@ -61,10 +60,14 @@ impl Database for FreedAtEachStart {
     }
 }
 
-#[test]
-#[ignore = "needs MongoDB"]
-fn a_signal_flushes_everything() {
-    views::a_signal_flushes_everything(&Mongo::new());
+scenarios! {
+    #[ignore = "needs MongoDB"]
+    on Mongo::new() =>
+    views::a_signal_flushes_everything,
+    views::two_copies_converge,
+    views::the_page_limit_counts_stored_pages,
+    sales::a_killed_replica_loses_no_sale,
+    sales::a_paused_replica_does_not_hold_up_the_others,
 }
 
 #[test]
@@ -76,25 +79,9 @@ fn a_kill_loses_only_the_unflushed() {
 
 #[test]
 #[ignore = "needs MongoDB"]
-fn two_copies_converge() {
-    views::two_copies_converge(&Mongo::new());
-}
-
-#[test]
-#[ignore = "needs MongoDB"]
-fn the_page_limit_counts_stored_pages() {
-    views::the_page_limit_counts_stored_pages(&Mongo::new());
-}
-
-#[test]
-#[ignore = "needs MongoDB"]
 fn a_failed_shutdown_is_replayed_once() {
     let (server, database) = own_server();
-    views::a_failed_shutdown_is_replayed_once(&database, |job| {
-        server.crash();
-        job();
-        server.restart();
-    });
+    outages::a_shutdown_during_a_crash_is_replayed_once(&database, &server);
 }
 
 #[test]
@@ -109,22 +96,6 @@ fn views_are_accepted_through_a_crash_of_the_server() {
 fn cut_replies_neither_lose_nor_double_a_view() {
     let database = Mongo::new();
     cutting_replies(&database, 1, outages::cut_replies_neither_lose_nor_double_a_view);
-}
-
-#[test]
-#[ignore = "needs MongoDB"]
-fn a_killed_replica_loses_no_sale() {
-    sales::a_killed_replica_loses_no_sale(&Mongo::new());
-}
-
-#[test]
-#[ignore = "needs MongoDB"]
-fn a_paused_replica_does_not_hold_up_the_others() {
-    sales::a_paused_replica_sells_nothing_twice(&Mongo::new(), |others| {
-        for shop in others {
-            shop.wait_for_sales(BUYERS / 2);
-        }
-    });
 }
 
 #[test]

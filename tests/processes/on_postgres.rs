@@ -3,11 +3,10 @@
 use sqlx::postgres::PgConnectOptions;
 
 use crate::database::Database;
+use crate::outages;
 use crate::postgres::{Postgres, VARIABLE};
 use crate::proxy::{Proxy, contains};
 use crate::servers::OwnServer;
-use crate::shop::BUYERS;
-use crate::{outages, sales, views};
 
 fn own_server() -> (OwnServer, Postgres) {
     let server = OwnServer::start("postgres");
@@ -22,39 +21,22 @@ fn behind_a_proxy(database: &Postgres) -> (Proxy, String) {
     (proxy, url)
 }
 
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_signal_flushes_everything() {
-    views::a_signal_flushes_everything(&Postgres::new());
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_kill_loses_only_the_unflushed() {
-    views::a_kill_loses_only_the_unflushed(&Postgres::new());
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn two_copies_converge() {
-    views::two_copies_converge(&Postgres::new());
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn the_page_limit_counts_stored_pages() {
-    views::the_page_limit_counts_stored_pages(&Postgres::new());
+scenarios! {
+    #[ignore = "needs PostgreSQL"]
+    on Postgres::new() =>
+    views::a_signal_flushes_everything,
+    views::a_kill_loses_only_the_unflushed,
+    views::two_copies_converge,
+    views::the_page_limit_counts_stored_pages,
+    sales::a_killed_replica_loses_no_sale,
+    sales::a_paused_replica_does_not_hold_up_the_others,
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_failed_shutdown_is_replayed_once() {
     let (server, database) = own_server();
-    views::a_failed_shutdown_is_replayed_once(&database, |job| {
-        server.crash();
-        job();
-        server.restart();
-    });
+    outages::a_shutdown_during_a_crash_is_replayed_once(&database, &server);
 }
 
 #[test]
@@ -72,22 +54,6 @@ fn cut_replies_neither_lose_nor_double_a_view() {
     let database = Postgres::new();
     let (proxy, url) = behind_a_proxy(&database);
     outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_killed_replica_loses_no_sale() {
-    sales::a_killed_replica_loses_no_sale(&Postgres::new());
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_paused_replica_does_not_hold_up_the_others() {
-    sales::a_paused_replica_sells_nothing_twice(&Postgres::new(), |others| {
-        for shop in others {
-            shop.wait_for_sales(BUYERS / 2);
-        }
-    });
 }
 
 #[test]

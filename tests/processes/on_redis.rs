@@ -6,7 +6,7 @@ use crate::proxy::{Proxy, contains};
 use crate::redis::Redis;
 use crate::servers::{OwnServer, variable};
 use crate::shop::Shop;
-use crate::{outages, sales, views};
+use crate::{outages, sales};
 
 fn url_variable(server: &str) -> String {
     format!("HOTCOUNT_TEST_{}", server.to_uppercase())
@@ -30,35 +30,27 @@ fn behind_a_proxy(database: &Redis) -> (Proxy, String) {
 
 fn a_failed_shutdown_is_replayed_once_on(server: &'static str) {
     let (server, database) = own(server);
-    views::a_failed_shutdown_is_replayed_once(&database, |job| {
-        server.crash();
-        job();
-        server.restart();
-    });
+    outages::a_shutdown_during_a_crash_is_replayed_once(&database, &server);
 }
 
-#[test]
-#[ignore = "needs Redis"]
-fn a_signal_flushes_everything() {
-    views::a_signal_flushes_everything(&shared("redis"));
+scenarios! {
+    #[ignore = "needs Redis"]
+    on shared("redis") =>
+    views::a_signal_flushes_everything,
+    views::a_kill_loses_only_the_unflushed,
 }
 
-#[test]
-#[ignore = "needs Redis"]
-fn a_kill_loses_only_the_unflushed() {
-    views::a_kill_loses_only_the_unflushed(&shared("redis"));
+scenarios! {
+    #[ignore = "needs a Redis Cluster"]
+    on shared("cluster") =>
+    views::two_copies_converge,
+    sales::a_killed_replica_loses_no_sale,
 }
 
-#[test]
-#[ignore = "needs a Redis Cluster"]
-fn two_copies_converge() {
-    views::two_copies_converge(&shared("cluster"));
-}
-
-#[test]
-#[ignore = "needs Valkey"]
-fn the_page_limit_counts_stored_pages() {
-    views::the_page_limit_counts_stored_pages(&shared("valkey"));
+scenarios! {
+    #[ignore = "needs Valkey"]
+    on shared("valkey") =>
+    views::the_page_limit_counts_stored_pages,
 }
 
 #[test]
@@ -88,12 +80,6 @@ fn cut_replies_neither_lose_nor_double_a_view() {
     let database = shared("redis");
     let (proxy, url) = behind_a_proxy(&database);
     outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
-}
-
-#[test]
-#[ignore = "needs a Redis Cluster"]
-fn a_killed_replica_loses_no_sale() {
-    sales::a_killed_replica_loses_no_sale(&shared("cluster"));
 }
 
 #[test]

@@ -4,35 +4,19 @@ use crate::process::wait_for;
 use crate::sqlite::Sqlite;
 use crate::{sales, views};
 
-#[test]
-fn a_signal_flushes_everything() {
-    views::a_signal_flushes_everything(&Sqlite::new());
-}
-
-#[test]
-fn a_kill_loses_only_the_unflushed() {
-    views::a_kill_loses_only_the_unflushed(&Sqlite::new());
-}
-
-#[test]
-fn two_copies_converge() {
-    views::two_copies_converge(&Sqlite::new());
-}
-
-#[test]
-fn the_page_limit_counts_stored_pages() {
-    views::the_page_limit_counts_stored_pages(&Sqlite::new());
+scenarios! {
+    on Sqlite::new() =>
+    views::a_signal_flushes_everything,
+    views::a_kill_loses_only_the_unflushed,
+    views::two_copies_converge,
+    views::the_page_limit_counts_stored_pages,
+    sales::a_killed_replica_loses_no_sale,
 }
 
 #[test]
 fn a_failed_shutdown_is_replayed_once() {
     let database = Sqlite::new();
     views::a_failed_shutdown_is_replayed_once(&database, |job| database.while_locked(job));
-}
-
-#[test]
-fn a_killed_replica_loses_no_sale() {
-    sales::a_killed_replica_loses_no_sale(&Sqlite::new());
 }
 
 /// No server can take SQLite's lock from a paused process, so the others must wait it out.

@@ -6,10 +6,10 @@ use crate::database::Database;
 use crate::load::Load;
 use crate::process::wait_for;
 use crate::proxy::Proxy;
-use crate::sales;
 use crate::servers::OwnServer;
 use crate::service::{OFTEN, Service};
 use crate::shop::Shop;
+use crate::{sales, views};
 
 /// If `url` has a password, it should be `hunter2`.
 pub fn views_are_accepted_through_a_crash(database: &dyn Database, url: &str, server: &OwnServer) {
@@ -40,6 +40,14 @@ pub fn views_are_accepted_through_a_crash(database: &dyn Database, url: &str, se
     assert!(log.contains("WARN") && !log.contains("hunter2"), "{log}");
     service.stop();
     assert_eq!(database.totals("views"), expected);
+}
+
+pub fn a_shutdown_during_a_crash_is_replayed_once(database: &dyn Database, server: &OwnServer) {
+    views::a_failed_shutdown_is_replayed_once(database, |job| {
+        server.crash();
+        job();
+        server.restart();
+    });
 }
 
 pub fn cut_replies_neither_lose_nor_double_a_view(

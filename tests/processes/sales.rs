@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::database::Database;
 use crate::process::wait_for;
-use crate::shop::{Receipts, STOCK, Shop, TILLS};
+use crate::shop::{BUYERS, Receipts, STOCK, Shop, TILLS};
 
 const SIGKILL: i32 = 9;
 
@@ -68,4 +68,13 @@ pub fn a_paused_replica_sells_nothing_twice(
     paused.process.signal("CONT");
     let [b, c] = others.each_mut().map(Shop::finish);
     assert_sold_out_exactly(database, &[paused.finish(), b, c]);
+}
+
+/// For a server that takes the lock back from a paused client.
+pub fn a_paused_replica_does_not_hold_up_the_others(database: &dyn Database) {
+    a_paused_replica_sells_nothing_twice(database, |others| {
+        for shop in others {
+            shop.wait_for_sales(BUYERS / 2);
+        }
+    });
 }

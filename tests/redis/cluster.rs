@@ -8,7 +8,9 @@ use std::time::Duration;
 use hotcount::store::ErrorKind;
 use tokio::task::JoinSet;
 
-use crate::support::{A, B, C, CLUSTER, Place, ask, kind, opened, until};
+use crate::common::errors::kind;
+use crate::common::time::until;
+use crate::support::{A, B, C, CLUSTER, Place, ask, opened};
 
 #[tokio::test]
 #[ignore = "needs a Redis Cluster"]

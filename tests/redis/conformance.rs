@@ -3,7 +3,7 @@
 use hotcount::store::conformance::Subject;
 use hotcount::store::connect;
 
-use crate::servers::variable;
+use crate::common::servers::variable;
 
 fn subject(name: &'static str) -> Subject {
     Subject::new(move || async move { connect(&variable(name)).await })

@@ -5,8 +5,9 @@ use hotcount::store::redis::{from_redis_1_client, from_redis_1_cluster_client};
 use hotcount::store::{Connection, Error, ErrorKind, connect};
 use redis::cluster::ClusterClient;
 
-use crate::servers::variable;
-use crate::support::{A, B, CLUSTER, Place, REDIS, VALKEY, kind, opened};
+use crate::common::errors::kind;
+use crate::common::servers::variable;
+use crate::support::{A, B, CLUSTER, Place, REDIS, VALKEY, opened};
 
 /// Runs every script, and every command in them.
 async fn exercise(store: Connection, place: &Place) {

@@ -10,7 +10,8 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{CLEAN, Place, REDIS, VALKEY, text};
+use crate::common::direct::{CLEAN, text};
+use crate::support::{Place, REDIS, VALKEY};
 
 /// Where an `i64`, a float, or one of the script's own shortcuts ends.
 const EDGES: [i64; 10] = [
@@ -92,7 +93,7 @@ impl Model {
 }
 
 async fn agrees_with_decide(server: &str, seed: u64) {
-    let (bare, random) = (Place::shared(server).bare().await, &mut StdRng::seed_from_u64(seed));
+    let (writer, random) = (Place::shared(server).writer().await, &mut StdRng::seed_from_u64(seed));
     // `a` and `a11` share a part, so that one script decides both.
     let values = ["", "a", "a11", "a\"", "k\0/", "ключ"].map(|key| (text(key), None)).into();
     let (mut model, mut refusals) = (Model { values, ..Model::default() }, HashSet::new());
@@ -109,19 +110,23 @@ async fn agrees_with_decide(server: &str, seed: u64) {
             let refused = answers.iter().filter(|answer| matches!(answer, Answer::Refused(_)));
             refusals.extend(refused.map(|refusal| format!("{refusal:?}")));
         }
-        assert_eq!(bare.apply(number, work).await.unwrap(), Applied::Receipt(receipt), "{context}");
+        assert_eq!(
+            writer.send(number, work).await.unwrap(),
+            Applied::Receipt(receipt),
+            "{context}"
+        );
 
         let keys: Vec<_> = model.values.keys().cloned().collect();
         let requests: Vec<_> =
             keys.iter().flat_map(|key| ids.iter().map(|id| (key.clone(), id.clone()))).collect();
-        let found = bare.store.read(&bare.name, &[], &keys, &requests).await.unwrap();
+        let found = writer.store.read(writer.name(), &[], &keys, &requests).await.unwrap();
         assert!(found.values.iter().eq(model.values.values()), "{context}");
         for request in &requests {
             assert_eq!(found.records.get(request), model.records.get(request), "{context}");
         }
     }
     assert_eq!(refusals.len(), 4, "{refusals:?}");
-    let mut rows = bare.store.scan(&bare.name, None, 100).await.unwrap();
+    let mut rows = writer.store.scan(writer.name(), None, 100).await.unwrap();
     rows.sort();
     assert!(rows.into_iter().eq(model.values.into_iter().filter_map(|(k, v)| Some((k, v?)))));
 }
@@ -143,7 +148,7 @@ async fn the_script_agrees_with_decide_on_valkey() {
 #[ignore = "needs Redis"]
 async fn the_largest_batches_fit_one_part() {
     let place = Place::shared(REDIS);
-    let bare = place.bare().await;
+    let writer = place.writer().await;
     let keys = (0..).map(|key: u32| text(&key.to_string()));
     let mut keys: Vec<_> = keys
         .filter(|key| sha1_smol::Sha1::from(key.to_string()).digest().bytes()[0] >> 4 == 3)
@@ -151,14 +156,14 @@ async fn the_largest_batches_fit_one_part() {
         .collect();
     keys.sort();
     let rows: Vec<_> = keys.iter().cloned().zip(1..).collect();
-    assert_eq!(bare.apply(1, Work::Adds(rows.clone())).await.unwrap(), CLEAN);
-    assert_eq!(bare.store.scan(&bare.name, None, 10_000).await.unwrap(), rows);
+    assert_eq!(writer.send(1, Work::Adds(rows.clone())).await.unwrap(), CLEAN);
+    assert_eq!(writer.store.scan(writer.name(), None, 10_000).await.unwrap(), rows);
     let top = place.counters().await.1.top(700).await.unwrap();
     assert!(top.iter().map(|(key, n)| (text(key), *n)).eq(rows.iter().rev().take(700).cloned()));
     // Each request ranks a bounded number of keys, so that no size of a name outlasts the timeout.
-    let (first, bookmark) = bare.store.top(&bare.name, 700, None).await.unwrap();
+    let (first, bookmark) = writer.store.top(writer.name(), 700, None).await.unwrap();
     assert_eq!((first.len(), bookmark.is_some()), (500, true));
-    let found = bare.store.read(&bare.name, &[], &keys, &[]).await.unwrap();
+    let found = writer.store.read(writer.name(), &[], &keys, &[]).await.unwrap();
     assert!(found.values.into_iter().eq((1..=10_000).map(Some)));
 
     let take = |id: u32| Call::Take { id: id.to_string(), units: 1 };
@@ -167,7 +172,7 @@ async fn the_largest_batches_fit_one_part() {
     answers.push(Answer::Refused(Refusal::Insufficient));
     let receipt = Receipt(vec![(keys[8999].clone(), Outcome::Answered(answers))]);
     for number in [2, 3] {
-        let applied = bare.apply(number, work.clone()).await.unwrap();
+        let applied = writer.send(number, work.clone()).await.unwrap();
         assert!(applied == Applied::Receipt(receipt.clone()));
     }
 }

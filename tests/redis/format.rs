@@ -5,7 +5,9 @@ use std::process::Command;
 use hotcount::store::ErrorKind;
 use hotcount::store::contract::{Answer, Applied, Outcome, Receipt, Refusal, Work};
 
-use crate::support::{A, B, C, CLUSTER, Place, REDIS, kind, text};
+use crate::common::direct::text;
+use crate::common::errors::kind;
+use crate::support::{A, B, C, CLUSTER, Place, REDIS};
 
 /// Commands, with `~` for a space within a word and `^` for a NUL. Keys lack their prefix.
 const FORMAT_1: &str = include_str!("format-1.txt");
@@ -33,14 +35,14 @@ async fn format_1_is_read() {
         assert_eq!(hashes.get(&[1, 255]).await.unwrap(), 3);
         assert_eq!(kind(engine.counters::<String>("sale").await).err(), Some(ErrorKind::Mismatch));
 
-        let bare = place.bare_as(42).await;
+        let writer = place.writer_as(42).await;
         let mut answers = [12, 14, 16].map(Answer::Value).to_vec();
         answers.extend([Answer::Yes, Answer::No, Answer::Refused(Refusal::Overflow)]);
         let receipt = Receipt(vec![(text("/home"), Outcome::Answered(answers))]);
-        let replayed = bare.apply(7, Work::Adds(vec![(text("/home"), 5)])).await;
+        let replayed = writer.send(7, Work::Adds(vec![(text("/home"), 5)])).await;
         assert_eq!(replayed.unwrap(), Applied::Receipt(receipt));
 
-        bare.store.prune().await.unwrap();
+        writer.store.prune().await.unwrap();
         let sale = engine.stock::<String>("sale").await.unwrap();
         sale.put("in", "sku", 10).await.unwrap();
         assert_eq!(kind(sale.take("undone", "sku", 1).await), Err(ErrorKind::Released));

@@ -1,8 +1,8 @@
 //! The Redis store, on Redis, Valkey and a Cluster from `scripts/servers`.
 #![cfg(all(unix, not(hotcount_loom), feature = "redis", feature = "unstable-store"))]
 
-#[path = "../common/servers.rs"]
-mod servers;
+#[path = "../common/mod.rs"]
+mod common;
 mod support;
 
 mod cluster;

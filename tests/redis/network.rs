@@ -12,7 +12,9 @@ use redis::cluster::{ClusterClient, NodeAddress};
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::support::{A, B, C, CLUSTER, HOUR, PATIENCE, Place, REDIS, kind, opened, until};
+use crate::common::errors::kind;
+use crate::common::time::{HOUR, builder, until};
+use crate::support::{A, B, C, CLUSTER, Place, REDIS, opened};
 
 #[derive(Clone, Copy)]
 enum Then {
@@ -84,7 +86,7 @@ async fn one_nodes_lost_replies_double_nothing() {
             .min_retry_wait(1)
             .max_retry_wait(20);
         let store = from_redis_1_cluster_client(client.build().unwrap(), &place.prefix).unwrap();
-        let builder = Engine::builder(store).flush_every(HOUR).timeout(PATIENCE);
+        let builder = builder(store);
         let (engine, counters) = opened(builder).await;
         for round in 1..=5 {
             relay.to_lose.store(1, SeqCst);

@@ -7,7 +7,10 @@ use hotcount::store::ErrorKind;
 use hotcount::store::contract::{Applied, Batch, Call, Work};
 use hotcount::{Engine, Unflushed};
 
-use crate::support::{A, B, C, CLEAN, CLUSTER, Place, REDIS, kind, opened, text, until};
+use crate::common::direct::{CLEAN, text};
+use crate::common::errors::kind;
+use crate::common::time::until;
+use crate::support::{A, B, C, CLUSTER, Place, REDIS, ones, opened};
 
 /// Makes B's part refuse every script that would create a key in it.
 fn block(place: &Place) {
@@ -47,12 +50,12 @@ fn stored(place: &Place) -> [i64; 3] {
 #[ignore = "needs Redis"]
 async fn a_batch_touches_only_the_parts_of_its_keys() {
     let place = Place::shared(REDIS);
-    let bare = place.bare().await;
+    let writer = place.writer().await;
     for (number, key) in [(1, A), (2, B), (3, A), (4, A)] {
-        assert_eq!(bare.inc(number, &[key]).await.unwrap(), CLEAN);
+        assert_eq!(writer.send(number, ones(&[key])).await.unwrap(), CLEAN);
     }
     for (key, number) in [(A, 4), (B, 2), (C, 0)] {
-        let found = bare.store.read(&bare.name, &[bare.writer], &[text(key.0)], &[]).await;
+        let found = writer.store.read(writer.name(), &[writer.id()], &[text(key.0)], &[]).await;
         assert_eq!(found.unwrap().numbers, [Some(number)]);
     }
 }
@@ -61,15 +64,18 @@ async fn a_batch_touches_only_the_parts_of_its_keys() {
 #[ignore = "needs Redis and a Redis Cluster"]
 async fn a_retry_completes_a_batch_from_any_process() {
     for place in [REDIS, CLUSTER].map(Place::shared) {
-        let bare = place.bare().await;
+        let writer = place.writer().await;
         block(&place);
         for _ in 0..2 {
-            assert_eq!(kind(bare.inc(1, &[A, B, C]).await), Err(ErrorKind::OutcomeUnknown));
+            assert_eq!(
+                kind(writer.send(1, ones(&[A, B, C])).await),
+                Err(ErrorKind::OutcomeUnknown)
+            );
             assert_eq!(stored(&place), [1, 0, 1]);
         }
         unblock(&place);
-        for bare in [&place.bare_as(bare.writer).await, &bare] {
-            assert_eq!(bare.inc(1, &[A, B, C]).await.unwrap(), CLEAN);
+        for writer in [&place.writer_as(writer.id()).await, &writer] {
+            assert_eq!(writer.send(1, ones(&[A, B, C])).await.unwrap(), CLEAN);
             assert_eq!(stored(&place), [1, 1, 1]);
         }
     }
@@ -79,15 +85,15 @@ async fn a_retry_completes_a_batch_from_any_process() {
 #[ignore = "needs Redis"]
 async fn calls_that_reached_one_part_are_replayed_as_their_adds() {
     let place = Place::shared(REDIS);
-    let bare = place.bare().await;
+    let writer = place.writer().await;
     block(&place);
     let calls = [A, B].map(|(key, _)| (text(key), vec![Call::Add { id: None, delta: 1 }]));
-    bare.apply(1, Work::Calls(calls.into())).await.unwrap_err();
+    writer.send(1, Work::Calls(calls.into())).await.unwrap_err();
     unblock(&place);
     // Only A's add was a buffered one. That B's part never sees batch 1 is no gap.
-    let replayer = place.bare_as(bare.writer).await;
-    assert!(matches!(replayer.inc(1, &[A]).await.unwrap(), Applied::Receipt(_)));
-    assert_eq!(replayer.inc(2, &[]).await.unwrap(), CLEAN);
+    let replayer = place.writer_as(writer.id()).await;
+    assert!(matches!(replayer.send(1, ones(&[A])).await.unwrap(), Applied::Receipt(_)));
+    assert_eq!(replayer.send(2, ones(&[])).await.unwrap(), CLEAN);
     assert_eq!(stored(&place), [1, 0, 0]);
 }
 
@@ -191,14 +197,15 @@ async fn calls_are_answered_once_across_a_gap_in_one_part() {
 async fn another_process_finds_a_gap_in_one_part() {
     for batches in [&[B, A, A][..], &[B]] {
         let place = Place::shared(REDIS);
-        let (bare, go_back) = (place.bare().await, checkpoint(&place));
+        let (writer, go_back) = (place.writer().await, checkpoint(&place));
         for (number, key) in (1..).zip(batches) {
-            bare.inc(number, &[*key, C]).await.unwrap();
+            writer.send(number, ones(&[*key, C])).await.unwrap();
         }
         go_back();
         let (next, before) = (batches.len() as u64 + 1, stored(&place));
         for _ in 0..2 {
-            let applied = place.bare_as(bare.writer).await.inc(next, &[A, B]).await.unwrap();
+            let applied =
+                place.writer_as(writer.id()).await.send(next, ones(&[A, B])).await.unwrap();
             let Applied::Split(parts) = applied else { panic!("{applied:?}") };
             assert!(parts.contains(&(vec![text(A.0)], CLEAN)), "{parts:?}");
             assert!(parts.contains(&(vec![text(B.0)], Applied::Gap)), "{parts:?}");
@@ -248,11 +255,11 @@ async fn an_idle_name_finds_a_gap_in_one_part() {
 #[ignore = "needs Redis and a Redis Cluster"]
 async fn a_withdrawn_batch_is_replayed_whole_after_a_replay_that_reached_one_part() {
     for place in [REDIS, CLUSTER].map(Place::shared) {
-        let bare = place.bare().await;
+        let writer = place.writer().await;
         let adds = Work::Adds(vec![(text(A.0), 5), (text(B.0), 5)]);
-        bare.store.apply(&Batch { withdrawn: true, ..bare.batch(1, adds) }).await.unwrap();
+        writer.store.apply(&Batch { withdrawn: true, ..writer.batch(1, adds) }).await.unwrap();
         let saved = serde_json::json!({ "format": "hotcount-unflushed", "version": 1, "writers": [{
-            "name": "n", "key_type": "text", "column": null, "writer": format!("{:032x}", bare.writer),
+            "name": "n", "key_type": "text", "column": null, "writer": format!("{:032x}", writer.id()),
             "first": 1, "register_until": null, "batches": [[[A.0, "5"], [B.0, "5"]]],
         }] });
         let saved = Unflushed::from_bytes(saved.to_string().as_bytes()).unwrap();

@@ -1,51 +1,32 @@
 //! A fresh prefix on a server, with a plain client beside the store.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use hotcount::store::contract::{
-    Applied, Batch, KeyType, Kind, Name, Receipt, Store, Work, Writer,
-};
-use hotcount::store::{Connection, Error, ErrorKind, Key, connect};
+use hotcount::store::contract::Work;
+use hotcount::store::{Connection, connect};
 use hotcount::{Engine, EngineBuilder, StoredCounters};
 use redis::cluster::ClusterClient;
 use redis::{ConnectionLike, FromRedisValue};
 
-use crate::servers::{OwnServer, variable};
+use crate::common::direct::{Writer, counters, text};
+use crate::common::servers::{OwnServer, variable};
+use crate::common::time::builder;
 
 pub const REDIS: &str = "HOTCOUNT_TEST_REDIS";
 pub const VALKEY: &str = "HOTCOUNT_TEST_VALKEY";
 pub const CLUSTER: &str = "HOTCOUNT_TEST_CLUSTER";
-
-pub const HOUR: Duration = Duration::from_secs(3600);
-pub const PATIENCE: Duration = Duration::from_secs(60);
-pub const CLEAN: Applied = Applied::Receipt(Receipt(Vec::new()));
 
 /// Keys, each with the digit of its part. On the test Cluster they are on nodes 0, 1 and 2.
 pub const A: (&str, char) = ("a1", 'f');
 pub const B: (&str, char) = ("b3", '2');
 pub const C: (&str, char) = ("c3", 'a');
 
-pub fn kind<T>(result: Result<T, Error>) -> Result<T, ErrorKind> {
-    result.map_err(|error| error.kind())
-}
-
-pub fn text(key: &str) -> Key {
-    Key::Text(key.to_owned())
+/// Adds 1 to each key.
+pub fn ones(keys: &[(&str, char)]) -> Work {
+    Work::Adds(keys.iter().map(|(key, _)| (text(key), 1)).collect())
 }
 
 pub fn ask<T: FromRedisValue>(connection: &mut dyn ConnectionLike, words: &[&str]) -> T {
     let reply = redis::cmd(words[0]).arg(&words[1..]).query(connection);
     reply.unwrap_or_else(|error| panic!("{words:?}: {error}"))
-}
-
-pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
-    let waiting = async {
-        while !condition().await {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, waiting).await.unwrap_or_else(|_| panic!("waited for {what}"));
 }
 
 pub struct Place {
@@ -98,29 +79,21 @@ impl Place {
         connect(&self.url).await.unwrap()
     }
 
-    /// It flushes only when told to.
     pub async fn builder(&self) -> EngineBuilder {
-        Engine::builder(self.connect().await).flush_every(HOUR).timeout(PATIENCE)
+        builder(self.connect().await)
     }
 
     pub async fn counters(&self) -> (Engine, StoredCounters<String>) {
         opened(self.builder().await).await
     }
 
-    pub async fn bare(&self) -> Bare {
-        let bare = self.bare_as(rand::random()).await;
-        bare.store.register(bare.writer, HOUR).await.unwrap();
-        bare
+    pub async fn writer(&self) -> Writer {
+        Writer::new(&self.connect().await, counters("n"), rand::random()).await
     }
 
-    /// A store that knows nothing of the writer, as in another process.
-    pub async fn bare_as(&self, writer: Writer) -> Bare {
-        let store = self.connect().await.store();
-        let (kind, key_type) = (Kind::Counters, KeyType::Text);
-        let name = Arc::new(Name { name: "n".into(), kind, key_type, column: None });
-        store.start(true).await.unwrap();
-        store.open(&name).await.unwrap();
-        Bare { store, name, writer }
+    /// On a store that knows nothing of the writer, as in another process.
+    pub async fn writer_as(&self, id: u128) -> Writer {
+        Writer::unregistered(&self.connect().await, counters("n"), id).await
     }
 }
 
@@ -128,26 +101,4 @@ pub async fn opened(builder: EngineBuilder) -> (Engine, StoredCounters<String>) 
     let engine = builder.start().await.unwrap();
     let counters = engine.counters("n").await.unwrap();
     (engine, counters)
-}
-
-pub struct Bare {
-    pub store: Arc<dyn Store>,
-    pub name: Arc<Name>,
-    pub writer: Writer,
-}
-
-impl Bare {
-    pub fn batch(&self, number: u64, work: Work) -> Batch {
-        let (name, writer) = (Arc::clone(&self.name), self.writer);
-        Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR, withdrawn: false }
-    }
-
-    pub async fn apply(&self, number: u64, work: Work) -> Result<Applied, Error> {
-        self.store.apply(&self.batch(number, work)).await
-    }
-
-    /// Adds 1 to each key.
-    pub async fn inc(&self, number: u64, keys: &[(&str, char)]) -> Result<Applied, Error> {
-        self.apply(number, Work::Adds(keys.iter().map(|(key, _)| (text(key), 1)).collect())).await
-    }
 }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use hotcount::store::contract::{Applied, Batch, Call, Outcome, Receipt, Refusal, Work};
 use hotcount::store::{Column, ErrorKind};
 
-use crate::support::{A, B, CLEAN, CLUSTER, Place, REDIS, VALKEY, ask, kind, opened, text, until};
+use crate::common::direct::{CLEAN, text};
+use crate::common::errors::kind;
+use crate::common::time::until;
+use crate::support::{A, B, CLUSTER, Place, REDIS, VALKEY, ask, ones, opened};
 
 #[tokio::test]
 #[ignore = "needs Redis, Valkey and a Redis Cluster"]
@@ -28,19 +31,19 @@ async fn script_flush_goes_unnoticed() {
 #[ignore = "needs Redis and Valkey"]
 async fn a_key_of_the_wrong_type_fails_a_script_before_its_first_write() {
     for place in [REDIS, VALKEY].map(Place::shared) {
-        let bare = place.bare().await;
+        let writer = place.writer().await;
         let work =
             Work::Calls(vec![(text(A.0), vec![Call::Add { id: Some("id".into()), delta: 1 }])]);
         for what in ["values:n", "index:n", "requests", "request-expiry"] {
             let key = place.key(A.1, what);
             place.ask::<()>(&["SET", &key, "in the way"]);
-            let error = bare.apply(1, work.clone()).await.unwrap_err();
+            let error = writer.send(1, work.clone()).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Invalid, "{error}");
             assert!(error.to_string().contains("WRONGTYPE"), "{error}");
             place.ask::<()>(&["DEL", &key]);
             assert_eq!(place.stored(A), None);
         }
-        assert_eq!(bare.inc(1, &[A]).await.unwrap(), CLEAN);
+        assert_eq!(writer.send(1, ones(&[A])).await.unwrap(), CLEAN);
         assert_eq!(place.stored(A), Some(1));
     }
 }
@@ -49,17 +52,18 @@ async fn a_key_of_the_wrong_type_fails_a_script_before_its_first_write() {
 #[ignore = "needs Redis"]
 async fn a_value_that_is_no_integer_is_rejected_alone() {
     let place = Place::shared(REDIS);
-    let bare = place.bare().await;
+    let writer = place.writer().await;
     let rejected = Receipt(vec![(text(A.0), Outcome::Rejected(Refusal::Unstorable))]);
     let values = ["", "x", "1.5", "1e3", "01", "-0", "+1", " 1", "9223372036854775808"];
     for (round, value) in (1..).zip(values) {
         place.ask::<()>(&["HSET", &place.key(A.1, "values:n"), A.0, value]);
         let calls = Work::Calls(vec![(text(A.0), vec![Call::Add { id: None, delta: 1 }])]);
-        for applied in [bare.inc(2 * round - 1, &[A, B]).await, bare.apply(2 * round, calls).await]
+        for applied in
+            [writer.send(2 * round - 1, ones(&[A, B])).await, writer.send(2 * round, calls).await]
         {
             assert_eq!(applied.unwrap(), Applied::Receipt(rejected.clone()), "{value:?}");
         }
-        let found = bare.store.read(&bare.name, &[], &[text(A.0), text(B.0)], &[]).await;
+        let found = writer.store.read(writer.name(), &[], &[text(A.0), text(B.0)], &[]).await;
         assert_eq!(found.unwrap().values, [None, Some(round as i64)], "{value:?}");
     }
 }
@@ -69,7 +73,7 @@ async fn a_value_that_is_no_integer_is_rejected_alone() {
 async fn a_server_that_takes_no_writes_applies_nothing() {
     for server in ["redis", "valkey"] {
         let (_server, place) = Place::own(server);
-        let bare = place.bare().await;
+        let writer = place.writer().await;
         let states = [
             ("OOM", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
             (
@@ -82,17 +86,17 @@ async fn a_server_that_takes_no_writes_applies_nothing() {
         let run = |command: &str| place.ask::<()>(&Vec::from_iter(command.split(' ')));
         for (code, enter, leave) in states {
             run(enter);
-            let error = bare.inc(1, &[A, B]).await.unwrap_err();
+            let error = writer.send(1, ones(&[A, B])).await.unwrap_err();
             assert!(error.to_string().contains(code), "{error}");
             assert_ne!(error.kind(), ErrorKind::OutcomeUnknown, "{error}");
             if code == "OOM" {
                 // Pruning is what can make room.
-                bare.store.prune().await.unwrap();
-                assert_eq!(bare.store.top(&bare.name, 1, None).await.unwrap().0, []);
+                writer.store.prune().await.unwrap();
+                assert_eq!(writer.store.top(writer.name(), 1, None).await.unwrap().0, []);
             }
             run(leave);
         }
-        assert_eq!(bare.inc(1, &[A]).await.unwrap(), CLEAN);
+        assert_eq!(writer.send(1, ones(&[A])).await.unwrap(), CLEAN);
         assert_eq!([A, B].map(|key| place.stored(key)), [Some(1), None]);
     }
 }
@@ -101,11 +105,11 @@ async fn a_server_that_takes_no_writes_applies_nothing() {
 #[ignore = "needs Redis"]
 async fn a_replica_is_neither_written_nor_read() {
     let ((_server, place), (_other, primary)) = (Place::own("redis"), Place::own("redis"));
-    let bare = place.bare().await;
+    let writer = place.writer().await;
     place.ask::<()>(&["REPLICAOF", "127.0.0.1", primary.nodes[0].rsplit(':').next().unwrap()]);
     let errors = [
-        bare.inc(1, &[A]).await.unwrap_err(),
-        bare.store.read(&bare.name, &[], &[text(A.0)], &[]).await.unwrap_err(),
+        writer.send(1, ones(&[A])).await.unwrap_err(),
+        writer.store.read(writer.name(), &[], &[text(A.0)], &[]).await.unwrap_err(),
         place.builder().await.start().await.unwrap_err(),
     ];
     for error in errors {
@@ -165,16 +169,16 @@ async fn a_slow_reply_is_waited_for_or_asked_for_again() {
 #[ignore = "needs Redis"]
 async fn pruning_goes_in_steps_and_spares_a_record_that_was_rewritten() {
     let place = Place::shared(REDIS);
-    let bare = place.bare().await;
+    let writer = place.writer().await;
     let takes = (0..3000).map(|id| Call::Take { id: id.to_string(), units: 0 }).collect();
-    let brief = bare.batch(1, Work::Calls(vec![(text(A.0), takes)]));
-    bare.store.apply(&Batch { keep_ids: Duration::from_millis(1), ..brief }).await.unwrap();
+    let brief = writer.batch(1, Work::Calls(vec![(text(A.0), takes)]));
+    writer.store.apply(&Batch { keep_ids: Duration::from_millis(1), ..brief }).await.unwrap();
     let release = vec![Call::Release { id: "7".into() }];
-    bare.apply(2, Work::Calls(vec![(text(A.0), release)])).await.unwrap();
+    writer.send(2, Work::Calls(vec![(text(A.0), release)])).await.unwrap();
     let records = || place.ask::<usize>(&["HLEN", &place.key(A.1, "requests")]);
-    until("an expiry", async || bare.store.prune().await.unwrap()).await;
+    until("an expiry", async || writer.store.prune().await.unwrap()).await;
     assert_eq!(records(), 2001);
-    while bare.store.prune().await.unwrap() {}
+    while writer.store.prune().await.unwrap() {}
     assert_eq!(records(), 1);
     assert_eq!(place.ask::<usize>(&["ZCARD", &place.key(A.1, "request-expiry")]), 1);
 }

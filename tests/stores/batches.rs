@@ -5,8 +5,10 @@ use std::time::Duration;
 use hotcount::store::contract::{Call, Outcome, Work};
 use hotcount::store::{Column, Key};
 
+use crate::common::direct::Writer;
+use crate::common::time::HOUR;
+use crate::direct::{adds, writer_at};
 use crate::support::Db;
-use crate::support::direct::{HOUR, Writer, adds};
 
 on_all!(
     pruning_is_bounded_and_spares_the_living,
@@ -15,7 +17,7 @@ on_all!(
 );
 
 async fn pruning_is_bounded_and_spares_the_living(db: Db) {
-    let mut writer = Writer::connect(&db.url, None).await;
+    let mut writer = writer_at(&db.url, None).await;
     let store = writer.store.clone();
     let calls = |ids: std::ops::Range<u32>| {
         let calls = ids.map(|id| Call::Add { id: Some(id.to_string()), delta: 1 });
@@ -55,14 +57,14 @@ pub async fn drop_at_every_step(writer: &mut Writer) {
 }
 
 async fn a_dropped_future_leaves_the_store_usable(db: Db) {
-    drop_at_every_step(&mut Writer::connect(&db.url, None).await).await;
+    drop_at_every_step(&mut writer_at(&db.url, None).await).await;
     assert_eq!(db.number("SELECT sum(value) FROM hotcount_counters").await, 180);
 }
 
 async fn a_batch_of_bad_keys_makes_progress(db: Db) {
     db.run("CREATE TABLE t (id integer PRIMARY KEY, n integer, CHECK (id % 2 = 0 OR n = 0))").await;
     db.fill("t", 2000).await;
-    let mut writer = Writer::connect(&db.url, Some(Column::new("t", "n"))).await;
+    let mut writer = writer_at(&db.url, Some(Column::new("t", "n"))).await;
     let (mut left, mut rejected) = ((1..=2000).map(Key::Integer).collect::<Vec<_>>(), 0);
     while !left.is_empty() {
         let sent = left.len();

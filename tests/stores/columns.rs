@@ -3,7 +3,8 @@
 use hotcount::store::Column;
 use hotcount::store::ErrorKind::{Insufficient, Invalid, MissingRow, Unstorable};
 
-use crate::support::{Db, fails};
+use crate::common::errors::fails;
+use crate::support::Db;
 
 on_all!(
     an_unfit_column_is_refused_with_its_cause,

@@ -3,7 +3,8 @@
 use hotcount::store::{self, Column, ErrorKind};
 use tokio::task::JoinSet;
 
-use crate::support::{Db, fails};
+use crate::common::errors::fails;
+use crate::support::Db;
 
 on_all!(
     version_1_opens,
@@ -42,9 +43,9 @@ async fn version_1_opens(db: Db) {
         use hotcount::store::Key;
         use hotcount::store::contract::{Answer, Outcome, Refusal};
 
-        use crate::support::direct::{Writer, adds};
+        use crate::direct::{adds, writer_at};
 
-        let mut writer = Writer::connect(&db.url, None).await;
+        let mut writer = writer_at(&db.url, None).await;
         (writer.next.writer, writer.next.number) = (0xab, 6);
         let answers = vec![Answer::Value(4), Answer::Yes, Answer::Refused(Refusal::IdReused)];
         let outcomes =

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hotcount::store::{Column, Error, ErrorKind};
 use hotcount::{Engine, StoredCounters};
 
+use crate::common::time::until;
 use crate::support::Db;
 
 on_all!(
@@ -46,7 +47,7 @@ pub async fn break_and_mend(
     assert!(engine.stats().unreachable_for.is_some());
 
     db.run(mend_it).await;
-    until(|| engine.stats().unreachable_for.is_none()).await;
+    until("recovery", async || engine.stats().unreachable_for.is_none()).await;
     assert_eq!(db.number("SELECT score FROM t WHERE id = 1").await, 3);
     assert_eq!((counters.add_once("id", &2, 1).await.unwrap(), engine.stats().rejects), (2, 0));
 }
@@ -74,18 +75,9 @@ async fn calls_stay_unhealthy_while_their_own_table_is_missing(db: Db) {
     assert_lasting(&stock.take("id", &1, 1).await.unwrap_err(), "hotcount_counters");
     let errors = engine.stats().errors;
     // The engine's own retries must fail too, and not pass for a recovery.
-    until(|| engine.stats().errors >= errors + 2).await;
+    until("two more errors", async || engine.stats().errors >= errors + 2).await;
     assert!(engine.stats().unreachable_for.is_some());
     db.run("ALTER TABLE elsewhere RENAME TO hotcount_counters").await;
-    until(|| engine.stats().unreachable_for.is_none()).await;
+    until("recovery", async || engine.stats().unreachable_for.is_none()).await;
     assert_eq!(stock.available(&1).await.unwrap(), 5);
-}
-
-async fn until(condition: impl Fn() -> bool) {
-    let waiting = async {
-        while !condition() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), waiting).await.unwrap();
 }

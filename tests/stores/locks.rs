@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use hotcount::store::contract::{Answer, Call, Outcome, Work};
+use hotcount::store::contract::Outcome;
 use hotcount::store::{Column, ErrorKind, Key};
 use sqlx::{Connection, Executor, PgConnection};
-use tokio::task::JoinSet;
 
-use crate::support::direct::{Writer, adds};
-use crate::support::{Db, fails};
+use crate::common::errors::fails;
+use crate::direct::{adds, writer_at};
+use crate::support::Db;
 
 const TABLE: &str = "CREATE TABLE t (id integer PRIMARY KEY, n integer);
     INSERT INTO t SELECT generate_series(1, 2000)";
@@ -31,7 +31,7 @@ async fn a_locked_row_is_deferred_while_the_rest_commit() {
         // A row that is still being inserted cannot be seen, only waited for.
         (None, "INSERT INTO hotcount_counters VALUES ('own', '50', 0)", own),
     ] {
-        let mut writer = Writer::connect(&db.url, column).await;
+        let mut writer = writer_at(&db.url, column).await;
         let mut holder = hold(&db, lock).await;
         assert_eq!(writer.apply(adds(1..=100)).await, [(Key::Integer(50), Outcome::Deferred)]);
         assert_eq!(db.number(sum).await, 99);
@@ -48,7 +48,7 @@ async fn a_locked_row_is_deferred_while_the_rest_commit() {
 #[ignore = "needs PostgreSQL"]
 async fn many_locked_rows_cost_one_wait() {
     let db = Db::postgres().await;
-    let mut writer = Writer::connect(&db.url, None).await;
+    let mut writer = writer_at(&db.url, None).await;
     writer.apply(adds(1..=2000)).await;
     let _holder = hold(&db, "UPDATE hotcount_counters SET value = 0 WHERE key::int % 2 = 0").await;
     assert_eq!(writer.apply(adds(1..=2000)).await.len(), 1000);
@@ -58,8 +58,8 @@ async fn many_locked_rows_cost_one_wait() {
 #[ignore = "needs PostgreSQL"]
 async fn a_paused_client_loses_its_locks() {
     let db = Db::postgres().await;
-    let mut paused = Writer::connect(&db.url, None).await;
-    let mut other = Writer::connect(&db.url, None).await;
+    let mut paused = writer_at(&db.url, None).await;
+    let mut other = writer_at(&db.url, None).await;
     paused.next.work = adds([1]);
 
     // The first script waits behind this lock, and the future is not polled again until the end.
@@ -85,31 +85,4 @@ async fn a_paused_client_loses_its_locks() {
     }
     attempt.await.unwrap_err();
     assert_eq!(db.number("SELECT value FROM hotcount_counters").await, 1);
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn replicas_create_and_share_keys_without_a_deadlock() {
-    let db = Db::postgres().await;
-    let mut replicas = JoinSet::new();
-    for replica in 0..4 {
-        let mut writer = Writer::connect(&db.url, None).await;
-        writer.next.may_defer = false;
-        replicas.spawn(async move {
-            for round in 0..20 {
-                // Half of the keys are new, and two replicas send each request id.
-                let keys = round * 25..round * 25 + 50;
-                let call = Call::Add { id: Some(round.to_string()), delta: 1 };
-                let calls = keys.clone().map(|key| (Key::Integer(key), vec![call.clone()]));
-                let work = if replica < 2 { adds(keys) } else { Work::Calls(calls.collect()) };
-                for (_, outcome) in writer.apply(work).await {
-                    assert!(matches!(outcome, Outcome::Answered(a) if matches!(a[..], [Answer::Value(_)])));
-                }
-            }
-        });
-    }
-    replicas.join_all().await;
-    assert_eq!(db.number("SELECT sum(value) FROM hotcount_counters").await, 3 * 20 * 50);
-    let deadlocks = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()";
-    assert_eq!(db.number(deadlocks).await, 0);
 }

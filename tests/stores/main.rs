@@ -1,12 +1,16 @@
 //! What is particular to the SQL stores. `scripts/servers` starts what the ignored tests need.
 #![cfg(all(not(hotcount_loom), any(feature = "sqlite", feature = "postgres", feature = "mysql")))]
 
+#[path = "../common/mod.rs"]
+mod common;
 #[macro_use]
 mod support;
 
 #[cfg(feature = "unstable-store")]
 mod batches;
 mod columns;
+#[cfg(feature = "unstable-store")]
+mod direct;
 mod format;
 mod keys;
 mod lasting;
@@ -16,6 +20,8 @@ mod locks;
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(all(any(feature = "postgres", feature = "mysql"), feature = "unstable-store"))]
+mod replicas;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod urls;

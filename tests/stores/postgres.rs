@@ -8,8 +8,10 @@ use hotcount::store::{self, Column};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use tokio::task::JoinSet;
 
+use crate::common::errors::{everything_in, fails};
+use crate::common::servers::variable;
 use crate::lasting::{break_and_mend, counting_into_a_column};
-use crate::support::{Db, everything_in, fails, variable, wrong_authority};
+use crate::support::{Db, wrong_authority};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]

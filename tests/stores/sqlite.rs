@@ -3,7 +3,8 @@
 use hotcount::Engine;
 use hotcount::store::{self, Column, ErrorKind};
 
-use crate::support::{Db, fails};
+use crate::common::errors::fails;
+use crate::support::Db;
 
 #[tokio::test]
 async fn a_url_creates_a_file_in_wal_mode() {
@@ -29,7 +30,7 @@ async fn memory_is_shared_by_clones_only() {
 #[cfg(feature = "unstable-store")]
 #[tokio::test]
 async fn memory_outlives_dropped_futures() {
-    let mut writer = crate::support::direct::Writer::connect("sqlite::memory:", None).await;
+    let mut writer = crate::direct::writer_at("sqlite::memory:", None).await;
     crate::batches::drop_at_every_step(&mut writer).await;
 }
 

@@ -1,11 +1,14 @@
 //! A fresh database for each test, and plain queries on it.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use hotcount::store::{self, ErrorKind};
 use hotcount::{Engine, EngineBuilder};
 use sqlx::{AssertSqlSafe, Connection, Row};
+
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+use crate::common::servers::variable;
+use crate::common::time::HOUR;
 
 /// Runs each `async fn(Db)` on MySQL and on MariaDB.
 macro_rules! on_mysql {
@@ -55,11 +58,6 @@ pub struct Db {
     pub url: String,
     /// Holds the SQLite file. Its random name also names a server's database.
     directory: tempfile::TempDir,
-}
-
-#[cfg(any(feature = "postgres", feature = "mysql"))]
-pub fn variable(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; see scripts/servers"))
 }
 
 impl Db {
@@ -146,10 +144,10 @@ impl Db {
         self.run(&format!("INSERT INTO {table} (id) VALUES {}", ids.join(","))).await;
     }
 
-    /// Flushes only when told to.
+    /// Flushes only when told to, and keeps the default timeout.
     pub async fn builder(&self) -> EngineBuilder {
         let store = store::connect(&self.url).await.unwrap();
-        Engine::builder(store).flush_every(Duration::from_secs(3600))
+        Engine::builder(store).flush_every(HOUR)
     }
 
     pub async fn engine(&self) -> Engine {
@@ -184,71 +182,4 @@ impl Rejects {
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub fn wrong_authority() -> String {
     format!("{}/server.crt", variable("HOTCOUNT_TEST_SERVERS"))
-}
-
-/// All that a log could show of the error and its sources.
-pub fn everything_in(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(|error| format!("{error} {error:?}")).collect::<Vec<_>>().join(" ")
-}
-
-#[track_caller]
-pub fn fails<T>(result: Result<T, store::Error>, kind: ErrorKind, words: &str) {
-    let Err(error) = result else { panic!("expected an error with {words:?}") };
-    assert!(error.kind() == kind && error.to_string().contains(words), "{words:?}: {error:?}");
-}
-
-/// One writer's batches, straight to the store.
-#[cfg(feature = "unstable-store")]
-pub mod direct {
-    use hotcount::store::contract::{Applied, Batch, KeyType, Kind, Name, Outcome, Store, Work};
-    use hotcount::store::{Column, Connection, Key};
-
-    use super::{Arc, Duration, store};
-
-    pub const HOUR: Duration = Duration::from_secs(3600);
-
-    pub struct Writer {
-        pub store: Arc<dyn Store>,
-        pub next: Batch,
-    }
-
-    pub fn adds(keys: impl IntoIterator<Item = i64>) -> Work {
-        Work::Adds(keys.into_iter().map(|key| (Key::Integer(key), 1)).collect())
-    }
-
-    impl Writer {
-        pub async fn connect(url: &str, column: Option<Column>) -> Self {
-            Self::new(&store::connect(url).await.unwrap(), column).await
-        }
-
-        pub async fn new(connection: &Connection, column: Option<Column>) -> Self {
-            let (store, writer) = (connection.store(), rand::random());
-            let name = if column.is_some() { "column" } else { "own" }.into();
-            let name = Name { name, kind: Kind::Counters, key_type: KeyType::Integer, column };
-            store.start(true).await.unwrap();
-            store.open(&name).await.unwrap();
-            store.register(writer, HOUR).await.unwrap();
-            let (name, work) = (Arc::new(name), adds([]));
-            let next = Batch {
-                name,
-                writer,
-                number: 1,
-                work,
-                may_defer: true,
-                keep_ids: HOUR,
-                withdrawn: false,
-            };
-            Self { store, next }
-        }
-
-        pub async fn apply(&mut self, work: Work) -> Vec<(Key, Outcome)> {
-            self.next.work = work;
-            let applied = self.store.apply(&self.next).await.unwrap();
-            let Applied::Receipt(mut receipt) = applied else { panic!("{applied:?}") };
-            self.next.number += 1;
-            receipt.0.sort_by(|a, b| a.0.cmp(&b.0));
-            receipt.0
-        }
-    }
 }

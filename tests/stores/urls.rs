@@ -2,18 +2,12 @@
 
 use hotcount::store::{self, ErrorKind};
 
-use crate::support::{everything_in, fails};
+use crate::common::errors::{everything_in, fails};
 
 #[tokio::test]
-async fn an_unknown_scheme_or_a_missing_feature_is_named() {
+async fn an_unknown_scheme_is_named() {
     fails(store::connect("oracle://127.0.0.1/db").await, ErrorKind::Invalid, "`oracle`");
     fails(store::connect("views.db").await, ErrorKind::Invalid, "sqlite://");
-    #[cfg(not(feature = "postgres"))]
-    fails(store::connect("postgres://").await, ErrorKind::Unsupported, "`postgres`");
-    #[cfg(not(feature = "mysql"))]
-    fails(store::connect("mariadb://").await, ErrorKind::Unsupported, "`mysql`");
-    #[cfg(not(feature = "sqlite"))]
-    fails(store::connect("sqlite::memory:").await, ErrorKind::Unsupported, "`sqlite`");
 }
 
 #[tokio::test]

@@ -5,7 +5,8 @@ use hotcount::store::ErrorKind::{Invalid, MissingRow, Overflow, Unstorable, Unsu
 use hotcount::store::{self, Column};
 
 use super::user;
-use crate::support::{Db, fails};
+use crate::common::errors::fails;
+use crate::support::Db;
 
 on_mysql!(
     every_integer_type_has_its_limits,

@@ -7,8 +7,9 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlPoolOptions};
 use sqlx::{AssertSqlSafe, Executor, MySqlPool, Row};
 
 use super::{is_mariadb, user};
+use crate::common::errors::{everything_in, fails};
 use crate::lasting::{break_and_mend, counting_into_a_column};
-use crate::support::{Db, everything_in, fails, wrong_authority};
+use crate::support::{Db, wrong_authority};
 
 on_mysql!(
     tls_checks_the_server,

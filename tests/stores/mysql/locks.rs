@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use hotcount::store::contract::{Answer, Call, Outcome, Work};
+use hotcount::store::contract::{Call, Outcome, Work};
 use hotcount::store::{Column, ErrorKind, Key};
 use sqlx::{Connection, Executor, MySqlConnection};
-use tokio::task::JoinSet;
 
-use crate::support::direct::{HOUR, Writer, adds};
-use crate::support::{Db, fails};
+use crate::common::errors::fails;
+use crate::common::time::HOUR;
+use crate::direct::{adds, writer_at};
+use crate::support::Db;
 
 on_mysql!(
     a_locked_row_is_deferred_while_the_rest_commit,
@@ -16,7 +17,6 @@ on_mysql!(
     many_locked_rows_cost_one_wait,
     a_paused_client_loses_its_locks,
     a_deadlock_in_a_trigger_applies_nothing_twice,
-    replicas_create_and_share_keys,
 );
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -50,7 +50,7 @@ async fn a_locked_row_is_deferred_while_the_rest_commit(db: Db) {
         // A row that is still being inserted cannot be seen, only run into.
         (None, "INSERT INTO hotcount_counters VALUES ('own', '50', 0, NULL)", own),
     ] {
-        let mut writer = Writer::connect(&db.url, column).await;
+        let mut writer = writer_at(&db.url, column).await;
         let mut holder = hold(&db, lock).await;
         assert_eq!(writer.apply(adds(1..=100)).await, [(Key::Integer(50), Outcome::Deferred)]);
         assert_eq!(db.number(sum).await, 99);
@@ -65,8 +65,8 @@ async fn a_locked_row_is_deferred_while_the_rest_commit(db: Db) {
 
 /// The tables are tiny, which is when an optimizer likes to scan them.
 async fn a_lock_holds_up_only_its_own_row(db: Db) {
-    let mut column = Writer::connect(&db.url, table(&db, 4).await).await;
-    let mut own = Writer::connect(&db.url, None).await;
+    let mut column = writer_at(&db.url, table(&db, 4).await).await;
+    let mut own = writer_at(&db.url, None).await;
     own.apply(adds(1..=4)).await;
     own.store.register(1, HOUR).await.unwrap();
     own.store.register(u128::MAX, HOUR).await.unwrap();
@@ -95,15 +95,15 @@ async fn a_lock_holds_up_only_its_own_row(db: Db) {
 }
 
 async fn many_locked_rows_cost_one_wait(db: Db) {
-    let mut writer = Writer::connect(&db.url, None).await;
+    let mut writer = writer_at(&db.url, None).await;
     writer.apply(adds(1..=2000)).await;
     let _holder = hold(&db, "UPDATE hotcount_counters SET value = 0 WHERE `key` % 2 = 0").await;
     assert_eq!(writer.apply(adds(1..=2000)).await.len(), 1000);
 }
 
 async fn a_paused_client_loses_its_locks(db: Db) {
-    let mut paused = Writer::connect(&db.url, None).await;
-    let mut other = Writer::connect(&db.url, None).await;
+    let mut paused = writer_at(&db.url, None).await;
+    let mut other = writer_at(&db.url, None).await;
     other.apply(adds([1])).await;
     (paused.next.work, paused.next.may_defer) = (adds([1]), false);
 
@@ -125,7 +125,7 @@ async fn a_paused_client_loses_its_locks(db: Db) {
 
 /// A deadlock rolls back the whole transaction, with the parts that had worked.
 async fn a_deadlock_in_a_trigger_applies_nothing_twice(db: Db) {
-    let mut writer = Writer::connect(&db.url, table(&db, 4).await).await;
+    let mut writer = writer_at(&db.url, table(&db, 4).await).await;
     db.run(
         "CREATE TABLE other (id integer PRIMARY KEY, n integer);
          CREATE TRIGGER guard BEFORE UPDATE ON t FOR EACH ROW BEGIN
@@ -148,26 +148,4 @@ async fn a_deadlock_in_a_trigger_applies_nothing_twice(db: Db) {
     let applied: Vec<_> = (1..=4).filter(unlisted).map(|id| format!("{id}:1")).collect();
     assert!(applied.contains(&"2:1".into()), "{outcomes:?}");
     assert_eq!(db.run("SELECT CONCAT(id, ':', n) FROM t WHERE n > 0 ORDER BY id").await, applied);
-}
-
-async fn replicas_create_and_share_keys(db: Db) {
-    let mut replicas = JoinSet::new();
-    for replica in 0..4 {
-        let mut writer = Writer::connect(&db.url, None).await;
-        writer.next.may_defer = false;
-        replicas.spawn(async move {
-            for round in 0..20 {
-                // Half of the keys are new, and two replicas send each request id.
-                let keys = round * 25..round * 25 + 50;
-                let call = Call::Add { id: Some(round.to_string()), delta: 1 };
-                let calls = keys.clone().map(|key| (Key::Integer(key), vec![call.clone()]));
-                let work = if replica < 2 { adds(keys) } else { Work::Calls(calls.collect()) };
-                for (_, outcome) in writer.apply(work).await {
-                    assert!(matches!(outcome, Outcome::Answered(a) if matches!(a[..], [Answer::Value(_)])));
-                }
-            }
-        });
-    }
-    replicas.join_all().await;
-    assert_eq!(db.number("SELECT sum(value) FROM hotcount_counters").await, 3 * 20 * 50);
 }

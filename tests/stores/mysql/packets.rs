@@ -7,14 +7,14 @@ use std::time::Duration;
 use hotcount::store::Key;
 use hotcount::store::contract::{Applied, Call, KeyType, Name, Work};
 
+use crate::direct::writer_at;
 use crate::support::Db;
-use crate::support::direct::Writer;
 
 on_mysql!(a_batch_and_its_receipt_may_exceed_a_packet);
 
 async fn a_batch_and_its_receipt_may_exceed_a_packet(db: Db) {
     assert_eq!(db.number("SELECT @@max_allowed_packet").await, 1 << 20);
-    let mut writer = Writer::connect(&db.url, None).await;
+    let mut writer = writer_at(&db.url, None).await;
     let store = writer.store.clone();
     let name = Name { name: "long".into(), key_type: KeyType::Text, ..(*writer.next.name).clone() };
     store.open(&name).await.unwrap();
