@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use hotcount::EngineBuilder;
+use tokio::task::JoinSet;
+
 use crate::client::{Client, TIMEOUT};
 use crate::deployment::{Store, behind_a_relay};
 use crate::load::Load;
 use crate::pools::Pool;
 use crate::servers::variable;
-use crate::support::{side_by_side, until};
+use crate::support::{PATIENCE, side_by_side, until};
 
 fn every_store_and_pool() -> impl Iterator<Item = (Store, Pool)> {
     Store::enabled().flat_map(|store| Pool::all_for(store).iter().map(move |&pool| (store, pool)))
@@ -53,12 +56,23 @@ fn dead_idle_connections_cost_one_timeout_in_all() {
         let (relay, url) = behind_a_relay(&direct);
         let (connection, _) = pool.connect(store, &url).await;
         // Long enough that a call on a live connection does not time out on a busy machine.
-        let client = Client::start_with(connection, |builder| builder.timeout(3 * TIMEOUT)).await;
-        // The engine's reads use only part of a pool. Four dead connections, met one after
-        // another, are enough to fail the check below.
-        let warm = if store == Store::Redis { 1 } else { 4 };
-        until("a warm pool", async || client.read_at_once().await > 0 && relay.forwarded() >= warm)
-            .await;
+        let patient = |builder: EngineBuilder| builder.timeout(3 * TIMEOUT);
+        let client = Client::start_with(connection.clone(), patient).await;
+        // One engine's reads use only part of a pool, so it takes several engines to fill it.
+        let mut others = Vec::new();
+        for _ in 0..5 {
+            others.push(Client::start_with(connection.clone(), patient).await);
+        }
+        let warm = if store == Store::Redis { 1 } else { 6 };
+        until("a warm pool", async || {
+            let read = |other: Client| async move { other.read_at_once().await };
+            others.iter().cloned().map(read).collect::<JoinSet<_>>().join_all().await;
+            relay.forwarded() >= warm
+        })
+        .await;
+        for other in others {
+            other.engine.shutdown(PATIENCE).await.unwrap();
+        }
         tokio::time::sleep(TIMEOUT).await;
 
         relay.freeze_open();
