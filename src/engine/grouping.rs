@@ -29,10 +29,12 @@ const MAX_ALONE: usize = 2;
 /// A group's reply to one batch. `None` means that nothing was done, and the batch must be sent
 /// alone.
 type Reply = Option<Result<Applied, Error>>;
+/// A batch that waits for a group, and the way back to its caller.
+type Queued = (Arc<Batch>, oneshot::Sender<Reply>);
 
 pub(super) struct Grouping {
     alone: Semaphore,
-    waiting: Mutex<VecDeque<(Arc<Batch>, oneshot::Sender<Reply>)>>,
+    waiting: Mutex<VecDeque<Queued>>,
     /// The size of a whole group. Whoever holds the lock is sending one.
     size: Arc<tokio::sync::Mutex<BatchSize>>,
 }
@@ -102,7 +104,7 @@ impl Grouping {
     }
 
     /// The oldest batches whose callers still wait, at least one if there is any, and their keys.
-    fn take_group(&self, max_keys: usize) -> (Vec<(Arc<Batch>, oneshot::Sender<Reply>)>, usize) {
+    fn take_group(&self, max_keys: usize) -> (Vec<Queued>, usize) {
         let (mut waiting, mut keys) = (self.waiting.lock(), 0);
         waiting.retain(|(_, reply)| !reply.is_closed());
         let fits = |(batch, _): &&(Arc<Batch>, _)| {
