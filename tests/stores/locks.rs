@@ -20,6 +20,14 @@ async fn hold(db: &Db, statement: &'static str) -> PgConnection {
     holder
 }
 
+async fn poll_until_it_waits_for_a_lock(db: &Db, attempt: &mut (impl Future + Unpin)) {
+    let waiting = "SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    while db.number(waiting).await == 0 {
+        assert!(tokio::time::timeout(Duration::from_millis(20), &mut *attempt).await.is_err());
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_locked_row_is_deferred_while_the_rest_commit() {
@@ -56,6 +64,25 @@ async fn many_locked_rows_cost_one_wait() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_large_batch_of_new_keys_adds_to_a_row_that_a_rival_inserts_meanwhile() {
+    let db = Db::postgres().await;
+    let mut writer = Writer::connect(&db.url, None).await;
+    writer.next.may_defer = false;
+    let mut rival = hold(&db, "INSERT INTO hotcount_counters VALUES ('own', '500', 7)").await;
+    let mut attempt = Box::pin(writer.apply(adds(1..=2000)));
+    poll_until_it_waits_for_a_lock(&db, &mut attempt).await;
+    rival.execute("COMMIT").await.unwrap();
+    assert_eq!(attempt.await, []);
+    assert_eq!(db.number("SELECT value FROM hotcount_counters WHERE key = '500'").await, 8);
+
+    // Half of these are stored, and then none of the next.
+    assert_eq!(writer.apply(adds(1001..=3000)).await, []);
+    assert_eq!(writer.apply(adds(-2000..0)).await, []);
+    assert_eq!(db.number("SELECT sum(value) FROM hotcount_counters").await, 7 + 3 * 2000);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_paused_client_loses_its_locks() {
     let db = Db::postgres().await;
     let mut paused = writer_at(&db.url, None).await;
@@ -66,11 +93,7 @@ async fn a_paused_client_loses_its_locks() {
     let mut holder = hold(&db, "LOCK hotcount_counters").await;
     paused.next.may_defer = false;
     let mut attempt = paused.store.apply(&paused.next);
-    let waiting = "SELECT count(*) FROM pg_stat_activity
-        WHERE datname = current_database() AND wait_event_type = 'Lock'";
-    while db.number(waiting).await == 0 {
-        tokio::time::timeout(Duration::from_millis(20), &mut attempt).await.unwrap_err();
-    }
+    poll_until_it_waits_for_a_lock(&db, &mut attempt).await;
     holder.execute("COMMIT").await.unwrap();
     let holding = "SELECT count(*) FROM pg_stat_activity
         WHERE datname = current_database() AND state = 'idle in transaction'";

@@ -23,9 +23,16 @@ const STALL: &str = "'3s'";
 /// A script this long may draw a reply that overfills the socket's buffers.
 const LONG_SCRIPT: usize = 8192;
 
+/// A row's value after an add.
+const SUM: &str = "coalesce(t.value, 0) + excluded.value";
+
+/// From this many keys, finding out whether all are new costs little beside writing them.
+const MANY_KEYS: usize = 1000;
+
 pub struct Script<'a> {
     session: Session<'a>,
     batches: &'a [&'a Batch],
+    pace: Pace,
     queued: String,
     entries: Vec<Option<Entry>>,
     by_index: bool,
@@ -61,7 +68,7 @@ impl<'a> Script<'a> {
                 queued += "SET LOCAL lock_timeout = 10;";
             }
         }
-        Self { session, batches, queued, entries: vec![None; batches.len()], by_index: false }
+        Self { session, batches, pace, queued, entries: vec![None; batches.len()], by_index: false }
     }
 
     fn queue(&mut self, statement: &str) {
@@ -105,6 +112,30 @@ impl<'a> Script<'a> {
              ON CONFLICT (name, key) DO UPDATE SET value = {set}",
             rows(keys.len(), &row)
         )
+    }
+
+    /// Adds with a plain insert if the name has no row between the least key and the greatest, and
+    /// otherwise with an upsert, which takes the server twice as long for a new row.
+    ///
+    /// If another replica inserts one of the keys meanwhile, the plain insert breaks the primary key.
+    /// The batch is then tried again in parts, and those always upsert.
+    fn queue_many_adds(&mut self, table: &Table, keys: &[&str], deltas: Vec<i64>) {
+        let [least, greatest] =
+            [keys.iter().min(), keys.iter().max()].map(|key| text(key.unwrap_or(&"")));
+        let (name, keys, deltas) = (text(&table.name), texts(keys), integers(deltas));
+        let insert = format!(
+            "INSERT INTO hotcount_counters AS t (name, key, value) \
+             SELECT {name}, unnest(keys), unnest(deltas) FROM batch"
+        );
+        // With sorting ruled out, the search is one index probe whatever the statistics say.
+        self.queue(&format!(
+            "SET LOCAL enable_sort = off; SET LOCAL jit = off; \
+             WITH batch AS MATERIALIZED (SELECT {keys} AS keys, {deltas} AS deltas, \
+               (SELECT key FROM hotcount_counters WHERE name = {name} \
+                AND key BETWEEN {least} AND {greatest} ORDER BY key LIMIT 1) IS NULL AS all_new), \
+             inserted AS ({insert} WHERE all_new) \
+             {insert} WHERE NOT all_new ON CONFLICT (name, key) DO UPDATE SET value = {SUM}"
+        ));
     }
 
     fn queue_requests(
@@ -172,8 +203,11 @@ impl Transaction for Script<'_> {
             return Ok(false);
         }
         let (keys, deltas): (Vec<_>, Vec<_>) = deltas.iter().copied().unzip();
-        let sum = "coalesce(t.value, 0) + excluded.value";
-        self.queue(&Self::upsert(table, &keys, &integer_column(&deltas), sum));
+        if self.pace == Pace::Together && keys.len() >= MANY_KEYS {
+            self.queue_many_adds(table, &keys, deltas);
+        } else {
+            self.queue(&Self::upsert(table, &keys, &integer_column(&deltas), SUM));
+        }
         Ok(true)
     }
 
