@@ -8,11 +8,15 @@ use std::time::Duration;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 
 /// How long the server's end of a frozen connection outlives the client's. It is longer than a
 /// store lets a stalled transaction hold its locks, so the close is not what frees them.
 const SERVER_END_LINGERS: Duration = Duration::from_secs(10);
+
+/// How many reads from a server can wait out the delay at once, on one connection.
+const DELAYED_READS: usize = 256;
 
 /// What becomes of new connections.
 #[derive(Clone, PartialEq)]
@@ -37,6 +41,7 @@ struct State {
     /// Every connection that is being forwarded subscribes to this. A fault replaces it.
     fault: Mutex<watch::Sender<Option<Fault>>>,
     frozen: AtomicUsize,
+    delay: Mutex<Duration>,
     cuts_reply: Box<CutsReply>,
 }
 
@@ -64,6 +69,7 @@ impl Relay {
             route: watch::Sender::new(Route::To(upstream.to_owned())),
             fault: Mutex::default(),
             frozen: AtomicUsize::new(0),
+            delay: Mutex::default(),
             cuts_reply: Box::new(cuts_reply),
         });
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -78,6 +84,11 @@ impl Relay {
 
     pub fn port(&self) -> u16 {
         self.reservation.local_addr().unwrap().port()
+    }
+
+    /// From now on every reply arrives this much later, as over a link with that round trip.
+    pub fn delay_replies(&self, delay: Duration) {
+        *self.state.delay.lock().unwrap() = delay;
     }
 
     /// Open connections stay as they are.
@@ -177,7 +188,7 @@ async fn serve(mut client: TcpStream, state: Arc<State>) -> io::Result<()> {
             tokio::select! {
                 biased;
                 _ = faults.changed() => {}
-                ended = forward(&mut client, server, &*state.cuts_reply) => return ended,
+                ended = forward(&mut client, server, &state) => return ended,
             }
             if let Some(Fault::Cut) = *faults.borrow() {
                 return Ok(());
@@ -192,11 +203,7 @@ async fn serve(mut client: TcpStream, state: Arc<State>) -> io::Result<()> {
     Ok(())
 }
 
-async fn forward(
-    client: &mut TcpStream,
-    server: &mut TcpStream,
-    cuts_reply: &CutsReply,
-) -> io::Result<()> {
+async fn forward(client: &mut TcpStream, server: &mut TcpStream, state: &State) -> io::Result<()> {
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (mut from_client, mut to_client) = client.split();
@@ -213,16 +220,35 @@ async fn forward(
             to_server.write_all(&buffer[..length]).await?;
         }
     };
-    let replies = async {
-        let mut buffer = vec![0; 1 << 16];
+    // Reading goes on while earlier bytes wait, so that a reply in many pieces is delayed only once.
+    let (delayed, mut arriving) = mpsc::channel(DELAYED_READS);
+    let receive = async {
+        let (delayed, mut buffer) = (delayed, vec![0; 1 << 16]);
         loop {
             let length = from_server.read(&mut buffer).await?;
             let request = std::mem::take(&mut *asked.lock().unwrap());
-            if length == 0 || cuts_reply(&request, &buffer[..length]) {
+            if length == 0 || (state.cuts_reply)(&request, &buffer[..length]) {
+                return io::Result::Ok(());
+            }
+            let due = Instant::now() + *state.delay.lock().unwrap();
+            if delayed.send((due, buffer[..length].to_vec())).await.is_err() {
                 return Ok(());
             }
-            to_client.write_all(&buffer[..length]).await?;
         }
+    };
+    let deliver = async move {
+        while let Some((due, bytes)) = arriving.recv().await {
+            // The timer would round even a deadline that has passed up to its next tick.
+            if due > Instant::now() {
+                tokio::time::sleep_until(due).await;
+            }
+            to_client.write_all(&bytes).await?;
+        }
+        Ok(())
+    };
+    let replies = async {
+        let (received, delivered) = tokio::join!(receive, deliver);
+        received.and(delivered)
     };
     tokio::select! {
         ended = replies => ended,

@@ -1,13 +1,15 @@
 //! hotcount's side of each contest, on any store.
+//!
+//! It names the crate as `library`, so that it also compiles against the release.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use hotcount::{Engine, EngineBuilder, StoreKey, StoredCounters};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
+use super::library::{Engine, EngineBuilder, StoreKey, StoredCounters};
 use crate::race::Race;
 use crate::streams::batches;
 
@@ -26,6 +28,12 @@ pub fn fresh_name() -> String {
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Makes an engine flush only when told to, and keep all that it has read.
+pub fn on_request(builder: EngineBuilder) -> EngineBuilder {
+    let hour = Duration::from_secs(3600);
+    builder.flush_every(hour).max_staleness(hour).timeout(PATIENCE).max_cached_keys(2_000_000)
+}
+
 /// A started engine with one fresh name.
 pub struct Counting<K> {
     pub engine: Engine,
@@ -37,6 +45,14 @@ impl<K: StoreKey> Counting<K> {
         let engine = builder.start().await.expect("an engine");
         let counters = engine.counters(&fresh_name()).await.expect("a name");
         Self { engine, counters }
+    }
+
+    /// Adds 1 to each key, and returns the seconds that the flush takes.
+    pub async fn flush(&self, keys: &[&K::Borrowed]) -> f64 {
+        keys.iter().for_each(|key| self.counters.inc(key).expect("room"));
+        let start = Instant::now();
+        self.engine.flush().await.expect("a flush");
+        start.elapsed().as_secs_f64()
     }
 
     /// Flushes, checks what the store holds, and shuts down.

@@ -20,6 +20,8 @@ mod recovery;
 
 use std::time::Duration;
 
+use hotcount as library;
+
 use crate::output::{Report, Unit};
 use crate::race::Race;
 use crate::{Fallible, Options};
@@ -28,9 +30,14 @@ const STORED: Unit = Unit { name: "counts stored a second", more_is_better: true
 const CALLS: Unit = Unit { name: "calls a second", more_is_better: true };
 const ADD: &str = "buffered `add`";
 
-/// Long enough for ten flushes at the default interval.
+/// Long enough for four flushes at the default interval.
 fn long_race(options: &Options, threads: usize) -> Race {
-    Race { threads, warm_up: Duration::ZERO, timed: options.millis(10_500) }
+    Race { threads, warm_up: Duration::ZERO, timed: options.millis(4_500) }
+}
+
+/// How long a contestant runs in one turn, unless it is buffered.
+fn turn(options: &Options) -> Duration {
+    options.millis(1000)
 }
 
 pub fn report(options: &Options) -> Fallible<Report> {

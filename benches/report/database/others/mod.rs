@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 use super::engine::{self, CALLERS, Call};
-use super::{ADD, CALLS, STORED, long_race};
+use super::{ADD, CALLS, STORED, long_race, turn};
 use crate::output::{Against, Report, Role, Turn};
 use crate::race::BATCH;
 use crate::{Fallible, Options};
@@ -70,7 +70,7 @@ fn contest<O: Own + 'static>(
     let builder = async || Engine::builder(store::connect(url).await.expect("a store"));
     let own = runtime.block_on(O::create(url))?;
     let (server, settings) = runtime.block_on(own.describe())?;
-    let (rounds, time) = (options.scale(3, 1), options.millis(1500));
+    let (rounds, time) = (options.scale(3, 1), turn(options));
 
     let counts: &[usize] = options.scale(&[1, 2, 4, 8, 16, 32, 64], &[2]);
     let trial = |&count: &usize| (runtime.block_on(rate(&own, count, options.millis(300))), count);
@@ -80,7 +80,7 @@ fn contest<O: Own + 'static>(
     let (against, case) = (Against::Named(&[O::INCREMENT]), "one hot key");
 
     let title = format!("{server}, counts stored");
-    let note = "Two threads add for 10.5 s, and the time runs until the last add is stored.";
+    let note = "Two threads add for 4.5 s, and the time runs until the last add is stored.";
     report.table(options, &title, STORED, note, |table| {
         let ours = Turn::new(ADD, Role::Subject, || {
             let builder = runtime.block_on(builder());

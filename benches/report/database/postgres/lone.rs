@@ -5,10 +5,9 @@ use std::time::Instant;
 use hdrhistogram::Histogram;
 use rand::SeedableRng;
 
-use super::flushing::{flush, on_request};
 use super::plain::Plain;
 use super::server::Server;
-use crate::database::engine::Counting;
+use crate::database::engine::{Counting, on_request};
 use crate::output::{Role, Table};
 use crate::streams::as_text;
 
@@ -41,7 +40,8 @@ pub async fn lone_caller(
     other_keys: u64,
     rounds: usize,
 ) {
-    let counting = std::sync::Arc::new(Counting::<String>::start(on_request(server)).await);
+    let counting =
+        std::sync::Arc::new(Counting::<String>::start(on_request(server.builder())).await);
     Plain::reset(server).await;
     let (mut connection, mut random) = (server.connect().await, SeedableRng::seed_from_u64(0));
     let (enough, mut adds) = (|made| made >= calls, 0);
@@ -55,7 +55,7 @@ pub async fn lone_caller(
 
         let (text, counting) = (as_text(0..other_keys), counting.clone());
         let flushing =
-            tokio::spawn(async move { flush(&counting, &text.lines().collect::<Vec<_>>()).await });
+            tokio::spawn(async move { counting.flush(&text.lines().collect::<Vec<_>>()).await });
         let name = format!("`add_and_get`, flushing {other_keys} keys");
         adds += other_keys
             + time_calls(table, &name, Role::Variant, |_| flushing.is_finished(), &mut ours).await;

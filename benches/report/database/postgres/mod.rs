@@ -1,15 +1,18 @@
 //! The engine beside plain SQL, on one PostgreSQL server in one run.
 
 mod buffered;
+mod cached;
+mod distant;
 mod flushing;
 mod lone;
 mod plain;
+mod release;
 mod server;
 
 use std::cell::RefCell;
 
 use super::engine::{self, CALLERS, Call};
-use super::{ADD, CALLS, Fallible, STORED, long_race};
+use super::{ADD, CALLS, Fallible, STORED, long_race, turn};
 use crate::Options;
 use crate::output::{Against, NANOSECONDS, Report, Role, THROUGHPUT, Turn, Unit};
 use crate::race::{BATCH, Race, threads_label};
@@ -46,8 +49,7 @@ impl Bench<'_> {
             self.connections.borrow_mut().push((name, best));
             best
         });
-        let run =
-            move || server.runtime.block_on(plain.run(server, connections, options.millis(1500)));
+        let run = move || server.runtime.block_on(plain.run(server, connections, turn(options)));
         Turn::new(name, Role::Plain, move || run().stored_a_second)
     }
 
@@ -61,13 +63,12 @@ impl Bench<'_> {
         let upsert = "one upsert a count";
         let (hot, zipf) = (Shape::OneKey.label(), Shape::Zipf(keys).label());
         let title = "Counts stored";
-        let note = "Two threads add for 10.5 s, and the time runs until the last add is stored. Shard rows are \
+        let note = "Two threads add for 4.5 s, and the time runs until the last add is stored. Shard rows are \
                     picked at random and read with `SUM`. Read-then-write is credited with what it stored.";
         report.table(options, title, STORED, note, |table| {
             let one_key = [
                 (ONE_ROW, Plain::OneRow),
                 (SIXTEEN_ROWS, Plain::ShardRows(16)),
-                ("32 shard rows", Plain::ShardRows(32)),
                 ("read, then write", Plain::ReadThenWrite),
             ];
             for (shape, rivals) in [
@@ -130,14 +131,14 @@ impl Bench<'_> {
             THROUGHPUT,
             "One `String` key, while the engine flushes every second.",
             |table| {
-                buffered::against_memory(table, &two, server, race, options.scale(15, 1));
+                buffered::against_memory(table, &two, server, race, options.scale(9, 1));
             },
         );
         report.target(title, &two, Against::Named(&[buffered::IN_MEMORY]), 0.7);
 
         let title = "An add during an outage";
         let note = format!(
-            "One thread on {zipf}, 10.5 s each way, timer included. The total is checked after healing."
+            "One thread on {zipf}, 4.5 s each way, timer included. The total is checked after healing."
         );
         report.table(options, title, NANOSECONDS, &note, |table| {
             buffered::latency_in_an_outage(
@@ -159,17 +160,18 @@ impl Bench<'_> {
             options,
             title,
             unit,
-            "13-byte keys. The flush also sorts them, and keeps the ledger.",
+            "13-byte keys. The flush also sorts them, and keeps the ledger. New keys sort after \
+             all stored ones unless noted. The smaller count has five rounds of those, and the \
+             larger count has one round in each case.",
             |table| {
                 flushing::against_bare(
                     table,
                     server,
                     some,
-                    options.scale([5, 5], [2, 1]),
+                    options.scale([5, 3, 3], [2, 1, 1]),
                     |_, _| 0,
                 );
-                let rounds = options.scale([1, 3], [1, 1]);
-                flushing::against_bare(table, server, many, rounds, |counting, keys| {
+                flushing::against_bare(table, server, many, [1, 0, 1], |counting, keys| {
                     times = flushing::few_among_many(server, counting, keys, options.scale(31, 1));
                     100 * times.len() as u64
                 });
@@ -217,7 +219,7 @@ impl Bench<'_> {
                             async || server.builder(),
                             call,
                             replicas,
-                            options.millis(1500),
+                            turn(options),
                         ))
                     };
                     let rivals = rivals.iter().map(|(name, plain, _)| self.plain(name, *plain));
@@ -260,6 +262,10 @@ pub fn measure(report: &mut Report, options: &Options, url: &str) -> Fallible<St
     };
     bench.acknowledged(report);
     bench.buffered(report);
+    cached::measure(report, options, &bench.server);
+    distant::measure(report, options, &bench.server);
+    release::measure(report, options, url)?;
+    // Last, since the server goes on vacuuming and writing out its millions of rows.
     bench.flushing(report);
     let connections: Vec<String> =
         bench.connections.take().iter().map(|(name, count)| format!("{name}, {count}")).collect();
@@ -269,7 +275,7 @@ pub fn measure(report: &mut Report, options: &Options, url: &str) -> Fallible<St
          turn, on the count of connections, from 1 to 32, that stored the most in short trials: {}.",
         bench.server.describe(),
         bench.rounds,
-        options.millis(1500),
+        turn(options),
         connections.join("; "),
     ))
 }

@@ -3,7 +3,7 @@
 use hotcount::store::postgres::from_sqlx_0_9_pool;
 use hotcount::{Engine, EngineBuilder};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool};
 use tokio::runtime::Runtime;
 
 use crate::database::relay::Relay;
@@ -51,13 +51,16 @@ impl Server {
 
     /// An engine with connections of its own, as a replica has.
     pub fn builder(&self) -> EngineBuilder {
-        self.builder_for(self.options.clone())
+        Engine::builder(from_sqlx_0_9_pool(self.pool()))
     }
 
-    fn builder_for(&self, options: PgConnectOptions) -> EngineBuilder {
+    pub fn pool(&self) -> PgPool {
+        self.pool_for(self.options.clone())
+    }
+
+    fn pool_for(&self, options: PgConnectOptions) -> PgPool {
         let _runtime = self.runtime.enter();
-        let pool = PgPoolOptions::new().test_before_acquire(false).connect_lazy_with(options);
-        Engine::builder(from_sqlx_0_9_pool(pool))
+        PgPoolOptions::new().test_before_acquire(false).connect_lazy_with(options)
     }
 
     /// The host and port.
@@ -66,7 +69,8 @@ impl Server {
     }
 
     pub fn builder_through(&self, relay: &Relay) -> EngineBuilder {
-        self.builder_for(self.options.clone().host("127.0.0.1").port(relay.port()))
+        let pool = self.pool_for(self.options.clone().host("127.0.0.1").port(relay.port()));
+        Engine::builder(from_sqlx_0_9_pool(pool))
     }
 }
 
