@@ -32,7 +32,7 @@ const MANY_KEYS: usize = 1000;
 pub struct Script<'a> {
     session: Session<'a>,
     batches: &'a [&'a Batch],
-    pace: Pace,
+    mode: WriteMode,
     queued: String,
     entries: Vec<Option<Entry>>,
     by_index: bool,
@@ -68,7 +68,7 @@ impl<'a> Script<'a> {
                 queued += "SET LOCAL lock_timeout = 10;";
             }
         }
-        Self { session, batches, pace, queued, entries: vec![None; batches.len()], by_index: false }
+        Self { session, batches, mode, queued, entries: vec![None; batches.len()], by_index: false }
     }
 
     fn queue(&mut self, statement: &str) {
@@ -203,7 +203,7 @@ impl Transaction for Script<'_> {
             return Ok(false);
         }
         let (keys, deltas): (Vec<_>, Vec<_>) = deltas.iter().copied().unzip();
-        if self.pace == Pace::Together && keys.len() >= MANY_KEYS {
+        if self.mode == WriteMode::Whole && keys.len() >= MANY_KEYS {
             self.queue_many_adds(table, &keys, deltas);
         } else {
             self.queue(&Self::upsert(table, &keys, &integer_column(&deltas), SUM));
