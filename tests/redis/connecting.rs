@@ -61,6 +61,38 @@ async fn a_password_and_a_client_certificate_are_sent() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_user_without_a_password_is_not_taken_for_the_default_user() {
+    let (_server, place) = Place::own("redis");
+    let as_user = |user| place.url.replace("://", &format!("://{user}@"));
+    assert_eq!(refusal(&as_user("absent")).await.kind(), ErrorKind::Invalid);
+    place.ask::<()>(&["ACL", "SETUSER", "open", "on", "nopass", "~*", "+@all"]);
+    for user in ["default", "open"] {
+        opened(Engine::builder(connect(&as_user(user)).await.unwrap())).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn mistakes_with_tls_are_named_and_a_byte_order_mark_is_none() {
+    let url = variable("HOTCOUNT_TEST_REDIS_TLS");
+    let (server, authority) = url.split_once("?sslrootcert=").unwrap();
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    let pem = std::fs::read_to_string(authority).unwrap().replace('\n', "\r\n");
+    std::fs::write(&saved, format!("\u{feff}{pem}")).unwrap();
+    connect(&format!("{server}?sslrootcert={}", saved.path().display())).await.unwrap();
+
+    for (url, words) in [
+        (url.replace("ca.crt", "server.key"), "no CERTIFICATE"),
+        (server.replace("rediss://", "redis://"), "needs rediss://"),
+        (variable(REDIS).replace("redis://", "rediss://"), "any other redis://"),
+    ] {
+        let error = refusal(&url).await;
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs Redis and a Redis Cluster"]
 async fn resp3_and_a_single_seed() {
     for place in [REDIS, CLUSTER].map(Place::shared) {
@@ -117,6 +149,7 @@ async fn a_malformed_url_is_refused_without_its_password() {
         format!("redis://:hunter2@{at}x"),
         format!("redis://:hunter2@{at},"),
         format!("redis://{at}/hunter2"),
+        format!("redis://{at},password=hunter2"),
         format!("redis://:other@{at}?password=hunter2"),
         format!("redis+sentinel://:hunter2@{at}"),
         format!("redis://{at}?protocol=hunter2"),

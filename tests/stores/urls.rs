@@ -11,6 +11,18 @@ async fn an_unknown_scheme_is_named() {
 }
 
 #[tokio::test]
+async fn text_that_is_not_one_url_says_why() {
+    for (text, words) in [
+        (" \r\n", "is empty"),
+        ("# production\nsqlite::memory:", "more than one line"),
+        ("URL=\"sqlite://views.db\" # production", "other text around it"),
+        ("psql 'postgres://me:hunter2@127.0.0.1/db'", "other text around it"),
+    ] {
+        fails(store::connect(text).await, ErrorKind::Invalid, words);
+    }
+}
+
+#[tokio::test]
 async fn a_malformed_url_does_not_show_its_password() {
     for url in [
         "oracle://me:hunter2@127.0.0.1/db",

@@ -18,7 +18,7 @@ pub use database::Database;
 #[cfg(not(feature = "unstable-store"))]
 use database::Database;
 
-/// A database in memory that gives an [`Engine`](crate::Engine) its whole behaviour, with no driver.
+/// A database in memory that supports every call of an [`Engine`](crate::Engine), with no driver.
 ///
 /// It does no I/O, so it works under tokio's paused clock. Clones are one database, and each engine
 /// on it is another replica. A [`Column`](super::Column) is accepted, and has a row for every key.

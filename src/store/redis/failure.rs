@@ -70,6 +70,11 @@ pub fn not_connected(error: RedisError) -> Error {
     let refused = |kind, cause| failed(kind, cause).caused_by(&*reason);
     match (error.kind(), error.code()) {
         (_, None) if is_tls_refusal(&text) => failed(ErrorKind::Invalid, &text).caused_by(error),
+        // A port that expects TLS resets a plain client, and a plain port ignores a handshake.
+        (redis::ErrorKind::Io, _) if error.is_timeout() || text.contains("reset by peer") => {
+            let advice = "if the server is up, a TLS port needs rediss:// and any other redis://";
+            failed(ErrorKind::Unavailable, &format!("{text}; {advice}")).caused_by(error)
+        }
         (redis::ErrorKind::Io, _) => failed(ErrorKind::Unavailable, &text).caused_by(error),
         _ if OVERLOADED.iter().any(|words| text.contains(words)) => {
             refused(ErrorKind::Unavailable, &reason)

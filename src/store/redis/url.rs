@@ -42,6 +42,9 @@ pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
 fn parse(url: &Url<'_>) -> Result<Target, Error> {
     let malformed = || url.database.malformed();
     let Address { login, hosts, path, mut parameters } = url.address()?;
+    if hosts.contains('=') {
+        return Err(url.database.invalid("it has options among its hosts; put them after a ?"));
+    }
     let (scheme, variant) = url.scheme.split_once(['+', '-']).unwrap_or((&url.scheme, ""));
     let tls = Tls::take(&mut parameters, Level::Identity)?;
     let secure = tls.is_on(matches!(scheme, "rediss" | "valkeys"))?;
@@ -117,6 +120,10 @@ fn with_login(
     if let Some(password) = parameters.take(password) {
         let value = password.agreeing_with(login.password())?;
         login = login.set_password(value);
+    }
+    // Without a password the driver sends no login at all, and would act as the default user.
+    if login.password().is_none() && login.username().is_some_and(|user| user != "default") {
+        login = login.set_password("");
     }
     Ok(login)
 }

@@ -50,7 +50,7 @@ impl<'a> Url<'a> {
         {
             scheme.truncate(base.len());
         }
-        let database = Database::of(&scheme).ok_or_else(|| unknown_scheme(written, rest))?;
+        let database = Database::of(&scheme).ok_or_else(|| unknown_scheme(text))?;
         if text.contains(['\n', '\r']) {
             return Err(database.invalid("it has more than one line"));
         }
@@ -86,13 +86,16 @@ fn unwrapped(given: &str) -> &str {
     inside('"').or_else(|| inside('\'')).unwrap_or(text).trim()
 }
 
-fn unknown_scheme(scheme: &str, rest: &str) -> Error {
+fn unknown_scheme(text: &str) -> Error {
     // Anything but a plain word before `://` may be part of a password.
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'+';
-    let shown = match rest.starts_with("//") && scheme.bytes().all(plain) {
-        true => format!(" `{scheme}`"),
-        false => String::new(),
+    let cause = match text.strip_prefix("jdbc:").unwrap_or(text).split_once("://") {
+        _ if text.is_empty() => "the URL is empty".to_owned(),
+        _ if text.contains(['\n', '\r']) => "the URL has more than one line".to_owned(),
+        Some((scheme, _)) if scheme.bytes().all(plain) => format!("unknown URL scheme `{scheme}`"),
+        Some(_) => "the URL has other text around it".to_owned(),
+        None => "the URL has no scheme".to_owned(),
     };
     let known = "sqlite://, postgres://, mysql://, redis://, mongodb:// or clickhouse://";
-    Error::new(ErrorKind::Invalid, format!("unknown URL scheme{shown}; use {known}"))
+    Error::new(ErrorKind::Invalid, format!("{cause}; give one URL that begins with {known}"))
 }

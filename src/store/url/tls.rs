@@ -188,7 +188,8 @@ impl<'a> Tls<'a> {
 
     /// The certificates of the server's authority, if this level uses them.
     pub fn root_at(&self, level: Level) -> Result<Option<Vec<u8>>, Error> {
-        self.root.as_ref().filter(|_| level >= Level::Issuer).map(read_pem).transpose()
+        let root = self.root.as_ref().filter(|_| level >= Level::Issuer);
+        root.map(|root| read_pem(root, "CERTIFICATE")).transpose()
     }
 
     /// The client's certificate and key, if this level uses them. The URL must give both or neither,
@@ -198,7 +199,7 @@ impl<'a> Tls<'a> {
         level: Level,
         elsewhere: bool,
     ) -> Result<[Option<Vec<u8>>; 2], Error> {
-        let read = |file: &Option<_>| file.as_ref().map(read_pem).transpose();
+        let read = |file: &Option<_>, label| file.as_ref().map(|f| read_pem(f, label)).transpose();
         match &self.identity {
             _ if level == Level::Off => Ok([None, None]),
             [Some(alone), None] | [None, Some(alone)] if !elsewhere => {
@@ -206,20 +207,25 @@ impl<'a> Tls<'a> {
                     "needs both sslcert and sslkey; give the server's authority as sslrootcert";
                 Err(alone.refused(why))
             }
-            [certificate, key] => Ok([read(certificate)?, read(key)?]),
+            [certificate, key] => {
+                Ok([read(certificate, "CERTIFICATE")?, read(key, "PRIVATE KEY")?])
+            }
         }
     }
 }
 
-/// Drivers skip whatever is not PEM, and would be left with no certificate and no complaint.
-fn read_pem(file: &Parameter<'_>) -> Result<Vec<u8>, Error> {
+/// Reads a file that has a PEM block with this label. Drivers skip any other block, and one that
+/// follows a byte-order mark, and would be left with no certificate and no complaint.
+fn read_pem(file: &Parameter<'_>, label: &str) -> Result<Vec<u8>, Error> {
     // Drivers disagree on whether a `+` in a path is a space.
     let literal = decoded(file.raw).filter(|path| std::path::Path::new(path).exists());
     let pem = std::fs::read(literal.map_or_else(|| file.value(), Ok)?).map_err(|error| {
         file.refused(format_args!("names a file that cannot be read: {error}")).caused_by(error)
     })?;
-    match String::from_utf8_lossy(&pem).contains("-----BEGIN") {
-        true => Ok(pem),
-        false => Err(file.refused("names a file that is not PEM")),
+    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
+    match (pem.contains("-----BEGIN"), pem.contains(&format!("{label}-----"))) {
+        (true, true) => Ok(pem.into_bytes()),
+        (true, false) => Err(file.refused(format_args!("names a PEM file with no {label}"))),
+        (false, _) => Err(file.refused("names a file that is not PEM")),
     }
 }
