@@ -66,7 +66,7 @@ async fn many_locked_rows_cost_one_wait() {
 #[ignore = "needs PostgreSQL"]
 async fn a_large_batch_of_new_keys_adds_to_a_row_that_a_rival_inserts_meanwhile() {
     let db = Db::postgres().await;
-    let mut writer = Writer::connect(&db.url, None).await;
+    let mut writer = writer_at(&db.url, None).await;
     writer.next.may_defer = false;
     let mut rival = hold(&db, "INSERT INTO hotcount_counters VALUES ('own', '500', 7)").await;
     let mut attempt = Box::pin(writer.apply(adds(1..=2000)));
