@@ -34,6 +34,7 @@ impl Call {
     }
 
     /// The function of `decide.lua` that answers it on Redis, and that function's amount.
+    #[cfg(feature = "redis")]
     pub(crate) fn in_lua(&self) -> (&'static str, i64) {
         match *self {
             Self::Add { delta, .. } => ("add", delta),
@@ -108,6 +109,7 @@ pub enum Record {
 
 impl Record {
     /// Reads it as `decide.lua` writes it.
+    #[cfg(feature = "redis")]
     pub(crate) fn from_lua(text: &str) -> Option<Self> {
         Some(match Vec::from_iter(text.split(' '))[..] {
             ["added", delta, sum] => Self::Added(delta.parse().ok()?, sum.parse().ok()?),
