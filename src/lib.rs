@@ -54,6 +54,7 @@
 //! | --- | --- |
 //! | `sqlite`, `postgres`, `mysql`, `redis`, `mongodb`, `clickhouse` | that store, and `engine` |
 //! | `engine` | `Engine` and the module `store`, with a store in memory for tests; on tokio and tracing |
+//! | `uuid-1` | `uuid::Uuid` as a key of stored counters, and `engine` |
 //! | `prometheus` | the module `prometheus_client_0_26`, for your own registry |
 //! | `unstable-store` | the `Store` trait and its conformance suite, which may change in any release |
 #![warn(missing_docs, missing_debug_implementations)]

@@ -57,8 +57,9 @@ impl Engine {
 
     /// Opens a set of counters in hotcount's own table. Opening a name twice shares one buffer.
     ///
-    /// The store records the name's kind, key type and column at its first opening, for good: to
-    /// change one, use another name. Opening tries the store once, and is safe to repeat.
+    /// The store records the name's kind, key type and column at its first opening. To change one,
+    /// use another name, or [`Column::renamed_from`]. Opening tries the store once, and is safe to
+    /// repeat.
     ///
     /// # Errors
     /// `Mismatch` if the name is recorded with another kind, key type or column; `Invalid` unless
@@ -67,7 +68,8 @@ impl Engine {
         Ok(StoredCounters::new(Arc::clone(&self.0), self.open(name, Kind::Counters, None).await?))
     }
 
-    /// Opens a set of counters in a column of your own, which is checked now.
+    /// Opens a set of counters in a column of your own, which is checked now. Names on one table, by
+    /// the same keys, flush in one transaction.
     ///
     /// # Errors
     /// As for [`counters`](Self::counters), and `Invalid` if the column cannot serve.
@@ -108,11 +110,12 @@ impl Engine {
         kind: Kind,
         column: Option<Column>,
     ) -> Result<Arc<OpenName<K>>, Error> {
-        let (name, key_type) = (key::checked_id("name", name)?, key::type_of::<K>());
-        self.registry().open(Name { name, kind, key_type, column }).await
+        let name = key::checked_id("name", name)?;
+        self.registry().open(Name { name, kind, key_type: K::KEY_TYPE, column }).await
     }
 
-    /// Stores every add made before this call, or reports it as rejected.
+    /// Stores every add made before this call, or reports it as rejected. If your table refuses a
+    /// negative delta, that takes up to [`retry_negative_for`](super::EngineBuilder::retry_negative_for).
     ///
     /// # Errors
     /// If the store is down or a row stays locked for the engine's timeout. Nothing is lost: the
@@ -143,6 +146,8 @@ impl Engine {
     /// Stores what a failed shutdown left, exactly once however often it is replayed. Keys that
     /// the store turns away go to `on_reject`, and may go there again at a second replay.
     ///
+    /// If a column has been [renamed](Column::renamed_from) since the shutdown, open its name first.
+    ///
     /// # Errors
     /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`
     /// if the ledger does not know the batches, because they are older than its retention or from
@@ -150,7 +155,11 @@ impl Engine {
     pub async fn replay(&self, unflushed: &Unflushed) -> Result<(), Error> {
         let mut result = Ok(());
         for saved in unflushed.writers() {
-            result = result.and(replay(self.registry().client(), saved).await);
+            let open = self.registry().find(&saved.name.name);
+            let current = open.as_ref().map(|open| open.name());
+            let name = current.filter(|name| name.agrees_with(&saved.name, Column::succeeds));
+            let name = name.unwrap_or(&saved.name);
+            result = result.and(replay(self.registry().client(), name, saved).await);
             self.registry().find(&saved.name.name).inspect(|name| name.forget_values());
         }
         result

@@ -59,6 +59,15 @@ impl EngineBuilder {
         self
     }
 
+    /// How long a negative delta that your table refuses, as by `CHECK (n >= 0)`, waits for the adds
+    /// that it undoes to arrive from other replicas. It is tried at each flush, and rejected at the
+    /// first refusal after this time. Keep it above every replica's flush interval. Default: half of
+    /// the `timeout`, so 5 s.
+    pub fn retry_negative_for(mut self, time: Duration) -> Self {
+        self.options.retry_negative = Some(time);
+        self
+    }
+
     /// How long a ledger entry outlives its last renewal: the time within which a batch in doubt,
     /// or a saved [`Unflushed`](super::Unflushed), can still be applied. Default: 7 days.
     pub fn keep_ledger_for(mut self, retention: Duration) -> Self {
@@ -86,7 +95,7 @@ impl EngineBuilder {
         self
     }
 
-    /// How many stored values are kept for `get`; at least 1,000. Default: 100,000.
+    /// How many stored values are kept for `get` and `peek`; at least 1,000. Default: 100,000.
     pub fn max_cached_keys(mut self, keys: usize) -> Self {
         self.options.max_cached_keys = keys;
         self

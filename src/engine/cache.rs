@@ -17,6 +17,9 @@ use crate::RandomState;
 use crate::keyed::pending::LaneKind;
 use crate::store::Error;
 
+/// How long a value is kept for `peek` after it has become too old for `get`.
+const KEEP_FOR_PEEK: Duration = Duration::from_secs(600);
+
 /// Shows how a read ended, once it has.
 pub(super) type Progress = watch::Receiver<Option<Result<(), Error>>>;
 
@@ -62,7 +65,8 @@ impl<K: Hash + Eq + Clone> ReadCache<K> {
 
 pub(super) struct Cache<K> {
     slots: HashMap<K, Slot, RandomState>,
-    /// Every slot's key once, oldest first, with the time that it joined.
+    /// The key of every slot that has a value, oldest first, with the time that it joined. Any other
+    /// slot ends with its read, so that reads that fail do not displace values.
     by_age: VecDeque<(Instant, K)>,
     next_ordinal: u64,
     capacity: usize,
@@ -109,6 +113,14 @@ impl<K: Hash + Eq + Clone> Cache<K> {
         (id.ordinal >= earliest && id.time + self.max_staleness >= called).then_some(value)
     }
 
+    /// The key's value however old it is, and when it was read.
+    pub(super) fn last_known<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<(i128, Instant)>
+    where
+        K: Borrow<Q>,
+    {
+        self.slots.get(key)?.known.map(|(value, id)| (value, id.time))
+    }
+
     pub(super) fn read_under_way(&self, key: &K) -> Option<Progress> {
         Some(self.slots.get(key)?.reading.as_ref()?.progress.clone())
     }
@@ -125,10 +137,7 @@ impl<K: Hash + Eq + Clone> Cache<K> {
         }
         self.next_ordinal += 1;
         for key in keys {
-            let slot = self.slots.entry(key.clone()).or_insert_with(|| {
-                self.by_age.push_back((id.time, key.clone()));
-                Slot::default()
-            });
+            let slot = self.slots.entry(key.clone()).or_default();
             let (ordinal, progress) = (id.ordinal, progress.clone());
             slot.reading =
                 Some(Box::new(Reading { ordinal, progress, stored_meanwhile: Vec::new() }));
@@ -156,7 +165,11 @@ impl<K: Hash + Eq + Clone> Cache<K> {
                 .iter()
                 .filter(|(lane, number, _)| *number > numbers[*lane as usize]);
             let missed: i128 = missed.map(|(_, _, delta)| i128::from(*delta)).sum();
-            slot.known = Some((i128::from(value) + missed, id));
+            if slot.known.replace((i128::from(value) + missed, id)).is_none() {
+                self.by_age.push_back((id.time, key.clone()));
+            }
+        } else if slot.known.is_none() && slot.reading.is_none() {
+            self.slots.remove(key);
         }
     }
 
@@ -185,8 +198,7 @@ impl<K: Hash + Eq + Clone> Cache<K> {
     /// Drops values too old to be used. The cost depends on how many those are, not on the keys
     /// held.
     pub(super) fn evict(&mut self) {
-        // The extra second lets a caller who waited for a read collect it.
-        let (now, span) = (Instant::now(), self.max_staleness + Duration::from_secs(1));
+        let (now, span) = (Instant::now(), self.max_staleness + KEEP_FOR_PEEK);
         let is_old = |time: Instant| time + span < now;
         while self.by_age.front().is_some_and(|(joined, _)| is_old(*joined)) {
             self.drop_oldest(now, |slot| slot.known.is_none_or(|(_, id)| is_old(id.time)));
@@ -201,7 +213,7 @@ impl<K: Hash + Eq + Clone> Cache<K> {
     /// read, so that a refusal is quick.
     fn shrink_to(&mut self, len: usize) {
         let now = Instant::now();
-        for _ in 0..self.len().saturating_sub(len) + KEYS_PER_READ {
+        for _ in 0..self.by_age.len().min(self.len().saturating_sub(len) + KEYS_PER_READ) {
             if self.len() > len {
                 self.drop_oldest(now, |_| true);
             }

@@ -19,6 +19,9 @@ use crate::store::{Error, ErrorKind};
 /// How long a key whose row was locked stays out of batches, so that it does not slow the rest.
 const LOCKED_PAUSE: Duration = Duration::from_millis(100);
 
+/// How long a key counts as locked after a batch has found it so. It outlasts the next batch's wait.
+const LOCKED_MEMORY: Duration = Duration::from_secs(3);
+
 /// The most yields between two batches. tokio runs some 60 tasks in a yield, so this lets a full
 /// batch of callers through.
 const MAX_YIELDS: usize = 32;
@@ -29,11 +32,13 @@ pub(super) struct Committer<K> {
     writes: Arc<Writes<K>>,
     /// The key of a call that the store last failed to take.
     failed_key: Mutex<Option<K>>,
+    /// When each key's row was last found locked, within `LOCKED_MEMORY`.
+    locked: Mutex<HashMap<K, Instant>>,
 }
 
 impl<K: StoreKey> Committer<K> {
     pub(super) fn new(writes: Arc<Writes<K>>) -> Self {
-        Self { writes, failed_key: Mutex::default() }
+        Self { writes, failed_key: Mutex::default(), locked: Mutex::default() }
     }
 
     /// Queues a call and waits for its answer. A refusal is an error.
@@ -52,21 +57,30 @@ impl<K: StoreKey> Committer<K> {
                 let message = "the engine stopped before the store answered";
                 Err(Error::new(ErrorKind::OutcomeUnknown, message))
             }
-            Err(_) if queue.cancel(ticket) => Err(self.timed_out(ErrorKind::Unavailable)),
-            Err(_) => Err(self.timed_out(ErrorKind::OutcomeUnknown)),
+            Err(_) if queue.cancel(ticket) => Err(self.timed_out(key, ErrorKind::Unavailable)),
+            Err(_) => Err(self.timed_out(key, ErrorKind::OutcomeUnknown)),
         }
     }
 
     /// Names the fault that has been holding up this name's writes, if there is one.
-    fn timed_out(&self, kind: ErrorKind) -> Error {
+    fn timed_out(&self, key: &K::Borrowed, kind: ErrorKind) -> Error {
         let (client, of_lane) =
             (self.writes.client(), |kind| self.writes.lane(kind).health().error());
         let cause = of_lane(LaneKind::Calls).or_else(|| of_lane(LaneKind::Flush));
-        let Some(cause) = cause.or_else(|| client.monitor().outage()) else {
+        let locked = || {
+            let message = "the key's row is locked by another transaction, which may be one that \
+                the caller has open";
+            self.was_locked(key, LOCKED_MEMORY).then(|| Error::new(ErrorKind::Unavailable, message))
+        };
+        let Some(cause) = cause.or_else(locked).or_else(|| client.monitor().outage()) else {
             return client.timed_out(kind);
         };
         let limit = client.options().timeout;
         cause.context(format_args!("the call timed out after {limit:?}")).with_kind(kind)
+    }
+
+    fn was_locked(&self, key: &K::Borrowed, within: Duration) -> bool {
+        self.locked.lock().get(key).is_some_and(|when| when.elapsed() < within)
     }
 
     /// Learns whether the store takes calls again, by making one that changes no value: it releases
@@ -83,10 +97,9 @@ impl<K: StoreKey> Committer<K> {
 
     /// Sends the queue's calls for as long as the engine runs.
     pub(super) async fn run(&self) {
-        let (queue, mut backoff, mut paused) =
-            (self.writes.queue(), Backoff::new(), HashMap::new());
+        let (queue, mut backoff) = (self.writes.queue(), Backoff::new());
         loop {
-            match self.send_batch(&mut paused).await {
+            match self.send_batch().await {
                 Ok(true) => {
                     backoff = Backoff::new();
                     self.let_callers_return().await;
@@ -117,18 +130,19 @@ impl<K: StoreKey> Committer<K> {
         }
     }
 
-    /// Sends one batch of calls, and returns false if no call was ready to go. `paused` tells until
-    /// when each locked key waits.
-    async fn send_batch(&self, paused: &mut HashMap<K, Instant>) -> Result<bool, Error> {
+    /// Sends one batch of calls, and returns false if no call was ready to go.
+    async fn send_batch(&self) -> Result<bool, Error> {
         let (sending, mut answered) = (self.writes.sending(LaneKind::Calls).await, false);
         if !sending.has_batch() {
             if self.writes.queue().len() == 0 {
                 return Ok(false);
             }
             sending.register().await?;
-            paused.retain(|_, until| Instant::now() < *until);
+            self.locked.lock().retain(|_, when| when.elapsed() < LOCKED_MEMORY);
             let max_keys = self.writes.lane(LaneKind::Calls).batch_size().keys();
-            let is_ready = |key: &K| !self.is_behind_a_flush(key) && !paused.contains_key::<K>(key);
+            let is_ready = |key: &K| {
+                !self.is_behind_a_flush(key) && !self.was_locked(key.borrow(), LOCKED_PAUSE)
+            };
             let mut groups = self.writes.queue().take(max_keys, is_ready);
             answered = self.refuse_from_a_read(&mut groups).await?;
             sending.prepare(|| {
@@ -137,7 +151,7 @@ impl<K: StoreKey> Committer<K> {
         }
         let has_batch = sending.has_batch();
         let retries = sending.send().await?;
-        paused.extend(retries.into_iter().map(|key| (key, Instant::now() + LOCKED_PAUSE)));
+        self.locked.lock().extend(retries.into_iter().map(|key| (key, Instant::now())));
         Ok(answered || has_batch)
     }
 

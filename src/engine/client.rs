@@ -1,5 +1,6 @@
 //! The store as all names use it: each request has a timeout, and its failure is reported.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
 use super::batch_size::Timing;
-use super::grouping::{Grouping, MAX_KEYS_TO_SHARE};
+use super::grouping::Grouping;
 use super::monitor::Monitor;
 use super::options::Options;
-use crate::store::contract::{Applied, Batch, Store, Work, Writer};
-use crate::store::{Error, ErrorKind};
+use super::siblings::Siblings;
+use crate::store::contract::{Applied, Batch, KeyType, Name, Store, Work, Writer};
+use crate::store::{Error, ErrorKind, Place};
 
 /// Reads get this share of the store's connections, and so does the opening of names. It is not a
 /// half, because a pool keeps a connection for one more round trip after each request.
@@ -33,10 +35,12 @@ pub(super) struct Client {
     reads: Semaphore,
     opens: Semaphore,
     /// Flushes wait here and not in the store's pool, so that the wait does not pass for a slow store.
-    flushes: Semaphore,
+    flushes: Arc<Semaphore>,
     /// When an opening last found the store down, and its error.
     failed_open: Mutex<Option<(Instant, Error)>>,
-    grouping: Arc<Grouping>,
+    own_table: Arc<Grouping>,
+    /// One for each set of siblings, by their place without its value column.
+    users_tables: Mutex<HashMap<(Place, KeyType), Arc<Grouping>>>,
     /// How long the latest registration or small renewal took.
     small_write: Mutex<Duration>,
 }
@@ -45,7 +49,7 @@ pub(super) struct Client {
 pub(super) struct Attempt {
     pub(super) reply: Result<Applied, Error>,
     pub(super) timed_out: bool,
-    /// How long the store took over it, if it was sent alone.
+    /// How long the store took over it, if that reflects its size.
     pub(super) took: Option<Duration>,
 }
 
@@ -65,9 +69,10 @@ impl Client {
         Self {
             reads: Semaphore::new(permits),
             opens: Semaphore::new(permits),
-            flushes: Semaphore::new((connections - permits).max(1)),
+            flushes: Arc::new(Semaphore::new((connections - permits).max(1))),
             failed_open: Mutex::default(),
-            grouping: Grouping::new(options.max_batch_keys),
+            own_table: Grouping::for_own_table(options.max_batch_keys),
+            users_tables: Mutex::default(),
             small_write: Mutex::default(),
             store,
             options,
@@ -103,7 +108,23 @@ impl Client {
     }
 
     pub(super) fn timed_out(&self, kind: ErrorKind) -> Error {
-        Error::new(kind, format!("the store did not answer within {:?}", self.options.timeout))
+        let cause = self.store.cause_of_delay().map(|cause| format!("; {cause}"));
+        let (limit, cause) = (self.options.timeout, cause.unwrap_or_default());
+        Error::new(kind, format!("the store did not answer within {limit:?}{cause}"))
+    }
+
+    /// Where the name's batches meet those that they may share a transaction with.
+    fn grouping(&self, name: &Name) -> Arc<Grouping> {
+        let Some(column) = &name.column else { return Arc::clone(&self.own_table) };
+        let rows = (Place { value: String::new(), ..column.place.clone() }, name.key_type);
+        let new =
+            || Grouping::for_users_table(self.options.max_batch_keys, Arc::clone(&self.flushes));
+        Arc::clone(self.users_tables.lock().entry(rows).or_insert_with(new))
+    }
+
+    /// The names that count into the same rows as this one, if those are the user's.
+    pub(super) fn siblings(&self, name: &Name) -> Option<Arc<Siblings>> {
+        self.grouping(name).siblings().cloned()
     }
 
     /// Awaits a request that is safe to abandon.
@@ -174,19 +195,18 @@ impl Client {
         Ok(())
     }
 
-    /// Sends a batch once. With `may_share`, a small batch of adds may go in one transaction with
+    /// Sends a batch once. With `may_share`, a batch of adds may go in one transaction with
     /// other names'.
     pub(super) async fn apply(&self, batch: &Arc<Batch>, may_share: bool) -> Attempt {
-        let may_share = may_share
-            && self.store.capabilities().shared_transactions
-            && batch.name.column.is_none()
-            && matches!(&batch.work, Work::Adds(adds) if adds.len() <= MAX_KEYS_TO_SHARE);
+        let may_share = may_share && self.store.capabilities().shared_transactions;
+        let grouping = may_share.then(|| self.grouping(&batch.name));
+        let grouping = grouping.filter(|grouping| grouping.takes(batch));
         let send = async {
-            let alone = may_share.then(|| self.grouping.go_alone());
-            if let Some(None) = alone
-                && let Some(reply) = self.grouping.apply(&self.store, batch, self.timing()).await
+            let alone = grouping.as_ref().and_then(|grouping| grouping.go_alone());
+            if let (Some(grouping), None) = (&grouping, &alone)
+                && let Some((reply, took)) = grouping.apply(&self.store, batch, self.timing()).await
             {
-                return Attempt { reply, timed_out: false, took: None };
+                return Attempt { reply, timed_out: false, took };
             }
             let _permit = match batch.work {
                 Work::Adds(_) => self.flushes.acquire().await.ok(),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::client::shut_down;
 use super::key::{self, StoreKey};
@@ -81,6 +82,28 @@ impl<K: StoreKey> StoredCounters<K> {
         self.name.reader().get(key, false).await
     }
 
+    /// The last known total and its age, with no I/O, as for a page to show during an outage.
+    ///
+    /// It is the value that a [`get`](Self::get) last read from the store, plus this process's
+    /// buffered adds since. The age is that read's. Acknowledged calls and other replicas' adds since
+    /// then are not in it. `None` means that no read of the key is remembered: one is kept for ten
+    /// minutes, and for as long as the store is down, within `max_cached_keys`.
+    ///
+    /// ```
+    /// # async fn example(views: hotcount::StoredCounters<String>) {
+    /// use std::time::Duration;
+    ///
+    /// let shown = match tokio::time::timeout(Duration::from_millis(50), views.get("/home")).await {
+    ///     Ok(Ok(total)) => Some(total),
+    ///     _ => views.peek("/home").map(|(total, _age)| total),
+    /// };
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn peek(&self, key: &K::Borrowed) -> Option<(i64, Duration)> {
+        self.name.reader().peek(key)
+    }
+
     /// Like [`get`](Self::get), from a read of the store that begins after this call.
     ///
     /// # Errors
@@ -101,7 +124,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// The store may have to visit every row of the name.
     ///
     /// # Errors
-    /// `Invalid` if `n` is over 10,000, or the store's error.
+    /// `Invalid` if `n` is over 10,000 or a stored key is not a `K`, or the store's error.
     pub async fn top(&self, n: usize) -> Result<Vec<(K, i64)>, Error> {
         self.name.reader().top(n).await
     }
@@ -110,7 +133,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// key of a page as `after` for the next; an empty page is the end.
     ///
     /// # Errors
-    /// `Invalid` if `limit` is over 10,000, or the store's error.
+    /// `Invalid` if `limit` is over 10,000 or a stored key is not a `K`, or the store's error.
     pub async fn scan(
         &self,
         after: Option<&K::Borrowed>,

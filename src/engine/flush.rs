@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::backoff::Backoff;
 use super::client::shut_down;
 use super::key::StoreKey;
+use super::siblings::{Announcement, Siblings};
 use super::writes::{BatchEntry, Writes};
 use crate::keyed::pending::{LaneKind, Round};
 use crate::store::{Error, ErrorKind};
@@ -21,6 +22,7 @@ pub(super) struct Flusher<K> {
     writes: Arc<Writes<K>>,
     /// No unflushed add is older than this.
     flushed_up_to: Mutex<Instant>,
+    siblings: Option<Arc<Siblings>>,
 }
 
 /// A flush under way.
@@ -32,7 +34,20 @@ struct Flush<K> {
 
 impl<K: StoreKey> Flusher<K> {
     pub(super) fn new(writes: Arc<Writes<K>>) -> Self {
-        Self { writes, flushed_up_to: Mutex::new(Instant::now()) }
+        let siblings = writes.client().siblings(writes.name());
+        Self { writes, flushed_up_to: Mutex::new(Instant::now()), siblings }
+    }
+
+    /// Tells the name's siblings, if it can have any, of a flush that begins at this time.
+    pub(super) fn announce(&self, begins: Instant) -> Option<Announcement> {
+        Some(self.siblings.as_ref()?.announce(&self.writes.name().name, begins))
+    }
+
+    /// Drops old values from the read cache, unless `peek` may need them during an outage.
+    fn evict(&self) {
+        if self.writes.client().monitor().outage().is_none() {
+            self.writes.cache().write().evict();
+        }
     }
 
     /// The most that an unflushed add can have waited.
@@ -45,16 +60,19 @@ impl<K: StoreKey> Flusher<K> {
         let (interval, mut backoff) = (self.writes.client().options().flush_every, Backoff::new());
         let mut began = Instant::now();
         loop {
-            _ = timeout(interval.saturating_sub(began.elapsed()), self.writes.flush_wanted()).await;
+            let shared_tick = self.siblings.as_ref().map(|all| all.tick_after(began, interval));
+            let tick = shared_tick.unwrap_or(began + interval);
+            let mut announcement = self.announce(tick);
+            _ = timeout_at(tick, self.writes.flush_wanted()).await;
             began = Instant::now();
-            self.writes.cache().write().evict();
+            self.evict();
             // Each try is a new flush, so that a locked row never holds up newer adds to others.
-            while let Err(error) = self.flush(None).await {
+            while let Err(error) = self.flush(None, announcement.take()).await {
                 if error.kind() == ErrorKind::ShutDown {
                     return;
                 }
                 backoff.pause().await;
-                self.writes.cache().write().evict();
+                self.evict();
             }
             backoff = Backoff::new();
         }
@@ -62,20 +80,29 @@ impl<K: StoreKey> Flusher<K> {
 
     /// Stores the adds made so far, retrying for up to `retry_for`. If that is `None`, it retries
     /// only while it gets further or its batches get smaller, and leaves deferred keys to the next
-    /// flush.
-    pub(super) async fn flush(&self, retry_for: Option<Duration>) -> Result<(), Error> {
+    /// flush. Siblings wait for its batches until it has passed over its keys once.
+    pub(super) async fn flush(
+        &self,
+        retry_for: Option<Duration>,
+        mut announcement: Option<Announcement>,
+    ) -> Result<(), Error> {
         let (began, mut backoff) = (Instant::now(), Backoff::new());
         let (mut flush, name) = (self.begin().await?, &self.writes.name().name);
         let had_keys = !flush.keys.is_empty();
         let size = || self.writes.lane(LaneKind::Flush).batch_size().keys();
         loop {
             let (keys_before, size_before) = (flush.keys.len(), size());
-            let error = match self.send_keys(&mut flush).await {
+            let sent = self.send_keys(&mut flush).await;
+            drop(announcement.take());
+            let error = match sent {
                 Ok(()) if flush.keys.is_empty() => break,
                 Ok(()) if retry_for.is_none() => return Ok(()),
                 Ok(()) => {
-                    let message =
-                        format!("{} keys of {name:?} are locked in the store", flush.keys.len());
+                    let message = format!(
+                        "{} keys of {name:?} are locked in the store, or have a negative delta that \
+                         it refuses so far",
+                        flush.keys.len()
+                    );
                     Error::new(ErrorKind::Unavailable, message)
                 }
                 Err(error) => error,
@@ -157,7 +184,7 @@ impl<K: StoreKey> Flusher<K> {
         let mut backoff = Backoff::new();
         loop {
             let calls = self.writes.sending(LaneKind::Calls).await.send().await;
-            let adds = self.flush(None).await;
+            let adds = self.flush(None, None).await;
             if calls.is_ok() && adds.is_ok() && self.writes.buffer().dirty_keys() == 0 {
                 return;
             }

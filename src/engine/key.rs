@@ -3,82 +3,160 @@
 use std::borrow::Borrow;
 use std::hash::Hash;
 
-use crate::store::contract::{KeyType, MAX_ID_BYTES, MAX_KEY_BYTES};
+use crate::store::contract::{KeyType, MAX_ID_BYTES, MAX_KEY_BYTES, PartType};
 use crate::store::{Error, ErrorKind, Key};
 
-/// A key type of stored counters: `String`, `i64` or `Vec<u8>`, of at most 1,024 bytes.
+/// A key type of stored counters: `String`, `Vec<u8>`, `i32`, `u32`, `i64`, `u64`, `uuid::Uuid` with
+/// the feature `uuid-1`, or a tuple of two or three of them. It is sealed.
 ///
-/// It is sealed. Widen a smaller integer to `i64`, and give a UUID as text or bytes.
+/// A key holds at most 1,024 bytes of text and binary data. The integer types are stored alike, so
+/// a later version of your program may open a name with a wider one.
 ///
 /// ```
 /// # async fn example(engine: hotcount::Engine) -> Result<(), hotcount::store::Error> {
 /// engine.counters::<String>("views").await?.add("/home", 1)?;
 /// engine.counters::<i64>("likes").await?.add(&42, 1)?;
 /// engine.counters::<Vec<u8>>("hashes").await?.add(b"\x01\xff", 1)?;
+/// engine.counters::<(u32, String)>("views_by_shop").await?.add(&(7, "/home".to_owned()), 1)?;
 /// # Ok(()) }
 /// ```
 pub trait StoreKey:
     Sealed + Borrow<Self::Borrowed> + Clone + Ord + Hash + Send + Sync + 'static
 {
-    /// What methods take a reference to: `str`, `i64` or `[u8]`.
+    /// What methods take a reference to: `str` for `String`, `[u8]` for `Vec<u8>`, and otherwise the
+    /// key type itself.
     type Borrowed: ToOwned<Owned = Self> + Measured + Hash + Eq + Sync + ?Sized;
 }
 
-/// This trait is out of users' reach, so that key types can be added.
+/// This trait is out of users' reach, so that key types can be added. `into_key` must keep the order
+/// of keys, because every replica locks rows in that order.
 pub trait Sealed: Sized {
+    #[doc(hidden)]
+    const KEY_TYPE: KeyType;
     #[doc(hidden)]
     fn into_key(self) -> Key;
     #[doc(hidden)]
-    fn from_key(key: Key) -> Option<Self>;
-    #[doc(hidden)]
-    fn sample() -> Self;
+    fn from_key(key: &Key) -> Option<Self>;
 }
 
+/// A key type that can be a part of a tuple.
+pub trait Part: StoreKey {
+    #[doc(hidden)]
+    const PART_TYPE: PartType;
+}
+
+/// Gives the size that the limit on a key counts.
 pub trait Measured {
     #[doc(hidden)]
-    fn bytes(&self) -> usize;
+    #[inline]
+    fn bytes(&self) -> usize {
+        0
+    }
 }
 
-macro_rules! store_key {
-    ($owned:ty, $borrowed:ty, $variant:ident) => {
+impl Measured for str {
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+}
+
+impl Measured for [u8] {
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+}
+
+macro_rules! plain_key {
+    ($owned:ty, $borrowed:ty, $part:ident, $into:expr, { $($from:pat => $value:expr),+ }) => {
         impl StoreKey for $owned {
             type Borrowed = $borrowed;
         }
 
-        impl Sealed for $owned {
-            fn into_key(self) -> Key {
-                Key::$variant(self)
-            }
-
-            fn from_key(key: Key) -> Option<Self> {
-                if let Key::$variant(key) = key { Some(key) } else { None }
-            }
-
-            fn sample() -> Self {
-                Self::default()
-            }
+        impl Part for $owned {
+            const PART_TYPE: PartType = PartType::$part;
         }
 
-        impl Measured for $borrowed {
-            #[inline]
-            fn bytes(&self) -> usize {
-                size_of_val(self)
+        impl Sealed for $owned {
+            const KEY_TYPE: KeyType = KeyType::Plain([PartType::$part]);
+
+            fn into_key(self) -> Key {
+                $into(self)
+            }
+
+            fn from_key(key: &Key) -> Option<Self> {
+                match key {
+                    $($from => $value,)+
+                    _ => None,
+                }
             }
         }
     };
 }
 
-store_key!(String, str, Text);
-store_key!(i64, i64, Integer);
-store_key!(Vec<u8>, [u8], Bytes);
+plain_key!(String, str, Text, Key::Text, { Key::Text(text) => Some(text.clone()) });
+plain_key!(Vec<u8>, [u8], Bytes, Key::Bytes, { Key::Bytes(bytes) => Some(bytes.clone()) });
 
-pub(super) fn type_of<K: StoreKey>() -> KeyType {
-    match K::sample().into_key() {
-        Key::Text(_) => KeyType::Text,
-        Key::Integer(_) => KeyType::Integer,
-        Key::Bytes(_) => KeyType::Bytes,
-    }
+#[cfg(feature = "uuid-1")]
+plain_key!(uuid::Uuid, uuid::Uuid, Uuid, |id: uuid::Uuid| Key::Uuid(id.into_bytes()), {
+    Key::Uuid(bytes) => Some(Self::from_bytes(*bytes))
+});
+
+#[cfg(feature = "uuid-1")]
+impl Measured for uuid::Uuid {}
+
+/// The key for a number of any of the four integer types.
+fn integer_key(number: impl Into<i128>) -> Key {
+    let number = number.into();
+    i64::try_from(number).map_or(Key::LargeInteger(number as u64), Key::Integer)
 }
+
+macro_rules! integer_keys {
+    ($($integer:ty),+) => {$(
+        plain_key!($integer, $integer, Integer, integer_key, {
+            Key::Integer(number) => i128::from(*number).try_into().ok(),
+            Key::LargeInteger(number) => i128::from(*number).try_into().ok()
+        });
+
+        impl Measured for $integer {}
+    )+};
+}
+
+integer_keys!(i32, u32, i64, u64);
+
+macro_rules! tuple_key {
+    ($variant:ident: $($part:ident $name:ident),+) => {
+        impl<$($part: Part),+> StoreKey for ($($part),+) {
+            type Borrowed = Self;
+        }
+
+        impl<$($part: Part),+> Sealed for ($($part),+) {
+            const KEY_TYPE: KeyType = KeyType::$variant([$($part::PART_TYPE),+]);
+
+            fn into_key(self) -> Key {
+                let ($($name),+) = self;
+                Key::Tuple(vec![$($name.into_key()),+])
+            }
+
+            fn from_key(key: &Key) -> Option<Self> {
+                let [$($name),+] = key.parts() else { return None };
+                Some(($($part::from_key($name)?),+))
+            }
+        }
+
+        impl<$($part: Part),+> Measured for ($($part),+) {
+            #[inline]
+            fn bytes(&self) -> usize {
+                let ($($name),+) = self;
+                0 $(+ Borrow::<$part::Borrowed>::borrow($name).bytes())+
+            }
+        }
+    };
+}
+
+tuple_key!(Pair: A a, B b);
+tuple_key!(Triple: A a, B b, C c);
 
 #[inline]
 pub(super) fn check<Q: Measured + ?Sized>(key: &Q) -> Result<(), Error> {

@@ -328,9 +328,8 @@ fn key_results(batch: &Batch, applied: Applied, was_in_doubt: bool) -> Vec<KeyRe
         }
     }
     listed.extend(applied.into_outcomes().into_iter().map(|(key, outcome)| match outcome {
-        Outcome::Deferred => (key, KeyResult::Retry),
-        Outcome::Rejected(refusal) => (key, KeyResult::Failed(refusal.error())),
         Outcome::Answered(answers) => (key, KeyResult::Answered(answers)),
+        other => (key, other.rejection().map_or(KeyResult::Retry, KeyResult::Failed)),
     }));
     let result = |key| match listed.is_empty() {
         true => usual.clone(),

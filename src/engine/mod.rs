@@ -13,6 +13,7 @@ mod health;
 mod key;
 mod monitor;
 mod options;
+mod siblings;
 mod stats;
 
 // Requests to the store, for all names.

@@ -13,6 +13,7 @@ use super::flush::Flusher;
 use super::key::StoreKey;
 use super::lane::Position;
 use super::read::Reader;
+use super::siblings::Announcement;
 use super::stats::Stats;
 use super::unflushed::Saved;
 use super::writes::Writes;
@@ -96,7 +97,9 @@ pub(super) trait AnyName: Any + Send + Sync {
     fn add_to_stats(&self, stats: &mut Stats);
     /// Empties the read cache, for when the store has changed without this name's lanes.
     fn forget_values(&self);
-    async fn flush(&self) -> Result<(), Error>;
+    /// Tells the name's siblings that a flush is about to begin.
+    fn announce_flush(&self) -> Option<Announcement>;
+    async fn flush(&self, announcement: Option<Announcement>) -> Result<(), Error>;
     /// A loss of flushed adds that has not been returned to the user yet.
     fn take_unreported_loss(&self) -> Option<Error>;
     /// Refuses further adds and calls.
@@ -166,8 +169,12 @@ impl<K: StoreKey> AnyName for OpenName<K> {
         self.writes.cache().write().clear();
     }
 
-    async fn flush(&self) -> Result<(), Error> {
-        self.flusher.flush(Some(self.writes.client().options().timeout)).await
+    fn announce_flush(&self) -> Option<Announcement> {
+        self.flusher.announce(Instant::now())
+    }
+
+    async fn flush(&self, announcement: Option<Announcement>) -> Result<(), Error> {
+        self.flusher.flush(Some(self.writes.client().options().timeout), announcement).await
     }
 
     fn take_unreported_loss(&self) -> Option<Error> {

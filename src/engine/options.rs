@@ -21,6 +21,8 @@ pub(super) struct Options {
     pub(super) flush_every: Duration,
     pub(super) max_staleness: Duration,
     pub(super) timeout: Duration,
+    /// `None` stands for the default, which depends on the timeout.
+    pub(super) retry_negative: Option<Duration>,
     pub(super) keep_ledger: Duration,
     pub(super) keep_ids: Duration,
     pub(super) max_pending_keys: usize,
@@ -36,6 +38,7 @@ impl Default for Options {
             flush_every: Duration::from_secs(1),
             max_staleness: Duration::from_secs(1),
             timeout: Duration::from_secs(10),
+            retry_negative: None,
             keep_ledger: 7 * DAY,
             keep_ids: DAY,
             max_pending_keys: 1_000_000,
@@ -53,6 +56,11 @@ impl Options {
         (self.keep_ledger / 8).min(Duration::from_secs(60))
     }
 
+    /// The default is short enough for a call of `flush` to see the end of it.
+    pub(super) fn retry_negative_for(&self) -> Duration {
+        self.retry_negative.unwrap_or(self.timeout / 2)
+    }
+
     pub(super) fn check(&self) -> Result<(), Error> {
         let invalid = |message: String| Err(Error::new(ErrorKind::Invalid, message));
         let millisecond = Duration::from_millis(1);
@@ -60,6 +68,7 @@ impl Options {
             ("flush_every", self.flush_every, millisecond),
             ("max_staleness", self.max_staleness, Duration::ZERO),
             ("timeout", self.timeout, millisecond),
+            ("retry_negative_for", self.retry_negative_for(), Duration::ZERO),
             ("keep_ledger_for", self.keep_ledger, Duration::from_secs(1)),
             ("keep_request_ids_for", self.keep_ids, millisecond),
         ] {

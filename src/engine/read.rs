@@ -18,7 +18,7 @@ use super::key::{self, StoreKey};
 use super::options::KEYS_PER_READ;
 use super::writes::Writes;
 use crate::keyed::pending::LaneKind;
-use crate::store::contract::{Rows, Writer};
+use crate::store::contract::{Rows, Writer, undecodable};
 use crate::store::{Error, ErrorKind, Key};
 
 /// How often a read that waits for a batch asks for a flush. It must ask again, because whoever is
@@ -79,6 +79,12 @@ impl<K: StoreKey> Reader<K> {
             }
         }
         Ok(self.get_many(&[key], fresh).await?[0])
+    }
+
+    pub(super) fn peek(&self, key: &K::Borrowed) -> Option<(i64, Duration)> {
+        let cache = self.writes.cache().read();
+        let (stored, read_at) = cache.last_known(key)?;
+        Some((narrowed(stored + self.writes.buffer().total(key)).ok()?, read_at.elapsed()))
     }
 
     pub(super) async fn get_many(
@@ -299,7 +305,7 @@ impl<K: StoreKey> Reader<K> {
             rows.truncate(limit);
             bookmark = next;
         }
-        Ok(typed(rows))
+        typed(rows)
     }
 
     pub(super) async fn scan(
@@ -311,7 +317,7 @@ impl<K: StoreKey> Reader<K> {
             (self.writes.client().store(), after.map(|key| key.to_owned().into_key()));
         self.ask(store.scan(self.writes.name(), after.as_ref(), checked_rows(limit)?))
             .await
-            .map(typed)
+            .and_then(typed)
     }
 }
 
@@ -329,6 +335,10 @@ fn checked_rows(limit: usize) -> Result<usize, Error> {
     (limit <= MAX_ROWS).then_some(limit).ok_or_else(|| Error::new(ErrorKind::Invalid, message()))
 }
 
-fn typed<K: StoreKey>(rows: Rows) -> Vec<(K, i64)> {
-    rows.into_iter().filter_map(|(key, value)| Some((K::from_key(key)?, value))).collect()
+fn typed<K: StoreKey>(rows: Rows) -> Result<Vec<(K, i64)>, Error> {
+    let row = |(key, value): (Key, i64)| match K::from_key(&key) {
+        Some(typed) => Ok((typed, value)),
+        None => Err(undecodable(&key.to_string(), std::any::type_name::<K>())),
+    };
+    rows.into_iter().map(row).collect()
 }

@@ -17,7 +17,7 @@ use super::shutdown::ShutdownError;
 use super::stats::Stats;
 use super::unflushed::Unflushed;
 use crate::store::contract::Name;
-use crate::store::{Error, ErrorKind};
+use crate::store::{Column, Error, ErrorKind};
 
 /// The most names that an engine opens. Each has its own tasks, buffer and ledger entries, so a
 /// user who needs more should count by key instead.
@@ -44,8 +44,12 @@ impl State {
             _ if self.closed => Err(shut_down()),
             Some(open) => {
                 let typed = (Arc::clone(open) as Arc<dyn Any + Send + Sync>).downcast().ok();
-                let same = typed.filter(|_| open.name() == name);
-                same.map(Some).ok_or_else(|| already_open(open.name()))
+                match open.name().agrees_with(name, Column::acts_like) {
+                    true => {
+                        typed.map(Some).ok_or_else(|| already_open(name, "another integer type"))
+                    }
+                    false => Err(already_open(name, &open.name().describe())),
+                }
             }
             None if self.names.len() >= MAX_NAMES => {
                 let message =
@@ -57,9 +61,8 @@ impl State {
     }
 }
 
-fn already_open(open: &Name) -> Error {
-    let message =
-        format!("{:?} is already open as {}; use another name", open.name, open.describe());
+fn already_open(name: &Name, as_what: &str) -> Error {
+    let message = format!("{:?} is already open as {as_what}; use another name", name.name);
     Error::new(ErrorKind::Mismatch, message)
 }
 
@@ -115,7 +118,9 @@ impl Registry {
 
     pub(super) async fn flush(&self) -> Result<(), Error> {
         let names = self.names();
-        let results = join_all(names.iter().map(|name| name.flush())).await;
+        // All are announced before any begins, so that the first waits for its siblings.
+        let flushes: Vec<_> = names.iter().map(|name| name.flush(name.announce_flush())).collect();
+        let results = join_all(flushes).await;
         // A loss is reported only once, so another name's outage must not hide it.
         let losses = names.iter().filter_map(|name| name.take_unreported_loss());
         let loss = losses.reduce(|first, _| first).map_or(Ok(()), Err);

@@ -8,15 +8,16 @@ use super::client::Client;
 use super::monitor::Rejected;
 use super::options::LONGEST;
 use super::unflushed::{Saved, unix_seconds};
-use crate::store::contract::{Answer, Applied, Batch, Outcome, Refusal, Work};
+use crate::store::contract::{Answer, Applied, Batch, Name, Outcome, Work};
 use crate::store::{Error, ErrorKind, Key};
 
-pub(super) async fn replay(client: &Client, saved: &Saved) -> Result<(), Error> {
+/// `name` is the saved name as it is now, since its column may have been renamed.
+pub(super) async fn replay(client: &Client, name: &Name, saved: &Saved) -> Result<(), Error> {
     // The entry must outlast the time in which another replay would register it anew.
     let open_for = saved.register_until.unwrap_or(0).saturating_sub(unix_seconds());
     let keep = client.options().keep_ledger + Duration::from_secs(open_for).min(LONGEST);
     let store = client.store();
-    client.ask(store.open(&saved.name)).await?;
+    client.ask(store.open(name)).await?;
     if open_for > 0 {
         client.ask(store.register(saved.writer, keep)).await?;
     }
@@ -24,9 +25,9 @@ pub(super) async fn replay(client: &Client, saved: &Saved) -> Result<(), Error> 
     let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
     // The keys that the first batch had deferred go in the next one. If the first is superseded, so
     // is that next one, and its content no longer matters.
-    let deferred = apply(client, saved, saved.first, first).await?;
+    let deferred = apply(client, name, saved, saved.first, first).await?;
     for (number, adds) in (saved.first + 1..).zip([&deferred].into_iter().chain(others)) {
-        apply(client, saved, number, adds).await?;
+        apply(client, name, saved, number, adds).await?;
     }
     Ok(())
 }
@@ -35,11 +36,12 @@ pub(super) async fn replay(client: &Client, saved: &Saved) -> Result<(), Error> 
 /// replay defers none.
 async fn apply(
     client: &Client,
+    name: &Name,
     saved: &Saved,
     number: u64,
     adds: &[(Key, i64)],
 ) -> Result<Vec<(Key, i64)>, Error> {
-    let (name, work) = (Arc::new(saved.name.clone()), Work::Adds(adds.to_vec()));
+    let (name, work) = (Arc::new(name.clone()), Work::Adds(adds.to_vec()));
     let batch = Batch {
         name,
         writer: saved.writer,
@@ -62,12 +64,12 @@ async fn apply(
         [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
     let outcomes: HashMap<Key, Outcome> = applied.into_outcomes().into_iter().collect();
     for (key, delta) in adds {
-        if let Some(refusal) = outcomes.get(key).and_then(refusal_of_delta) {
+        if let Some(cause) = outcomes.get(key).and_then(refusal_of_delta) {
             client.monitor().reject(&Rejected {
                 name: saved.name.name.clone(),
                 key: key.clone(),
                 delta: *delta,
-                cause: refusal.error(),
+                cause,
             });
         }
     }
@@ -86,13 +88,12 @@ async fn apply(
 }
 
 /// Why a key's delta was turned away, if it was. In a batch of calls it was the key's first call.
-fn refusal_of_delta(outcome: &Outcome) -> Option<Refusal> {
+fn refusal_of_delta(outcome: &Outcome) -> Option<Error> {
     match outcome {
-        Outcome::Rejected(refusal) => Some(*refusal),
         Outcome::Answered(answers) => match answers.first() {
-            Some(Answer::Refused(refusal)) => Some(*refusal),
+            Some(Answer::Refused(refusal)) => Some(refusal.error()),
             _ => None,
         },
-        Outcome::Deferred => None,
+        other => other.rejection(),
     }
 }

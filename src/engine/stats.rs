@@ -22,7 +22,7 @@ pub struct Stats {
     pub oldest_unflushed: Option<Duration>,
     /// How long the last flush that had keys took.
     pub last_flush: Option<Duration>,
-    /// Stored values held for `get`.
+    /// Stored values held for `get` and `peek`.
     pub cached_keys: usize,
     /// Acknowledged calls that wait for a batch.
     pub queued_calls: usize,

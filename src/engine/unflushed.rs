@@ -1,16 +1,20 @@
 //! Numbered batches that a shutdown could not store, and their file format.
 
 use std::fmt;
+use std::ops::Not;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::lane::{Position, new_writer};
 use crate::store::contract::{KeyType, Kind, MAX_KEY_BYTES, Name, Writer};
-use crate::store::{Column, Error, ErrorKind, Key};
+use crate::store::{Column, Error, ErrorKind, Key, Place};
 
 const FORMAT: &str = "hotcount-unflushed";
-const VERSION: u64 = 1;
+
+/// The newest version. A file is written as version 1 unless it holds something that release 0.1.0
+/// would misread.
+const VERSION: u64 = 2;
 
 /// Adds that a failed [`shutdown`](super::Engine::shutdown) left, as numbered batches.
 ///
@@ -60,6 +64,13 @@ impl Saved {
         let (writer, first) = (position.writer.unwrap_or_else(new_writer), position.number + 1);
         Self { name: name.clone(), writer, first, register_until, batches }
     }
+
+    fn fits_version_1(&self) -> bool {
+        let is_old = |key: &Key| matches!(key, Key::Text(_) | Key::Integer(_) | Key::Bytes(_));
+        let has_options = |column: &Column| column.inserts_missing || column.keeps_timestamps;
+        self.batches.iter().flatten().all(|(key, _)| is_old(key))
+            && !self.name.column.as_ref().is_some_and(has_options)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,8 +90,14 @@ struct File {
 struct WriterRecord {
     name: String,
     key_type: String,
-    /// Schema, table, key column and value column.
+    /// Schema, table, first key column and value column.
     column: Option<(Option<String>, String, String, String)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    more_key_columns: Vec<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    insert_missing: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    keep_timestamps: bool,
     writer: String,
     first: u64,
     register_until: Option<u64>,
@@ -92,10 +109,18 @@ impl WriterRecord {
     fn new(saved: &Saved) -> Self {
         let Saved { name, writer, first, register_until, batches } = saved;
         let encode = |(key, delta): &(Key, i64)| (key.to_string(), delta.to_string());
+        let column = name.column.as_ref();
+        let mut keys = column.into_iter().flat_map(|column| column.place.keys.clone());
+        let names = |Place { schema, table, value, .. }| {
+            (schema, table, keys.next().unwrap_or_default(), value)
+        };
         Self {
             name: name.name.clone(),
-            key_type: name.key_type.as_str().to_owned(),
-            column: name.column.clone().map(|c| (c.schema, c.table, c.key, c.value)),
+            key_type: name.key_type.to_string(),
+            column: column.map(|column| column.place.clone()).map(names),
+            more_key_columns: keys.collect(),
+            insert_missing: column.is_some_and(|column| column.inserts_missing),
+            keep_timestamps: column.is_some_and(|column| column.keeps_timestamps),
             writer: format!("{writer:032x}"),
             first: *first,
             register_until: *register_until,
@@ -104,16 +129,12 @@ impl WriterRecord {
     }
 
     fn parse(self) -> Result<Saved, String> {
-        let Self { name, key_type, column, writer, first, register_until, batches } = self;
-        let key_type = [KeyType::Text, KeyType::Integer, KeyType::Bytes]
-            .into_iter()
-            .find(|known| known.as_str() == key_type)
-            .ok_or_else(|| format!("{key_type:?} is no key type"))?;
-        // Bytes are encoded as two digits each.
-        let longest = MAX_KEY_BYTES * if key_type == KeyType::Bytes { 2 } else { 1 };
+        let Self { name, key_type, column, writer, first, register_until, batches, .. } = self;
+        let key_type =
+            KeyType::from_name(&key_type).ok_or_else(|| format!("{key_type:?} is no key type"))?;
         let add = |(key, delta): &(String, String)| {
-            let parsed =
-                key_type.parse(key).filter(|_| key.len() <= longest).zip(delta.parse().ok());
+            let fits = |key: &Key| key.bytes() <= MAX_KEY_BYTES;
+            let parsed = key_type.parse(key).filter(fits).zip(delta.parse().ok());
             parsed.ok_or_else(|| format!("[{key:?}, {delta:?}] is no key and delta"))
         };
         let batches: Vec<Vec<(Key, i64)>> = batches
@@ -128,7 +149,14 @@ impl WriterRecord {
         }
         let writer =
             Writer::from_str_radix(&writer, 16).map_err(|_| format!("{writer:?} is no writer"))?;
-        let column = column.map(|(schema, table, key, value)| Column { schema, table, key, value });
+        let column = column.map(|(schema, table, key, value)| {
+            let keys = std::iter::once(key).chain(self.more_key_columns).collect();
+            Column {
+                inserts_missing: self.insert_missing,
+                keeps_timestamps: self.keep_timestamps,
+                ..Column::at(Place { schema, table, keys, value })
+            }
+        });
         let name = super::key::checked_id("name", &name).map_err(|error| error.to_string())?;
         let name = Name { name, kind: Kind::Counters, key_type, column };
         Ok(Saved { name, writer, first, register_until, batches })
@@ -159,7 +187,8 @@ impl Unflushed {
     #[must_use]
     pub fn to_bytes(&self) -> Vec<u8> {
         let writers = self.0.iter().map(WriterRecord::new).collect();
-        let file = File { format: FORMAT.to_owned(), version: VERSION, writers };
+        let version = if self.0.iter().all(Saved::fits_version_1) { 1 } else { VERSION };
+        let file = File { format: FORMAT.to_owned(), version, writers };
         serde_json::to_vec(&file).expect("strings and integers always serialise")
     }
 

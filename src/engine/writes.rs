@@ -3,10 +3,12 @@
 //!
 //! Locks nest in this order: a lane's state, the queue or the cache, a partition of the buffer.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::cache::ReadCache;
 use super::client::Client;
@@ -56,6 +58,8 @@ pub(super) struct Writes<K> {
     lanes: [Lane<Vec<BatchEntry<K>>>; 2],
     flush_wanted: Notify,
     losses: Mutex<Losses>,
+    /// The buffer keeps times as milliseconds since this.
+    opened: Instant,
 }
 
 #[derive(Default)]
@@ -90,6 +94,7 @@ impl<K: StoreKey> Writes<K> {
             lanes: LaneKind::BOTH.map(|_| Lane::new(Arc::clone(&client), Arc::clone(&name))),
             flush_wanted: Notify::new(),
             losses: Mutex::default(),
+            opened: Instant::now(),
             client,
             name,
         }
@@ -179,13 +184,15 @@ impl<K: StoreKey> Writes<K> {
             let mut cache = self.cache.write();
             for (entry, result) in ended.by_ref().take(KEYS_PER_LOCK) {
                 let BatchEntry { key, delta, waiters } = &entry;
-                let is_retry = matches!(result, KeyResult::Retry);
-                follow_up.retries.extend(is_retry.then(|| key.clone()));
+                let is_deferred = matches!(result, KeyResult::Retry);
+                let is_retry = is_deferred || self.retries_refused(&entry, &result);
+                let goes_again = if kind == LaneKind::Flush { is_retry } else { is_deferred };
+                follow_up.retries.extend(goes_again.then(|| key.clone()));
                 if *delta != 0 {
                     self.buffer.settle_in_flight(key, kind, is_retry);
                     match refusal_of_delta(&result) {
+                        _ if is_retry => {}
                         Some(cause) => follow_up.rejects.push(self.rejected(key, *delta, cause)),
-                        None if is_retry => {}
                         None => {
                             cache.note_stored(key, kind, batch_result.number, *delta);
                             stored_adds = true;
@@ -204,6 +211,22 @@ impl<K: StoreKey> Writes<K> {
             self.losses.lock().has_adds[kind as usize] = true;
         }
         follow_up
+    }
+
+    /// Whether buffered adds that the user's table has refused get more time. A negative delta may
+    /// undo adds that another replica has yet to flush. A delta that went with calls may have been
+    /// refused for their sake.
+    fn retries_refused(&self, entry: &BatchEntry<K>, result: &KeyResult) -> bool {
+        let KeyResult::Failed(error) = result else { return false };
+        let may_pass = entry.delta < 0 || (entry.delta > 0 && !entry.waiters.is_empty());
+        let by_constraint = matches!(error.kind(), ErrorKind::Unstorable | ErrorKind::Overflow);
+        if !(may_pass && by_constraint && self.name.column.is_some()) {
+            return false;
+        }
+        let now = self.opened.elapsed().as_millis() as u64 + 1;
+        let until = now + self.client.options().retry_negative_for().as_millis() as u64;
+        NonZeroU64::new(until)
+            .is_some_and(|until| now < self.buffer.retry_deadline(&entry.key, until))
     }
 
     fn rejected(&self, key: &K, delta: i64, cause: Error) -> Rejected {

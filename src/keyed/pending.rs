@@ -8,6 +8,7 @@
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
+use std::num::NonZeroU64;
 
 use super::RandomState;
 use super::table::{Entry, Locked, Settings, Step, Table, Value};
@@ -43,6 +44,8 @@ struct Pending {
     delta: i128,
     since: Round,
     in_flight: [Option<InFlight>; 2],
+    /// If the store has refused these adds, when to give them up, by the caller's clock.
+    retry_until: Option<NonZeroU64>,
 }
 
 impl Value for Pending {
@@ -212,6 +215,10 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         if i128::from(delta) == unsent {
             pending.since = round;
         }
+        if pending.in_flight.iter().all(Option::is_none) {
+            // Later adds have cancelled out any that were refused.
+            pending.retry_until = None;
+        }
         delta
     }
 
@@ -223,8 +230,17 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
             if let Some(sent) = pending.in_flight[lane as usize].take().filter(|_| again) {
                 pending.delta += i128::from(sent.delta);
                 pending.since = pending.since.min(sent.since);
+            } else {
+                pending.retry_until = None;
             }
         });
+    }
+
+    /// When to give up the key's adds, which the store has just refused. That is `until` at their
+    /// first refusal.
+    #[cfg(feature = "engine")]
+    pub(crate) fn retry_deadline(&self, key: &K, until: NonZeroU64) -> u64 {
+        self.change(key, |entry| entry.value.retry_until.get_or_insert(until).get())
     }
 
     /// Changes a key, and removes it if nothing is left and no thread has a shard of it.

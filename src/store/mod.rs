@@ -3,6 +3,7 @@
 
 #[cfg(feature = "clickhouse")]
 pub mod clickhouse;
+mod column;
 #[cfg(feature = "unstable-store")]
 pub mod conformance;
 mod connection;
@@ -24,6 +25,7 @@ mod error;
     allow(dead_code, reason = "each store uses a part of it")
 )]
 mod faults;
+mod key;
 #[cfg(any(feature = "redis", feature = "mongodb"))]
 mod liveness;
 #[cfg_attr(
@@ -43,7 +45,6 @@ pub mod memory;
 pub mod mongodb;
 #[cfg(feature = "mysql")]
 pub mod mysql;
-mod name;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "redis")]
@@ -65,9 +66,11 @@ pub mod sqlite;
 )]
 mod url;
 
+pub use column::Column;
+pub(crate) use column::Place;
 pub use connection::Connection;
 pub use error::{Error, ErrorKind};
-pub use name::{Column, Key};
+pub use key::Key;
 use url::{Database, Url};
 
 /// Connects to the database that `url` names.

@@ -18,7 +18,7 @@ pub fn text(key: &str) -> Key {
 
 /// Counters with text keys, in hotcount's own table.
 pub fn counters(name: &str) -> Name {
-    Name { name: name.into(), kind: Kind::Counters, key_type: KeyType::Text, column: None }
+    Name { name: name.into(), kind: Kind::Counters, key_type: KeyType::TEXT, column: None }
 }
 
 pub struct Writer {

@@ -110,7 +110,7 @@ async fn idle_keys_leave_memory_and_reads_take_no_place() -> Outcome {
         rig.engine.flush().await?;
     }
     assert_eq!(rig.engine.stats().cached_keys, 50);
-    wait(5000).await;
+    wait(605_000).await;
     let stats = rig.engine.stats();
     assert_eq!((stats.pending_keys, stats.cached_keys), (0, 0));
     Ok(())

@@ -2,6 +2,7 @@
 #![cfg(all(feature = "unstable-store", not(hotcount_loom)))]
 
 mod calls;
+mod columns;
 mod conformance;
 mod failover;
 mod flush;
@@ -10,6 +11,7 @@ mod inputs;
 mod ledger;
 mod link;
 mod load;
+mod peek;
 mod reads;
 mod reports;
 mod retries;

@@ -1,7 +1,7 @@
 //! A shutdown that fails, the file that it leaves, and its replay.
 
 use hotcount::Unflushed;
-use hotcount::store::{ErrorKind, Key};
+use hotcount::store::{Column, ErrorKind, Key};
 use tokio::time::sleep;
 
 use crate::link::{Fault, NEVER};
@@ -158,12 +158,30 @@ async fn a_version_1_file_is_read_written_and_replayed() -> Outcome {
     Ok(())
 }
 
+/// Release 0.1.0 would not know the key, and would reject the rows that are to be inserted.
+#[tokio::test(start_paused = true)]
+async fn new_keys_and_options_are_saved_as_version_2_and_replayed() -> Outcome {
+    let rig = Rig::new().await;
+    let column = Column::new("t", "n").by_columns(&["a", "b"]).insert_missing().keep_timestamps();
+    let pairs = rig.engine.counters_in::<(u64, String)>("pairs", column.clone()).await?;
+    let rows = [((9, "\",".to_owned()), 1), ((10, String::new()), 2), ((u64::MAX, "я".into()), 3)];
+    rows.iter().try_for_each(|(key, delta)| pairs.add(key, *delta))?;
+    let (unflushed, next) = (save(&rig).await, rig.replica().await);
+    let file = String::from_utf8(unflushed.to_bytes()).unwrap();
+    let column_fields = r#""column":[null,"t","a","n"],"more_key_columns":["b"],"insert_missing":true,"keep_timestamps":true"#;
+    assert!(file.contains(r#""version":2"#) && file.contains(column_fields), "{file}");
+    next.engine.replay(&unflushed).await?;
+    let pairs = next.engine.counters_in::<(u64, String)>("pairs", column).await?;
+    assert_eq!(pairs.scan(None, 9).await?, rows);
+    Ok(())
+}
+
 #[test]
 fn a_newer_version_is_refused_by_name() {
-    let file = br#"{"format":"hotcount-unflushed","version":2,"writers":"of another shape"}"#;
+    let file = br#"{"format":"hotcount-unflushed","version":3,"writers":"of another shape"}"#;
     let error = Unflushed::from_bytes(file).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NewerFormat);
-    assert!(error.to_string().contains("version 2"), "{error}");
+    assert!(error.to_string().contains("version 3"), "{error}");
 }
 
 #[test]

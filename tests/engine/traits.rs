@@ -26,6 +26,8 @@ const _: &[fn()] = &[
     handles::<String>,
     handles::<i64>,
     handles::<Vec<u8>>,
+    handles::<(i32, u32, u64)>,
+    handles::<(String, Vec<u8>)>,
     error::<store::Error>,
     error::<ShutdownError>,
     value::<(Column, ErrorKind, Key)>,

@@ -8,20 +8,28 @@ mod support;
 
 #[cfg(feature = "unstable-store")]
 mod batches;
+mod column_faults;
+#[cfg(feature = "uuid-1")]
+mod column_keys;
 mod columns;
 #[cfg(feature = "unstable-store")]
 mod direct;
 mod format;
+mod inserts;
 mod keys;
 mod lasting;
 #[cfg(all(feature = "postgres", feature = "unstable-store"))]
 mod locks;
+mod migrations;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(all(any(feature = "postgres", feature = "mysql"), feature = "unstable-store"))]
 mod replicas;
+#[cfg(feature = "postgres")]
+mod row_security;
+mod siblings;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod urls;

@@ -1,8 +1,9 @@
 //! A fresh database for each test, and plain queries on it.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use hotcount::store::{self, ErrorKind};
+use hotcount::store::{self, Error, ErrorKind};
 use hotcount::{Engine, EngineBuilder};
 use sqlx::{AssertSqlSafe, Connection, Row};
 
@@ -155,26 +156,31 @@ impl Db {
     }
 
     pub async fn engine_with_rejects(&self) -> (Engine, Rejects) {
-        let rejects = Rejects::default();
-        let seen = Arc::clone(&rejects.0);
-        let builder = self.builder().await.on_reject(move |rejected| {
-            seen.lock().unwrap().push((rejected.key.to_string(), rejected.cause.kind()));
-        });
-        (builder.start().await.unwrap(), rejects)
+        Rejects::of(self.builder().await.retry_negative_for(Duration::ZERO)).await
     }
 }
 
 #[derive(Default)]
-pub struct Rejects(Arc<Mutex<Vec<(String, ErrorKind)>>>);
+pub struct Rejects(Arc<Mutex<Vec<(String, Error)>>>);
 
 impl Rejects {
-    /// Checks the rejects since the last call, in the order of their keys' text.
+    pub async fn of(builder: EngineBuilder) -> (Engine, Self) {
+        let rejects = Self::default();
+        let seen = Arc::clone(&rejects.0);
+        let builder = builder.on_reject(move |rejected| {
+            seen.lock().unwrap().push((rejected.key.to_string(), rejected.cause.clone()));
+        });
+        (builder.start().await.unwrap(), rejects)
+    }
+
+    /// Checks the rejects since the last call, in the order of their keys' text. Returns their causes.
     #[track_caller]
-    pub fn expect(&self, expected: &[(&str, ErrorKind)]) {
+    pub fn expect(&self, expected: &[(&str, ErrorKind)]) -> Vec<String> {
         let mut seen = std::mem::take(&mut *self.0.lock().unwrap());
         seen.sort_by(|a, b| a.0.cmp(&b.0));
-        let seen: Vec<_> = seen.iter().map(|(key, kind)| (&**key, *kind)).collect();
-        assert_eq!(seen, expected);
+        let kinds: Vec<_> = seen.iter().map(|(key, cause)| (&**key, cause.kind())).collect();
+        assert_eq!(kinds, expected, "{seen:?}");
+        seen.iter().map(|(_, cause)| cause.to_string()).collect()
     }
 }
 

@@ -96,5 +96,5 @@ pub fn name_key(name: &Name) -> String {
 }
 
 pub fn name_note(name: &Name) -> String {
-    format!("{} with {} keys", name.kind.as_str(), name.key_type.as_str())
+    format!("{} with {} keys", name.kind.as_str(), name.key_type)
 }

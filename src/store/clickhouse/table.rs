@@ -102,7 +102,7 @@ impl Table {
     /// A value beyond an `i64` shows as the nearest one, so that it does not hide the other keys.
     pub async fn listing(&self, name: &Name, sql: &str) -> Result<Vec<(Key, i64)>, Error> {
         let typed = |(key, total): (String, i128)| {
-            let key = name.key_type.parse(&key).ok_or_else(|| damaged("key"))?;
+            let key = name.key_type.decode(&key)?;
             Ok((key, total.try_into().unwrap_or(if total < 0 { i64::MIN } else { i64::MAX })))
         };
         self.server.fetch(sql).await?.into_iter().map(typed).collect()

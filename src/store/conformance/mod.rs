@@ -86,6 +86,11 @@ macro_rules! store_conformance {
                 text_keys
                 integer_keys
                 byte_keys
+                uuid_keys
+                pairs_keep_their_parts_apart
+                triples_of_mixed_parts
+                a_stored_key_beyond_the_type_is_an_error
+                a_tuple_of_escapes_is_stored_or_reported
                 a_nul_in_text_is_stored_or_reported
                 values_reach_both_ends_of_64_bits
                 top_is_highest_first
@@ -120,6 +125,7 @@ macro_rules! store_conformance {
                 text_keys_in_calls
                 integer_keys_in_calls
                 byte_keys_in_calls
+                tuple_keys_in_calls
                 a_nul_in_a_call_fares_as_in_a_flush
                 calls_reach_both_ends_of_64_bits
                 a_scan_goes_on_after_a_removed_key

@@ -104,6 +104,57 @@ pub async fn byte_keys_in_calls(subject: &Subject) -> Result<(), Error> {
     round_trip_with_calls(subject, odd_bytes()).await
 }
 
+/// Pairs that would run together under any plain separator.
+fn odd_pairs() -> Vec<(String, String)> {
+    let separators = ["", ",", ":", "\t", "\",\"", "\\", "\\\"", "]", "🦀"];
+    let split = |between| {
+        [(format!("a{between}b"), "c".to_owned()), ("a".to_owned(), format!("b{between}c"))]
+    };
+    separators.into_iter().flat_map(split).collect()
+}
+
+pub async fn pairs_keep_their_parts_apart(subject: &Subject) -> Result<(), Error> {
+    round_trip(subject, odd_pairs()).await.map(drop)
+}
+
+pub async fn tuple_keys_in_calls(subject: &Subject) -> Result<(), Error> {
+    round_trip_with_calls(subject, odd_pairs()).await
+}
+
+pub async fn triples_of_mixed_parts(subject: &Subject) -> Result<(), Error> {
+    let long = noise().take(900).collect();
+    let keys = vec![(0, vec![], i32::MIN), (u64::MAX, vec![0_u8, 255], -1), (9, long, 7)];
+    round_trip(subject, keys).await.map(drop)
+}
+
+pub async fn uuid_keys(subject: &Subject) -> Result<(), Error> {
+    let ids = [0, 1, u128::MAX, 0xab << 64].map(uuid::Uuid::from_u128);
+    round_trip(subject, ids.into()).await.map(drop)
+}
+
+pub async fn a_stored_key_beyond_the_type_is_an_error(subject: &Subject) -> Result<(), Error> {
+    round_trip::<u64>(subject, vec![7, 1 << 32, i64::MAX.cast_unsigned(), u64::MAX]).await?;
+    let (_engine, narrow) = subject.counters::<u32>().await?;
+    assert_eq!(narrow.get(&7).await?, 1);
+    let error = narrow.top(1).await.expect_err("a key beyond u32");
+    assert_eq!(error.kind(), ErrorKind::Invalid);
+    assert!(error.to_string().contains(&u64::MAX.to_string()), "{error}");
+    assert_eq!(kind(narrow.scan(None, 9).await), Err(ErrorKind::Invalid));
+    Ok(())
+}
+
+/// JSON writes each of these characters as six, which is more than some stores' keys can hold.
+pub async fn a_tuple_of_escapes_is_stored_or_reported(subject: &Subject) -> Result<(), Error> {
+    let (engine, counters) = subject.counters::<(i32, String)>().await?;
+    let keys = [(1, "a".to_owned()), (2, "\u{1}".repeat(1024))];
+    keys.iter().try_for_each(|key| counters.inc(key))?;
+    assert_eq!(kind(counters.inc(&(3, "a".repeat(1025)))), Err(ErrorKind::Invalid));
+    engine.flush().await?;
+    let stored = i64::from(engine.stats().rejects == 0);
+    assert_eq!(counters.get_many(&keys.each_ref()).await?, [1, stored]);
+    Ok(())
+}
+
 pub async fn a_nul_in_text_is_stored_or_reported(subject: &Subject) -> Result<(), Error> {
     let (engine, counters) = subject.counters::<String>().await?;
     counters.add("a", 1)?;

@@ -1,12 +1,14 @@
 //! What goes to a store, and what comes back. The serde names are part of the stored formats.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::calls::{Answer, Call, Refusal};
-use super::names::{KeyType, Name, Writer};
+use super::key_type::KeyType;
+use super::names::{Name, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
 /// Work on one name, to be applied exactly once.
@@ -66,6 +68,31 @@ pub enum Outcome {
     Rejected(Refusal),
     /// One answer for each of its calls.
     Answered(Vec<Answer>),
+    /// `Rejected`, with the database's reason. The ledger keeps it as `Rejected`, which every release
+    /// can read.
+    #[serde(skip)]
+    RejectedBecause(Refusal, String),
+}
+
+impl Outcome {
+    /// Why nothing was done for the key, if it was rejected.
+    pub(crate) fn rejection(&self) -> Option<Error> {
+        match self {
+            Self::Rejected(refusal) => Some(refusal.error()),
+            Self::RejectedBecause(refusal, reason) => {
+                let error = refusal.error();
+                Some(Error::new(error.kind(), format_args!("{error}: {reason}")))
+            }
+            Self::Deferred | Self::Answered(_) => None,
+        }
+    }
+
+    fn without_reason(&self) -> Cow<'_, Self> {
+        match self {
+            Self::RejectedBecause(refusal, _) => Cow::Owned(Self::Rejected(*refusal)),
+            _ => Cow::Borrowed(self),
+        }
+    }
 }
 
 /// The outcomes of a batch, in any order. A key of [`Work::Adds`] that is not listed was applied.
@@ -76,8 +103,11 @@ impl Receipt {
     /// The form in which a ledger keeps it.
     #[must_use]
     pub fn to_json(&self) -> String {
-        let encoded: Vec<_> =
-            self.0.iter().map(|(key, outcome)| (key.to_string(), outcome)).collect();
+        let encoded: Vec<_> = self
+            .0
+            .iter()
+            .map(|(key, outcome)| (key.to_string(), outcome.without_reason()))
+            .collect();
         serde_json::to_string(&encoded).expect("strings and integers always serialise")
     }
 

@@ -128,7 +128,7 @@ pub struct Limits {
     pub min: i64,
     /// The highest value of its column.
     pub max: i64,
-    /// False for a key that has no row in the user's table.
+    /// False for a key that has no row in the user's table, unless one may be inserted.
     pub writable: bool,
 }
 

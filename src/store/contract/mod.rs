@@ -5,6 +5,7 @@
 
 mod batch;
 mod calls;
+mod key_type;
 mod names;
 
 use std::collections::HashMap;
@@ -16,7 +17,9 @@ use super::{Error, Key};
 pub use batch::{Applied, Batch, Outcome, Receipt, Work};
 #[cfg_attr(not(feature = "unstable-store"), allow(unused_imports))]
 pub use calls::{Answer, Call, Decision, Limits, Record, Refusal, decide};
-pub use names::{KeyType, Kind, MAX_ID_BYTES, MAX_KEY_BYTES, Name, Writer};
+pub(crate) use key_type::undecodable;
+pub use key_type::{KeyType, PartType};
+pub use names::{Kind, MAX_ID_BYTES, MAX_KEY_BYTES, Name, Writer};
 
 /// Keys with their values.
 pub type Rows = Vec<(Key, i64)>;
@@ -78,12 +81,18 @@ pub trait Store: Send + Sync + 'static {
     /// What it can do. The answer never changes.
     fn capabilities(&self) -> Capabilities;
 
+    /// Why a request that has just timed out may have been waiting, if the store can tell.
+    fn cause_of_delay(&self) -> Option<String> {
+        None
+    }
+
     /// Checks the format version, first creating hotcount's tables if `create` is set and they are
     /// missing. Safe when several processes start at once.
     async fn start(&self, create: bool) -> Result<(), Error>;
 
-    /// Checks the name's column, and records the name or fails with `Mismatch`. One column cannot
-    /// be recorded under two kinds.
+    /// Checks the name's column, and records the name or fails with `Mismatch`. A name that is
+    /// recorded with a column that this one was renamed from is recorded anew. One column cannot be
+    /// recorded under two kinds.
     async fn open(&self, name: &Name) -> Result<(), Error>;
 
     /// The time by the store's clock, which is the one that lifetimes go by.
@@ -106,8 +115,9 @@ pub trait Store: Send + Sync + 'static {
     /// durable as a new commit would be.
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error>;
 
-    /// Applies batches of buffered adds to hotcount's own table in one transaction, each under its
-    /// own ledger entry, and gives their replies in order. Their names are distinct and sorted.
+    /// Applies batches of buffered adds in one transaction, each under its own ledger entry, and gives
+    /// their replies in order. Their names are distinct and sorted. They all count into hotcount's
+    /// own table, or all into one table of the user's by the same keys.
     ///
     /// `None` means that nothing was done, as when a row is locked or refused, and that each batch
     /// should be sent alone. Errors are as for `apply`.

@@ -1,8 +1,9 @@
-//! What identifies stored things: names, their kinds and key types, and writers.
+//! What identifies stored things: names, their kinds, and writers.
 
-use crate::store::{Column, Key};
+use super::key_type::KeyType;
+use crate::store::Column;
 
-/// The longest key, in bytes.
+/// The most bytes of text or binary data in a key.
 pub const MAX_KEY_BYTES: usize = 1024;
 
 /// The longest name or request id, in bytes. Neither is empty or holds a NUL.
@@ -12,47 +13,12 @@ pub const MAX_ID_BYTES: usize = 128;
 pub type Writer = u128;
 
 /// Which calls a name takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// Any `i64`.
     Counters,
     /// Never below zero.
     Stock,
-}
-
-/// Which variant of [`Key`] a name takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are `Key`'s")]
-pub enum KeyType {
-    Text,
-    Integer,
-    Bytes,
-}
-
-impl KeyType {
-    /// The inverse of `Key`'s `Display`, which is how stored formats write a key.
-    #[must_use]
-    pub fn parse(self, text: &str) -> Option<Key> {
-        let digit = |digit: &u8| char::from(*digit).to_digit(16);
-        let byte = |pair: &[u8]| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8);
-        match self {
-            Self::Text => Some(Key::Text(text.to_owned())),
-            Self::Integer => text.parse().ok().map(Key::Integer),
-            Self::Bytes => {
-                text.as_bytes().chunks(2).map(byte).collect::<Option<_>>().map(Key::Bytes)
-            }
-        }
-    }
-
-    /// Its name in stored formats.
-    #[must_use]
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Integer => "integer",
-            Self::Bytes => "bytes",
-        }
-    }
 }
 
 impl Kind {
@@ -67,7 +33,7 @@ impl Kind {
 }
 
 /// A set of counters, as the store records it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Name {
     /// What the user calls it.
     pub name: String,
@@ -83,6 +49,15 @@ impl Name {
     /// All that is recorded of it but its name, for a message.
     pub(crate) fn describe(&self) -> String {
         let place = self.column.as_ref().map_or("hotcount's own table".into(), Column::to_string);
-        format!("{} with {} keys in {place}", self.kind.as_str(), self.key_type.as_str())
+        format!("{} with {} keys in {place}", self.kind.as_str(), self.key_type)
+    }
+
+    /// Whether the two take the same keys and calls, and their columns agree by this test.
+    pub(crate) fn agrees_with(&self, other: &Self, test: fn(&Column, &Column) -> bool) -> bool {
+        let columns_agree = match (&self.column, &other.column) {
+            (Some(ours), Some(theirs)) => test(ours, theirs),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        (self.kind, self.key_type) == (other.kind, other.key_type) && columns_agree
     }
 }

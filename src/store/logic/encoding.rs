@@ -1,10 +1,20 @@
-//! How stored format 1 writes writers, request records and lifetimes. A key is written as it displays.
+//! How stored format 1 writes keys, writers, request records and lifetimes.
 
+use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use crate::store::Error;
-use crate::store::contract::{Record, Writer};
+use crate::store::contract::{MAX_KEY_BYTES, Record, Refusal, Writer};
 use crate::store::faults::damaged;
+use crate::store::{Error, Key};
+
+/// The longest text of a key that the tables hold. It is that of the longest byte key.
+const MAX_ENCODED_BYTES: usize = 2 * MAX_KEY_BYTES;
+
+pub fn encode_key(key: &Key) -> Result<Cow<'_, str>, Refusal> {
+    let encoded = if let Key::Text(text) = key { Cow::from(text) } else { key.to_string().into() };
+    let fits = key.bytes() <= MAX_KEY_BYTES && encoded.len() <= MAX_ENCODED_BYTES;
+    if fits { Ok(encoded) } else { Err(Refusal::Unstorable) }
+}
 
 pub fn encode_writer(writer: Writer) -> String {
     format!("{writer:032x}")

@@ -44,6 +44,11 @@ pub enum Cell {
 }
 
 impl Cell {
+    /// The cell of a row whose value the database has sent as text.
+    pub fn from_text(text: Option<&str>) -> Self {
+        text.map_or(Self::Null, |text| text.parse().map_or(Self::Foreign, Self::Value))
+    }
+
     pub fn value(self) -> Option<i64> {
         if let Self::Value(value) = self { Some(value) } else { None }
     }
@@ -76,12 +81,34 @@ impl Found {
     }
 }
 
-/// A new value for a row.
-#[derive(Debug)]
+/// A new value for a row, or for a key that has none yet.
+#[derive(Clone, Copy, Debug)]
 pub struct Update<'a> {
     pub key: &'a str,
     pub old: Cell,
     pub new: i64,
+}
+
+impl Update<'_> {
+    /// Why the key must be refused if its row holds `stored` after the write, as it may when the user's
+    /// table has a trigger, rule or policy. A buffered add may be adjusted, but not dropped.
+    pub fn overruled(&self, stored: Cell, is_buffered: bool) -> Option<String> {
+        let old = self.old.value().unwrap_or(0);
+        let is_clamped = old == 0 && self.new < 0;
+        let found = match stored {
+            Cell::Value(value) if value == self.new => return None,
+            Cell::Value(value) if is_buffered && (value != old || is_clamped) => return None,
+            Cell::Value(value) => value.to_string(),
+            Cell::Null => "NULL".to_owned(),
+            Cell::Foreign => "another type of value".to_owned(),
+            Cell::NoRow => {
+                let reason = "no row has exactly this key after the write; a trigger, rule, policy \
+                    or unique index kept it out, or the key column changed the key";
+                return Some(reason.to_owned());
+            }
+        };
+        Some(format!("a trigger, rule or policy stored {found} in place of {}", self.new))
+    }
 }
 
 /// A request record to store.
@@ -107,6 +134,13 @@ pub struct Changes<'a> {
     pub changed_requests: Vec<Request<'a>>,
     /// How long to keep the requests, at least.
     pub keep_requests: Duration,
+}
+
+impl<'a> Changes<'a> {
+    /// The updates of keys that have a row, and of those that have none.
+    pub fn updates_and_inserts(&self) -> (Vec<Update<'a>>, Vec<Update<'a>>) {
+        self.updates.iter().partition(|update| update.old != Cell::NoRow)
+    }
 }
 
 /// Splits a batch into what the database should see, and the outcomes of what it could not take.
@@ -148,8 +182,8 @@ pub fn lookup<'a>(units: &[&'a Unit<'_>]) -> Lookup<'a> {
     lookup
 }
 
-/// Decides the units, given what their `lookup` found. `column` is what the user's column can hold,
-/// if they count into one.
+/// Decides the units, given what their `lookup` found. If they count into a column of the user's,
+/// `column` has the limits for a key with no row there.
 pub fn changes<'a>(
     batch: &Batch,
     column: Option<Limits>,
@@ -161,8 +195,8 @@ pub fn changes<'a>(
     for (unit, &cell) in units.iter().zip(&found.cells) {
         let (key, old) = (&*unit.encoded, cell.value());
         let stored: HashMap<_, _> = unit.task.ids().zip(records.by_ref()).collect();
-        let writable = cell != Cell::NoRow;
-        let limits = column.map_or(Limits::WIDEST, |limits| Limits { writable, ..limits });
+        let mut limits = column.unwrap_or(Limits::WIDEST);
+        limits.writable |= cell != Cell::NoRow;
         let mut has_records = false;
         let (new, outcome) = match unit.task {
             _ if cell == Cell::Foreign => (old, Some(Outcome::Rejected(Refusal::Unstorable))),

@@ -1,6 +1,7 @@
 //! Finds the units that make a batch fail, by halving each part that fails down to single units.
 
 use super::plan::{Outcomes, Unit};
+use crate::store::Key;
 use crate::store::contract::Outcome;
 
 type Part<'a> = Vec<&'a Unit<'a>>;
@@ -14,13 +15,16 @@ pub struct Search<'a> {
     set_aside: Outcomes,
     /// How many were set aside before any was tried.
     known_locked: usize,
+    /// The lone unit that was last given a second try.
+    tried_again: Option<&'a Key>,
 }
 
 impl<'a> Search<'a> {
     /// The units at the positions `locked` are deferred without being tried.
     pub fn new(units: &[&'a Unit<'a>], mut locked: Vec<usize>) -> Self {
         let (untried, to_redo, worked, set_aside) = Default::default();
-        let mut search = Self { untried, to_redo, worked, set_aside, known_locked: 0 };
+        let mut search =
+            Self { untried, to_redo, worked, set_aside, known_locked: 0, tried_again: None };
         locked.sort_unstable();
         let mut parts = [Part::new(), Part::new()];
         for (position, unit) in units.iter().enumerate() {
@@ -57,6 +61,14 @@ impl<'a> Search<'a> {
         }
         self.push(part.split_off(part.len() / 2));
         self.push(part);
+    }
+
+    /// Like `failed`, but a lone unit gets the outcome only when it fails for the second time.
+    pub fn failed_for_now(&mut self, part: Part<'a>, outcome: &Outcome) {
+        match part[..] {
+            [unit] if self.tried_again.replace(unit.key) != Some(unit.key) => self.push(part),
+            _ => self.failed(part, outcome),
+        }
     }
 
     /// How many units are known to work, and how many were tried and set aside.

@@ -11,7 +11,7 @@ use crate::store::contract::{
 use crate::store::faults::check_name;
 use crate::store::logic::encoding::millis;
 use crate::store::logic::ledger::{Entry, conclude, judge};
-use crate::store::{Error, ErrorKind, Key};
+use crate::store::{Column, Error, ErrorKind, Key};
 
 /// A database in memory, for testing a store's wrapper. A clone is a backup.
 #[derive(Clone, Debug)]
@@ -55,7 +55,10 @@ impl Database {
 
     pub fn open(&mut self, name: &Name) -> Result<(), Error> {
         let new = || Table { name: name.clone(), values: BTreeMap::new(), records: HashMap::new() };
-        let recorded = &self.tables.entry(name.name.clone()).or_insert_with(new).name;
+        let recorded = &mut self.tables.entry(name.name.clone()).or_insert_with(new).name;
+        if name.agrees_with(recorded, Column::succeeds) {
+            *recorded = name.clone();
+        }
         check_name(&name.name, &name.describe(), &recorded.describe())
     }
 

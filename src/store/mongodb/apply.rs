@@ -22,6 +22,7 @@ use super::transaction::Transaction;
 use super::{ledger, rows};
 use crate::shards::random;
 use crate::store::contract::{Applied, Batch, Outcome};
+use crate::store::logic::encoding::encode_key;
 use crate::store::logic::ledger::{conclude, judge};
 use crate::store::logic::plan::{self, Changes, Found, Outcomes, Unit};
 use crate::store::logic::search::Search;
@@ -54,7 +55,7 @@ pub async fn apply(
     stall_check: &StallCheck,
     batch: &Batch,
 ) -> Result<Applied, Fault> {
-    let (units, aside) = plan::units(batch, rows::encode);
+    let (units, aside) = plan::units(batch, encode_key);
     let mut work = Attempts {
         database,
         stall_check,
@@ -106,7 +107,7 @@ async fn write_together(
     let (mut verdicts, mut next) = (Vec::new(), Vec::new());
     for (&batch, entry) in batches.iter().zip(ledger::entries(transaction, batches).await?) {
         let verdict = judge(batch, entry.as_ref())?;
-        next.extend(verdict.is_none().then(|| (batch, plan::units(batch, rows::encode))));
+        next.extend(verdict.is_none().then(|| (batch, plan::units(batch, encode_key))));
         verdicts.push(verdict);
     }
     let units: Vec<Vec<_>> = next.iter().map(|(_, (units, _))| units.iter().collect()).collect();

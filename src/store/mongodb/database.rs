@@ -101,10 +101,10 @@ async fn list(
     };
     let found = find(database, &mut snapshot_session(database).await?, command).await?;
     let row = |counter: &Document| {
-        let key = name.key_type.parse(id_part(counter, "key").ok()?)?;
-        Some((key, format::integer(counter.get("value"))?))
+        let key = name.key_type.decode(id_part(counter, "key").map_err(|_| damaged("key"))?)?;
+        Ok((key, format::integer(counter.get("value")).ok_or_else(|| damaged("value"))?))
     };
-    Ok(found.iter().map(row).collect::<Option<_>>().ok_or_else(|| damaged("key"))?)
+    Ok(found.iter().map(row).collect::<Result<_, Error>>()?)
 }
 
 async fn now(database: &Database) -> Result<DateTime, Fault> {

@@ -1,6 +1,5 @@
 //! Reads and writes the documents of counters and requests, for one name or for several at once.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use mongodb::bson::{Bson, DateTime, doc};
@@ -9,19 +8,8 @@ use mongodb::{ClientSession, Database};
 use super::failure::Fault;
 use super::format::{self, COUNTERS, REQUESTS, counter_id, id_part, request_id};
 use super::transaction::{Transaction, find_by_id};
-use crate::store::Key;
-use crate::store::contract::{MAX_KEY_BYTES, Refusal};
 use crate::store::logic::encoding::{decode_record, millis};
 use crate::store::logic::plan::{Cell, Changes, Found, Lookup, Request};
-
-pub fn encode(key: &Key) -> Result<Cow<'_, str>, Refusal> {
-    match key {
-        Key::Text(text) if text.len() <= MAX_KEY_BYTES => Ok(text.into()),
-        Key::Bytes(bytes) if bytes.len() <= MAX_KEY_BYTES => Ok(key.to_string().into()),
-        Key::Integer(_) => Ok(key.to_string().into()),
-        _ => Err(Refusal::Unstorable),
-    }
-}
 
 /// Finds each name's keys and requests. Its writers are left to the ledger.
 pub async fn read(

@@ -114,7 +114,7 @@ pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
         let message = format!("a name must be 1 to {MAX_ID_BYTES} bytes, with no NUL");
         return Err(Error::new(ErrorKind::Invalid, message).into());
     }
-    let (kind, key_type) = (kind.as_str(), key_type.as_str());
+    let (kind, key_type) = (kind.as_str(), &*key_type.to_string());
     let names = database.collection::<Document>(NAMES);
     let mut recorded = names.find_one(doc! { "_id": name }).await?;
     if recorded.is_none() {

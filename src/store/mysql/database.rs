@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use sqlx::Row;
 use sqlx::mysql::MySqlRow;
 
 use super::literal::{Target, bytes, probes};
@@ -60,6 +61,10 @@ fn encode_writers(writers: &[Writer]) -> Vec<String> {
 impl Database for MySql {
     fn connections(&self) -> usize {
         self.pool.size()
+    }
+
+    fn is_pool_empty(&self) -> bool {
+        self.pool.is_empty()
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {
@@ -134,6 +139,16 @@ impl Database for MySql {
         tagged(&session::write(&self.pool, statements).await?, "name").map(recorded).collect()
     }
 
+    async fn rename(&self, new: &Recorded) -> Result<(), Error> {
+        let [name, value_column, key_column] =
+            [&new.name, &new.value_column, &new.key_column].map(bytes);
+        let update = format!(
+            "UPDATE hotcount_names SET value_column = {value_column}, key_column = {key_column} \
+             WHERE name = {name}"
+        );
+        session::write(&self.pool, vec![update]).await.map(drop)
+    }
+
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
         session::write(&self.pool, vec![ledger::register(writer, keep)]).await.map(drop)
     }
@@ -169,7 +184,7 @@ impl Database for MySql {
         let mut requests = BTreeMap::<&str, Vec<Target<'_>>>::new();
         for row in tagged(&rows, "request") {
             let text = |column| nullable(row, column).map(Option::unwrap_or_default);
-            requests.entry(text(1)?).or_default().push((0, text(2)?, text(3)?));
+            requests.entry(text(1)?).or_default().push((0, vec![text(2)?.into(), text(3)?.into()]));
         }
         let mut deletes = ledger::delete(&writers);
         for (name, targets) in requests {
@@ -196,9 +211,11 @@ impl Database for MySql {
         table: &Table,
         listing: Listing<'_>,
         limit: i64,
-    ) -> Result<Vec<(String, i64)>, Error> {
+    ) -> Result<Vec<(Vec<String>, i64)>, Error> {
         let rows = session::read(&self.pool, vec![Source::new(table).list(listing, limit)]).await?;
-        rows.iter().map(|row| Ok((field(row, 0)?, field(row, 1)?))).collect()
+        let parts =
+            |row: &MySqlRow| (1..row.len()).map(|at| field(row, at)).collect::<Result<_, _>>();
+        rows.iter().map(|row| Ok((parts(row)?, field(row, 0)?))).collect()
     }
 
     async fn begin<'a>(

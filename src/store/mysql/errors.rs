@@ -93,14 +93,18 @@ pub fn fault(error: sqlx::Error) -> Fault {
     match (cause.number(), cause.code().and_then(|state| state.get(..2))) {
         // A wait that timed out, a deadlock, and NOWAIT.
         (1205 | 1213 | 3572, _) => Fault::Locked,
-        (1264 | 1690, _) => Fault::Refused(Refusal::Overflow),
+        (1264 | 1690, _) => Fault::Refused(Refusal::Overflow, failed(error).to_string()),
         // Bad data, constraints and triggers. The numbers are those of a trigger's many rows,
         // cut data, missing default, bad value and two signals, and of MySQL's CHECK.
         (_, Some("20" | "21" | "22" | "23" | "44" | "45"))
         | (1172 | 1265 | 1364 | 1366 | 1643 | 1644 | 3819, _) => {
-            tracing::debug!(%error, "MySQL refused a row");
-            Fault::Refused(Refusal::Unstorable)
+            Fault::Refused(Refusal::Unstorable, failed(error).to_string())
         }
-        _ => failed(error).into(),
+        // A connection that is ending, a killed statement, and a lack of disk or memory.
+        (_, Some("08" | "70")) | (1021 | 1030 | 1037 | 1038 | 1041 | 1114, _) => {
+            failed(error).into()
+        }
+        _ if state_after(&error) == State::ReadOnly => failed(error).into(),
+        _ => Fault::Unexplained(failed(error)),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sqlx::mysql::MySqlRow;
 
-use super::literal::{Probe, bytes, expiry, positions, probes};
+use super::literal::{Probe, bytes, expiry, probes};
 use super::session::{PACKET_BYTES, field, raw, tagged};
 use super::statements::FOR_UPDATE;
 use crate::store::Error;
@@ -25,8 +25,10 @@ fn literal(writer: Writer) -> String {
     bytes(encode_writer(writer))
 }
 
-fn for_each(writers: &[String], statement: impl Fn(Probe) -> String) -> Vec<String> {
-    probes(&positions(writers)).into_iter().map(statement).collect()
+fn for_each(writers: &[String], statement: impl Fn(&Probe, &str) -> String) -> Vec<String> {
+    let targets: Vec<_> =
+        (0..).zip(writers).map(|(at, writer)| (at, vec![writer.into()])).collect();
+    probes(&targets).iter().map(|probe| statement(probe, &probe.texts[0])).collect()
 }
 
 pub fn register(writer: Writer, keep: Duration) -> String {
@@ -36,7 +38,7 @@ pub fn register(writer: Writer, keep: Duration) -> String {
 
 /// Selects `number`, the position and the last batch for each writer that has an entry.
 pub fn numbers(writers: &[String], lock: &str) -> Vec<String> {
-    for_each(writers, |Probe { join, number, key, .. }| {
+    for_each(writers, |Probe { join, number, .. }, key| {
         format!(
             "SELECT 'number', {number}, t.batch FROM {join}{LEDGER} \
              WHERE t.writer = {key} AND t.part = 0 {lock}"
@@ -46,7 +48,7 @@ pub fn numbers(writers: &[String], lock: &str) -> Vec<String> {
 
 pub fn renew(writers: &[String], keep: Duration) -> Vec<String> {
     let expiry = expiry(keep);
-    for_each(writers, |Probe { join, key, .. }| {
+    for_each(writers, |Probe { join, .. }, key| {
         format!(
             "UPDATE {join}{LEDGER} SET t.expires_at = {expiry} WHERE t.writer = {key} AND t.part = 0"
         )
@@ -63,7 +65,7 @@ pub fn touch(writer: Writer) -> String {
 }
 
 pub fn delete(writers: &[String]) -> Vec<String> {
-    for_each(writers, |Probe { join, key, .. }| {
+    for_each(writers, |Probe { join, .. }, key| {
         format!("DELETE t FROM {join}{LEDGER} WHERE t.writer = {key}")
     })
 }

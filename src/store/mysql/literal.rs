@@ -4,6 +4,7 @@
 
 use crate::store::logic::encoding::millis;
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -53,38 +54,34 @@ pub fn lists(items: impl IntoIterator<Item = String>) -> Vec<String> {
 pub struct Probe {
     /// Goes before the table's name.
     pub join: String,
-    /// Expressions for the fields of each row's [`Target`].
+    /// Expressions for the number and the texts of each row's [`Target`].
     pub number: String,
-    pub key: String,
-    pub id: String,
+    pub texts: Vec<String>,
 }
 
-/// A position or a new value, a key, and a request id if there is one.
-pub type Target<'a> = (i64, &'a str, &'a str);
+/// A position or a new value, and the texts that find a row: a key's parts, or a key and a request id.
+pub type Target<'a> = (i64, Vec<Cow<'a, str>>);
 
-/// The targets of a lookup, numbered from 0.
-pub fn positions(keys: &[impl AsRef<str>]) -> Vec<Target<'_>> {
-    (0..).zip(keys).map(|(position, key)| (position, key.as_ref(), "")).collect()
-}
-
-/// One probe for each statement that the targets need.
+/// One probe for each statement that the targets need. They all have the same number of texts.
 pub fn probes(targets: &[Target<'_>]) -> Vec<Probe> {
-    if let [(number, key, id)] = targets {
-        let number = number.to_string();
-        return vec![Probe { join: String::new(), number, key: bytes(key), id: bytes(id) }];
+    if let [(number, texts)] = targets {
+        let texts = texts.iter().map(|text| bytes(&**text)).collect();
+        return vec![Probe { join: String::new(), number: number.to_string(), texts }];
     }
-    let row = |(number, key, id): &Target<'_>| {
-        format!(r#"[{number},"{}","{}"]"#, hex(key.as_bytes()), hex(id.as_bytes()))
+    let row = |(number, texts): &Target<'_>| {
+        let quoted =
+            texts.iter().flat_map(|text| [",\"".into(), hex(text.as_bytes()), "\"".into()]);
+        format!("[{number}{}]", quoted.collect::<String>())
     };
+    let fields = 1..=targets.first().map_or(0, |(_, texts)| texts.len());
+    let column = |at| format!(", k{at} varchar(4096) CHARACTER SET ascii PATH '$[{at}]'");
+    let columns: String = fields.clone().map(column).collect();
     let probe = |list| Probe {
         join: format!(
-            "JSON_TABLE('[{list}]', '$[*]' COLUMNS (n bigint PATH '$[0]', \
-             k varchar(4096) CHARACTER SET ascii PATH '$[1]', \
-             id varchar(256) CHARACTER SET ascii PATH '$[2]')) u STRAIGHT_JOIN "
+            "JSON_TABLE('[{list}]', '$[*]' COLUMNS (n bigint PATH '$[0]'{columns})) u STRAIGHT_JOIN "
         ),
         number: "u.n".into(),
-        key: "UNHEX(u.k)".into(),
-        id: "UNHEX(u.id)".into(),
+        texts: fields.clone().map(|at| format!("UNHEX(u.k{at})")).collect(),
     };
     lists(targets.iter().map(row)).into_iter().map(probe).collect()
 }

@@ -12,9 +12,9 @@ use super::literal::{bytes, expiry, lists};
 use super::session::{Isolation, Pool, Session, field, tagged};
 use super::statements::{self, FOR_UPDATE, Source};
 use crate::store::Error;
-use crate::store::contract::{Batch, Refusal};
+use crate::store::contract::Batch;
 use crate::store::logic::ledger::Entry;
-use crate::store::logic::plan::{Cell, Changes, Found, Lookup, Request, Update};
+use crate::store::logic::plan::{Changes, Found, Lookup, Request};
 use crate::store::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
 
 const NO_SUCH_SAVEPOINT: u16 = 1305;
@@ -124,22 +124,6 @@ impl<'a> Script<'a> {
             )
         }));
     }
-
-    async fn update_column(&mut self, table: &Table, updates: &[Update<'_>]) -> Result<(), Fault> {
-        let values: Vec<_> = updates.iter().map(|update| (update.new, update.key, "")).collect();
-        let keys = updates.iter().map(|update| update.key).collect();
-        let lookup = Lookup { keys, ..Lookup::default() };
-        self.session.queue(Source::new(table).update(&values));
-        // Read the rows back, because a trigger can restore the old value without an error.
-        self.session.queue(Source::new(table).values("value", &lookup.keys, ""));
-        let cells = statements::found(&lookup, &self.send().await?)?.cells;
-        let skipped = |(update, cell): (&Update<'_>, Cell)| match cell {
-            Cell::Value(value) => value == update.old.value().unwrap_or(0) && value != update.new,
-            _ => cell == Cell::Null,
-        };
-        let refused = updates.iter().zip(cells).any(skipped);
-        if refused { Err(Fault::Refused(Refusal::Unstorable)) } else { Ok(()) }
-    }
 }
 
 #[async_trait]
@@ -152,9 +136,6 @@ impl Transaction for Script<'_> {
     }
 
     async fn add(&mut self, table: &Table, deltas: &[(&str, i64)]) -> Result<bool, Fault> {
-        if table.column.is_some() {
-            return Ok(false);
-        }
         self.refuse_to_wait(table, &deltas.iter().map(|(key, _)| *key).collect::<Vec<_>>());
         self.upsert(table, deltas.iter().copied(), "COALESCE(value, 0) + VALUES(value)");
         Ok(true)
@@ -187,12 +168,15 @@ impl Transaction for Script<'_> {
     }
 
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
-        if table.column.is_none() {
+        let source = Source::new(table);
+        if let Some(column) = &table.column {
+            let (updates, inserts) = changes.updates_and_inserts();
+            self.session.queue(source.update(&updates));
+            self.session.queue(source.insert(column, &inserts));
+        } else {
             let values = changes.updates.iter().map(|update| (update.key, update.new));
             self.upsert(table, values, "VALUES(value)");
-            self.session.queue(Source::new(table).delete(&changes.deletes));
-        } else if !changes.updates.is_empty() {
-            self.update_column(table, &changes.updates).await?;
+            self.session.queue(source.delete(&changes.deletes));
         }
         self.insert_requests(table, &changes.new_requests, changes.keep_requests, "");
         self.insert_requests(
@@ -236,7 +220,9 @@ impl Transaction for Script<'_> {
         self.session.commit().await.map(drop).map_err(|error| {
             let in_doubt = !errors::precedes_commit(&error);
             match fault(error) {
-                Fault::Failed(error) if in_doubt => Fault::unconfirmed(error),
+                Fault::Failed(error) | Fault::Unexplained(error) if in_doubt => {
+                    Fault::unconfirmed(error)
+                }
                 certain => certain,
             }
         })

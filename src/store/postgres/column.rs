@@ -1,92 +1,119 @@
-//! Checks a column of the user's against the catalogue.
+//! Reads what the catalogue says of a table of the user's.
+
+use sqlx::postgres::PgRow;
 
 use super::literal::text;
 use super::session::{self, Pool, field, nullable};
-use crate::store::contract::{KeyType, Limits};
-use crate::store::sql::{ColumnFault, KeyColumn, KeyIndex, UserColumn};
+use crate::store::contract::KeyType;
+use crate::store::sql::catalogue::{Attribute, Catalogue, decimal_range, no_table, unfit};
+use crate::store::sql::{KeyColumn, UserColumn};
 use crate::store::{Column, Error};
 
-struct Attribute {
-    schema: String,
-    /// Its type, or the type under its domain.
-    base_type: String,
-    unique: bool,
-    generated: bool,
-    readable: bool,
-    writable: bool,
-}
+/// Selects the schema, and the commands that row-level security is on for with no policy that lets
+/// this role reach any row. The server would hide every row from such a command, with no error.
+const TABLE: &str = "SELECT 'table', c.schema,
+      (SELECT string_agg(command, ' ')
+       FROM (VALUES ('r', 'SELECT'), ('w', 'UPDATE'), ('a', 'INSERT')) commands(code, command)
+       WHERE row_security_active(c.oid) AND NOT EXISTS (
+         SELECT FROM pg_policy, unnest(polroles) role
+         WHERE polrelid = c.oid AND polpermissive AND polcmd::text IN ('*', code)
+           AND (polqual IS NOT NULL OR code = 'a')
+           AND CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END))
+    FROM c";
+
+/// A column whose type is a domain has the domain's base type, and its `NOT NULL` and default too.
+const COLUMNS: &str = "SELECT 'column', attname::text,
+      format_type(d.id, NULL), format_type(d.id, nullif(greatest(d.size, atttypmod), -1)),
+      (attgenerated <> '' OR attidentity = 'a')::text,
+      ((attnotnull OR d.required) AND NOT (atthasdef OR d.has_default OR attidentity <> ''))::text,
+      has_column_privilege(c.oid, attnum, 'SELECT')::text,
+      has_column_privilege(c.oid, attnum, 'UPDATE')::text,
+      has_column_privilege(c.oid, attnum, 'INSERT')::text
+    FROM c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped, LATERAL (
+      WITH RECURSIVE chain AS (
+        SELECT oid, typbasetype, typtypmod, typnotnull, typdefault FROM pg_type WHERE oid = atttypid
+        UNION ALL SELECT t.oid, t.typbasetype, t.typtypmod, t.typnotnull, t.typdefault
+        FROM pg_type t JOIN chain ON t.oid = chain.typbasetype)
+      SELECT max(oid) FILTER (WHERE typbasetype = 0) AS id, max(typtypmod) AS size,
+        bool_or(typnotnull) AS required, count(typdefault) > 0 AS has_default FROM chain) d
+    ORDER BY attnum";
+
+const UNIQUE_INDEXES: &str = "SELECT 'index', indexrelid::text, attname::text
+    FROM c JOIN pg_index ON indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL
+    JOIN unnest(indkey) WITH ORDINALITY k(number, place) ON place <= indnkeyatts
+    LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = number
+    ORDER BY indexrelid, place";
 
 pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
-    let invalid = |cause: ColumnFault<'_>| cause.error(column);
-    let value = attribute(pool, column, &column.value).await?;
-    let key = attribute(pool, column, &column.key).await?;
-    let (min, max) = match &*value.base_type {
-        "smallint" => (i16::MIN.into(), i16::MAX.into()),
-        "integer" => (i32::MIN.into(), i32::MAX.into()),
-        "bigint" => (i64::MIN, i64::MAX),
-        other => return Err(invalid(ColumnFault::ValueType(other))),
+    let rows = session::run(pool, script(column)).await?;
+    let tagged =
+        |tag| rows.iter().filter(move |row| nullable(row, 0).is_ok_and(|first| first == Some(tag)));
+    let table = tagged("table").next().ok_or_else(|| no_table(column))?;
+    let unique = |row| Ok::<_, Error>((field(row, 1)?, nullable(row, 2)?.map(String::from)));
+    let catalogue = Catalogue {
+        schema: field(table, 1)?,
+        table: column.place.table.clone(),
+        attributes: tagged("column").map(attribute).collect::<Result<_, _>>()?,
+        unique_columns: tagged("index").map(unique).collect::<Result<_, _>>()?,
+        ignores_case: false,
     };
-    let key_column = match &*key.base_type {
-        "text" | "character varying" => Some(KeyColumn::Text),
-        "character" => Some(KeyColumn::Padded),
-        "smallint" | "integer" | "bigint" => Some(KeyColumn::Integer),
-        "bytea" => Some(KeyColumn::Bytes),
-        "uuid" => Some(KeyColumn::Uuid),
-        _ => None,
-    };
-    match key_column.filter(|key_column| key_column.takes(key_type)) {
-        None => Err(invalid(ColumnFault::KeyType(&key.base_type, key_type))),
-        _ if !key.unique => Err(invalid(ColumnFault::NotUnique)),
-        _ if value.generated => Err(invalid(ColumnFault::Generated)),
-        _ if !(key.readable && value.readable && value.writable) => {
-            Err(invalid(ColumnFault::Forbidden))
+    let found = catalogue.resolve(column, key_type)?;
+    let is_needed = |command: &&str| *command != "INSERT" || column.inserts_missing;
+    match nullable(table, 2)?.unwrap_or_default().split_whitespace().find(is_needed) {
+        Some(command) => {
+            let cause = "row security is on for the table, and this role has no policy for";
+            Err(unfit(column, format_args!("{cause} {command}")))
         }
-        Some(key_column) => Ok(UserColumn {
-            schema: value.schema,
-            table: column.table.clone(),
-            key: column.key.clone(),
-            value: column.value.clone(),
-            key_column,
-            index: KeyIndex::default(),
-            limits: Limits { min, max, writable: true },
-        }),
+        None => Ok(found),
     }
 }
 
-async fn attribute(pool: &Pool, column: &Column, name: &str) -> Result<Attribute, Error> {
+/// The three queries, each with the table as `c`.
+fn script(column: &Column) -> String {
     // Names are compared as text, because the type `name` would cut a long one short.
-    let in_schema = column.schema.as_ref().map_or_else(
-        || "pg_table_is_visible(c.oid)".into(),
+    let in_schema = column.place.schema.as_ref().map_or_else(
+        || "pg_table_is_visible(t.oid)".into(),
         |schema| format!("n.nspname::text = {}::text", text(schema)),
     );
-    let query = format!(
-        "SELECT n.nspname::text,
-           (WITH RECURSIVE chain(id, base) AS (
-              SELECT oid, typbasetype FROM pg_type WHERE oid = a.atttypid
-              UNION ALL SELECT oid, typbasetype FROM pg_type, chain WHERE oid = chain.base)
-            SELECT format_type(id, NULL) FROM chain WHERE base = 0),
-           EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid
-                   AND indnkeyatts = 1 AND indkey[0] = a.attnum AND indpred IS NULL)::text,
-           (a.attgenerated <> '' OR a.attidentity = 'a')::text,
-           has_column_privilege(c.oid, a.attnum, 'SELECT')::text,
-           has_column_privilege(c.oid, a.attnum, 'UPDATE')::text
-         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-         LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-           AND a.attname::text = {}::text
-         WHERE c.relname = {}::text AND c.relkind IN ('r', 'p') AND {in_schema}",
-        text(name),
-        text(&column.table)
+    let with = format!(
+        "WITH c AS MATERIALIZED (SELECT t.oid, n.nspname::text AS schema \
+         FROM pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace \
+         WHERE t.relname = {}::text AND t.relkind IN ('r', 'p') AND {in_schema})",
+        text(&column.place.table)
     );
-    let rows = session::run(pool, query).await?;
-    let row = rows.first().ok_or_else(|| ColumnFault::NoTable.error(column))?;
+    format!("SET LOCAL jit = off; {with} {TABLE}; {with} {COLUMNS}; {with} {UNIQUE_INDEXES}")
+}
+
+fn attribute(row: &PgRow) -> Result<Attribute, Error> {
+    let (base_type, declared): (String, String) = (field(row, 2)?, field(row, 3)?);
+    let range = match &*base_type {
+        "smallint" => Some((i16::MIN.into(), i16::MAX.into())),
+        "integer" => Some((i32::MIN.into(), i32::MAX.into())),
+        "bigint" => Some((i64::MIN, i64::MAX)),
+        "numeric" => decimal_range(&declared),
+        _ => None,
+    };
+    let key_column = match &*base_type {
+        "text" | "character varying" => Some(KeyColumn::Text),
+        "character" => Some(KeyColumn::Padded),
+        "bytea" => Some(KeyColumn::Bytes),
+        "uuid" => Some(KeyColumn::Uuid),
+        "date" => Some(KeyColumn::Date),
+        "numeric" => range.map(|_| KeyColumn::Decimal),
+        _ => range.map(|_| KeyColumn::Integer),
+    };
+    let mut denied = Vec::new();
+    for (privilege, at) in ["SELECT", "UPDATE", "INSERT"].into_iter().zip(6..) {
+        denied.extend((!field::<bool>(row, at)?).then_some(privilege));
+    }
     Ok(Attribute {
-        schema: field(row, 0)?,
-        base_type: nullable(row, 1)?
-            .ok_or_else(|| ColumnFault::NoColumn(name).error(column))?
-            .into(),
-        unique: field(row, 2)?,
-        generated: field(row, 3)?,
-        readable: field(row, 4)?,
-        writable: field(row, 5)?,
+        name: field(row, 1)?,
+        declared,
+        range,
+        key_column,
+        is_generated: field(row, 4)?,
+        needs_value: field(row, 5)?,
+        denied,
+        ..Attribute::default()
     })
 }

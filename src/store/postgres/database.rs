@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::column;
@@ -54,6 +55,10 @@ fn renewal(keep: Duration) -> String {
 impl Database for Postgres {
     fn connections(&self) -> usize {
         self.pool.size()
+    }
+
+    fn is_pool_empty(&self) -> bool {
+        self.pool.is_empty()
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {
@@ -115,6 +120,16 @@ impl Database for Postgres {
             })
         };
         self.run(transaction(&script)).await?.iter().map(recorded).collect()
+    }
+
+    async fn rename(&self, new: &Recorded) -> Result<(), Error> {
+        let [name, value_column, key_column] =
+            [&new.name, &new.value_column, &new.key_column].map(|field| text(field));
+        let script = format!(
+            "{TAKE_TURNS}; UPDATE hotcount_names \
+             SET value_column = {value_column}, key_column = {key_column} WHERE name = {name}"
+        );
+        self.run(transaction(&script)).await.map(drop)
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
@@ -181,9 +196,10 @@ impl Database for Postgres {
         table: &Table,
         listing: Listing<'_>,
         limit: i64,
-    ) -> Result<Vec<(String, i64)>, Error> {
+    ) -> Result<Vec<(Vec<String>, i64)>, Error> {
         let rows = self.run(Source::new(table).list(listing, limit)).await?;
-        rows.iter().map(|row| Ok((field(row, 0)?, field(row, 1)?))).collect()
+        let parts = |row: &PgRow| (1..row.len()).map(|at| field(row, at)).collect::<Result<_, _>>();
+        rows.iter().map(|row| Ok((parts(row)?, field(row, 0)?))).collect()
     }
 
     async fn begin<'a>(

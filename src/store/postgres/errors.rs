@@ -78,14 +78,17 @@ pub fn fault(error: sqlx::Error) -> Fault {
     let Some(cause) = statement_error(&error) else { return failed(error).into() };
     // Bad data, constraints, and the failures of triggers and their functions.
     const ONE_ROW: [&str; 10] = ["09", "21", "22", "23", "27", "2F", "38", "39", "44", "P0"];
+    // Read-only and failed transactions, a lack of resources, and a cancelled statement.
+    const NO_ROW: [&str; 3] = ["25", "53", "57"];
+    let is_in = |classes: &[&str]| classes.iter().any(|class| cause.code().starts_with(class));
     let row_security = cause.routine() == Some("ExecWithCheckOptions");
     match cause.code() {
         "55P03" | "40P01" | "40001" => Fault::Locked,
-        "22003" => Fault::Refused(Refusal::Overflow),
-        code if raised(cause) || row_security || ONE_ROW.iter().any(|c| code.starts_with(c)) => {
-            tracing::debug!(%error, "PostgreSQL refused a row");
-            Fault::Refused(Refusal::Unstorable)
+        "22003" => Fault::Refused(Refusal::Overflow, failed(error).to_string()),
+        _ if raised(cause) || row_security || is_in(&ONE_ROW) => {
+            Fault::Refused(Refusal::Unstorable, failed(error).to_string())
         }
-        _ => failed(error).into(),
+        _ if is_in(&NO_ROW) => failed(error).into(),
+        _ => Fault::Unexplained(failed(error)),
     }
 }

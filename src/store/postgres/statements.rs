@@ -6,13 +6,13 @@
 
 use sqlx::postgres::PgRow;
 
-use super::literal::{text, texts};
+use super::literal::{integer_column, integers, text, texts};
 use super::session::{field, nullable};
 use crate::store::Error;
-use crate::store::contract::{KeyType, Writer};
+use crate::store::contract::Writer;
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::{decode_record, encode_writer};
-use crate::store::logic::plan::{Cell, Found, Lookup};
+use crate::store::logic::plan::{Cell, Found, Lookup, Update};
 use crate::store::sql::{KeyColumn, Listing, Table, quoted};
 
 /// Settings that make many lookups use the index. Scanning even a small table for each is slow, and
@@ -23,92 +23,112 @@ pub const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
 pub const FEW: usize = 4;
 
 /// A name's rows, under the alias `t`.
-pub struct Source {
-    pub from: String,
-    pub value: String,
-    key: String,
-    /// Picks the name's rows out of the table.
-    filter: String,
-    key_column: KeyColumn,
-    key_type: KeyType,
-    own: bool,
+pub struct Source<'a> {
+    table: &'a Table,
+    /// The table's name.
+    path: String,
+    value: String,
+    /// Each key column's quoted name, and its type.
+    keys: Vec<(String, KeyColumn)>,
 }
 
-impl Source {
-    pub fn new(table: &Table) -> Self {
-        let (from, key, value, filter, key_column) = match &table.column {
-            None => {
-                let filter = format!("t.name = {}", text(&table.name));
-                (
-                    "hotcount_counters t".into(),
-                    "t.key".into(),
-                    "value".into(),
-                    filter,
-                    KeyColumn::Text,
-                )
-            }
-            Some(column) => {
-                let from = format!("{}.{} t", quoted(&column.schema), quoted(&column.table));
-                let key = format!("t.{}", quoted(&column.key));
-                let filter = format!("{key} IS NOT NULL");
-                (from, key, quoted(&column.value), filter, column.key_column)
+/// A part of a key in text, as a type that its column's index can compare.
+fn typed(column: KeyColumn, text: &str) -> String {
+    match column {
+        KeyColumn::Text => text.into(),
+        KeyColumn::Padded => format!("{text}::bpchar"),
+        KeyColumn::Integer | KeyColumn::Unsigned => format!("{text}::int8"),
+        KeyColumn::Decimal => format!("{text}::numeric"),
+        KeyColumn::Bytes => format!("decode({text}, 'hex')"),
+        KeyColumn::Uuid => format!("{text}::uuid"),
+        KeyColumn::Date => format!("{text}::date"),
+    }
+}
+
+/// The inverse of [`typed`].
+fn as_text((name, column): &(String, KeyColumn)) -> String {
+    match column {
+        KeyColumn::Bytes => format!("encode(t.{name}, 'hex')"),
+        // JSON has the ISO form whatever the session's `DateStyle`.
+        KeyColumn::Date => format!("to_json(t.{name}) #>> '{{}}'"),
+        _ => format!("t.{name}::text"),
+    }
+}
+
+fn joined(items: impl Iterator<Item = String>, separator: &str) -> String {
+    items.collect::<Vec<_>>().join(separator)
+}
+
+impl<'a> Source<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        let Some(column) = &table.column else {
+            let keys = vec![("key".into(), KeyColumn::Text)];
+            return Self { table, path: "hotcount_counters".into(), value: "value".into(), keys };
+        };
+        Self {
+            table,
+            path: joined(column.path().map(quoted), "."),
+            value: quoted(&column.value),
+            keys: column.keys.iter().map(|key| (quoted(&key.name), key.column)).collect(),
+        }
+    }
+
+    /// The condition for one key's row, given an expression for each part of the key.
+    fn matches(&self, parts: &[String]) -> String {
+        if self.table.column.is_none() {
+            return format!("t.name = {} AND t.key = {}", text(&self.table.name), parts[0]);
+        }
+        let equal = |(key, part): (&(String, KeyColumn), &String)| {
+            let equal = format!("t.{} = {}", key.0, typed(key.1, part));
+            match key.1 {
+                // Padding or a collation may make other spellings equal too.
+                KeyColumn::Text | KeyColumn::Padded => format!(
+                    "{equal} AND convert_to({}, 'UTF8') = convert_to({part}, 'UTF8')",
+                    as_text(key)
+                ),
+                _ => equal,
             }
         };
-        let (key_type, own) = (table.key_type, table.column.is_none());
-        Self { from, value, key, filter, key_column, key_type, own }
+        joined(self.keys.iter().zip(parts).map(equal), " AND ")
     }
 
-    /// An encoded key, as a type that the key column's index can compare.
-    fn typed(&self, encoded: &str) -> String {
-        match self.key_column {
-            KeyColumn::Text => encoded.into(),
-            KeyColumn::Padded => format!("{encoded}::bpchar"),
-            KeyColumn::Integer => format!("{encoded}::int8"),
-            KeyColumn::Bytes => format!("decode({encoded}, 'hex')"),
-            KeyColumn::Uuid => format!("{encoded}::uuid"),
-        }
+    fn literals(&self, key: &str) -> Vec<String> {
+        self.table.split(key).iter().map(|part| text(part)).collect()
     }
 
-    fn encoded(&self) -> String {
-        match (self.key_column, self.key_type) {
-            (KeyColumn::Bytes, _) => format!("encode({}, 'hex')", self.key),
-            (KeyColumn::Uuid, KeyType::Bytes) => format!("replace({}::text, '-', '')", self.key),
-            _ => format!("{}::text", self.key),
-        }
+    /// The parts of a key in the row `u` of [`unnest`](Self::unnest).
+    fn unnested(&self) -> Vec<String> {
+        (0..self.keys.len()).map(|at| format!("u.k{at}")).collect()
     }
 
-    /// The condition for the row of the key that the expression `encoded` gives.
-    pub fn matches(&self, encoded: &str) -> String {
-        let equal = format!("{} = {}", self.key, self.typed(encoded));
-        match self.key_column {
-            _ if self.own => format!("{} AND {equal}", self.filter),
-            // Padding or a collation may make other spellings equal too.
-            KeyColumn::Text | KeyColumn::Padded => {
-                format!(
-                    "{equal} AND convert_to({}, 'UTF8') = convert_to({encoded}, 'UTF8')",
-                    self.encoded()
-                )
-            }
-            _ => equal,
+    /// The keys as rows `u`, each with its position from 1 as `i`, or else its value as `v`.
+    fn unnest(&self, keys: &[&str], values: Option<Vec<i64>>) -> String {
+        let split: Vec<_> = keys.iter().map(|key| self.table.split(key)).collect();
+        let array = |at: usize| texts(split.iter().map(|parts| &parts[at]));
+        let arrays = joined((0..self.keys.len()).map(array), ", ");
+        let names = joined((0..self.keys.len()).map(|at| format!("k{at}")), ", ");
+        match values {
+            Some(values) => format!("unnest({arrays}, {}) u({names}, v)", integers(values)),
+            None => format!("unnest({arrays}) WITH ORDINALITY u({names}, i)"),
         }
     }
 
     /// Selects `what` from each key's row. `ending` is a locking clause, or `OFFSET 0`.
     pub fn each(&self, what: &str, keys: &[&str], ending: &str) -> String {
         format!(
-            "unnest({}) WITH ORDINALITY u(k, i), LATERAL (SELECT {what} FROM {} WHERE {} {ending}) f",
-            texts(keys),
-            self.from,
-            self.matches("u.k")
+            "{}, LATERAL (SELECT {what} FROM {} t WHERE {} {ending}) f",
+            self.unnest(keys, None),
+            self.path,
+            self.matches(&self.unnested())
         )
     }
 
     pub fn values(&self, keys: &[&str], lock: Option<&str>) -> String {
         if let [key] = keys {
-            let (Self { from, value, .. }, matches) = (self, self.matches(&text(key)));
+            let (Self { path, value, .. }, matches) = (self, self.matches(&self.literals(key)));
             let lock = lock.unwrap_or_default();
             return format!(
-                "SELECT 'value', 1, t.{value}::text FROM {from} WHERE {matches} {lock}"
+                "SELECT 'value', 1, t.{value}::text FROM {path} t WHERE {matches} {lock}"
             );
         }
         let ending = lock.unwrap_or("OFFSET 0");
@@ -118,32 +138,72 @@ impl Source {
 
     pub fn busy(&self, keys: &[&str]) -> String {
         format!(
-            "SELECT 'busy', u.i FROM {} WHERE (SELECT 1 FROM {} WHERE {} \
+            "SELECT 'busy', u.i FROM {} WHERE (SELECT 1 FROM {} t WHERE {} \
              FOR NO KEY UPDATE SKIP LOCKED) IS NULL",
             self.each("1", keys, "OFFSET 0"),
-            self.from,
-            self.matches("u.k")
+            self.path,
+            self.matches(&self.unnested())
         )
     }
 
-    pub fn list(&self, listing: Listing<'_>, limit: i64) -> String {
-        let Self { from, key, value, filter, .. } = self;
-        let select = format!(
-            "SELECT {}, coalesce(t.{value}::int8, 0) FROM {from} WHERE {filter}",
-            self.encoded()
-        );
-        match listing {
-            Listing::Top => format!("{select} ORDER BY 2 DESC, {key} LIMIT {limit}"),
-            Listing::After(after) => {
-                let after = after.map(|after| format!("AND {key} > {}", self.typed(&text(after))));
-                // With no statistics, the planner would sort the whole name for each page.
-                format!(
-                    "SET LOCAL enable_sort = off; SET LOCAL jit = off; \
-                     {select} {} ORDER BY {key} LIMIT {limit}",
-                    after.unwrap_or_default()
-                )
-            }
+    /// Expressions for the parts of each update's key and for its value, and their `FROM` clause.
+    fn rows(&self, updates: &[Update<'_>]) -> (Vec<String>, String, String) {
+        if let [update] = updates {
+            return (self.literals(update.key), integer_column(&[update.new]), String::new());
         }
+        let (keys, values): (Vec<_>, _) = updates.iter().map(|row| (row.key, row.new)).unzip();
+        (self.unnested(), "u.v".into(), format!("FROM {}", self.unnest(&keys, Some(values))))
+    }
+
+    pub fn update(&self, updates: &[Update<'_>]) -> String {
+        let (Self { path, value, .. }, (parts, new, from)) = (self, self.rows(updates));
+        format!("UPDATE {path} t SET {value} = {new} {from} WHERE {}", self.matches(&parts))
+    }
+
+    /// A plain insert. An upsert would use up a number of each of the table's sequences for every
+    /// row that it found, and would check the delta against the table's constraints.
+    pub fn insert(&self, updates: &[Update<'_>]) -> String {
+        let (Self { path, value, keys, .. }, (parts, new, from)) = (self, self.rows(updates));
+        let names = joined(keys.iter().map(|(name, _)| name.clone()), ", ");
+        let parts = joined(keys.iter().zip(&parts).map(|(key, part)| typed(key.1, part)), ", ");
+        format!("INSERT INTO {path} ({names}, {value}) SELECT {parts}, {new} {from}")
+    }
+
+    /// Selects each row's value, and then the parts of its key.
+    pub fn list(&self, listing: Listing<'_>, limit: i64) -> String {
+        let Self { table, path, value, keys } = self;
+        let (filter, order) = match &table.column {
+            None => (format!("t.name = {}", text(&table.name)), &[0][..]),
+            Some(column) => {
+                let present = keys.iter().map(|(name, _)| format!("t.{name} IS NOT NULL"));
+                // A decimal column can hold more than a value can.
+                let fits = format!("coalesce(t.{value}, 0) BETWEEN {} AND {}", i64::MIN, i64::MAX);
+                (joined(present.chain([fits]), " AND "), &column.index_order[..])
+            }
+        };
+        let select = format!(
+            "SELECT coalesce(t.{value}::int8, 0), {} FROM {path} t WHERE {filter}",
+            joined(keys.iter().map(as_text), ", ")
+        );
+        let columns = joined(order.iter().map(|at| format!("t.{}", keys[*at].0)), ", ");
+        let Listing::After(after) = listing else {
+            return format!("{select} ORDER BY 1 DESC, {columns} LIMIT {limit}");
+        };
+        let after = after.map(|after| {
+            let parts = table.split(after);
+            let bound = |at: &usize| match keys[*at].1 {
+                // A plain number may be beyond its column.
+                column if column.is_number() => parts[*at].to_string(),
+                column => typed(column, &text(&parts[*at])),
+            };
+            format!("AND ({columns}) > ({})", joined(order.iter().map(bound), ", "))
+        });
+        // With no statistics, the planner would sort the whole name for each page.
+        format!(
+            "SET LOCAL enable_sort = off; SET LOCAL jit = off; \
+             {select} {} ORDER BY {columns} LIMIT {limit}",
+            after.unwrap_or_default()
+        )
     }
 }
 
@@ -204,5 +264,5 @@ pub fn found(lookup: &Lookup<'_>, rows: &[PgRow]) -> Result<Found, Error> {
 }
 
 pub fn cell(row: &PgRow) -> Result<Cell, Error> {
-    nullable(row, 2)?.map_or(Ok(Cell::Null), |_| field(row, 2).map(Cell::Value))
+    Ok(Cell::from_text(nullable(row, 2)?))
 }

@@ -10,7 +10,7 @@ use super::errors::{failed, fault, statement_error};
 use super::literal::{expiry, integer_column, integers, text, text_column, texts};
 use super::session::{Session, field, nullable};
 use super::statements::{self, BY_INDEX, FEW, Source};
-use crate::store::contract::{Batch, Refusal};
+use crate::store::contract::Batch;
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::encode_writer;
 use crate::store::logic::ledger::Entry;
@@ -22,6 +22,8 @@ const STALL: &str = "'3s'";
 
 /// A script this long may draw a reply that overfills the socket's buffers.
 const LONG_SCRIPT: usize = 8192;
+
+const NO_WAIT: &str = "SET LOCAL lock_timeout = 10;";
 
 /// A row's value after an add.
 const SUM: &str = "coalesce(t.value, 0) + excluded.value";
@@ -62,11 +64,12 @@ impl<'a> Script<'a> {
                 encode_writer(batch.writer)
             );
         }
-        if mode == WriteMode::InParts {
+        // A deferred trigger must run before the user's rows are read back, since it can change them.
+        if mode == WriteMode::InParts || batches.iter().any(|batch| batch.name.column.is_some()) {
             queued += "SET CONSTRAINTS ALL IMMEDIATE;";
-            if may_defer {
-                queued += "SET LOCAL lock_timeout = 10;";
-            }
+        }
+        if mode == WriteMode::InParts && may_defer {
+            queued += NO_WAIT;
         }
         Self { session, batches, mode, queued, entries: vec![None; batches.len()], by_index: false }
     }
@@ -158,29 +161,18 @@ impl<'a> Script<'a> {
         ));
     }
 
-    async fn update_column(
-        &mut self,
-        table: &Table,
-        keys: &[&str],
-        values: Vec<i64>,
-    ) -> Result<(), Fault> {
+    fn queue_column_changes(&mut self, table: &Table, changes: &Changes<'_>) {
         if std::mem::take(&mut self.by_index) {
             // The user's triggers should get the plans that they always get.
             self.queue("SET LOCAL enable_seqscan TO DEFAULT");
         }
-        let source = Source::new(table);
-        let (new, key) = match keys {
-            [key] => (integer_column(&values), text(key)),
-            _ => {
-                let new = format!("u.v FROM unnest({}, {}) u(k, v)", texts(keys), integers(values));
-                (new, "u.k".into())
-            }
-        };
-        let (Source { from, value, .. }, matches) = (&source, source.matches(&key));
-        self.queue_query(&format!("UPDATE {from} SET {value} = {new} WHERE {matches} RETURNING 1"));
-        // Count the updated rows, because a trigger can skip one without an error.
-        let skipped = self.send().await?.len() != keys.len();
-        if skipped { Err(Fault::Refused(Refusal::Unstorable)) } else { Ok(()) }
+        let (source, (updates, inserts)) = (Source::new(table), changes.updates_and_inserts());
+        if !updates.is_empty() {
+            self.queue(&source.update(&updates));
+        }
+        if !inserts.is_empty() {
+            self.queue(&source.insert(&inserts));
+        }
     }
 }
 
@@ -199,9 +191,6 @@ impl Transaction for Script<'_> {
     }
 
     async fn add(&mut self, table: &Table, deltas: &[(&str, i64)]) -> Result<bool, Fault> {
-        if table.column.is_some() {
-            return Ok(false);
-        }
         let (keys, deltas): (Vec<_>, Vec<_>) = deltas.iter().copied().unzip();
         if self.mode == WriteMode::Whole && keys.len() >= MANY_KEYS {
             self.queue_many_adds(table, &keys, deltas);
@@ -246,14 +235,12 @@ impl Transaction for Script<'_> {
     }
 
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
-        if !changes.updates.is_empty() {
+        if table.column.is_some() {
+            self.queue_column_changes(table, changes);
+        } else if !changes.updates.is_empty() {
             let (keys, values): (Vec<_>, Vec<_>) =
                 changes.updates.iter().map(|update| (update.key, update.new)).unzip();
-            if table.column.is_some() {
-                self.update_column(table, &keys, values).await?;
-            } else {
-                self.queue(&Self::upsert(table, &keys, &integer_column(&values), "excluded.value"));
-            }
+            self.queue(&Self::upsert(table, &keys, &integer_column(&values), "excluded.value"));
         }
         if !changes.deletes.is_empty() {
             let source = Source::new(table);
@@ -271,6 +258,10 @@ impl Transaction for Script<'_> {
              expires_at = greatest(hotcount_requests.expires_at, excluded.expires_at)",
         );
         Ok(())
+    }
+
+    fn stop_waiting(&mut self) {
+        self.queued += NO_WAIT;
     }
 
     async fn savepoint(&mut self) -> Result<(), Fault> {

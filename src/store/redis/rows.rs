@@ -8,7 +8,7 @@ use super::layout::{PARTS, part_of};
 use super::parts::{Parts, Stored};
 use super::script::PAGE;
 use super::wire;
-use crate::store::contract::{Bookmark, Name, Rows};
+use crate::store::contract::{Bookmark, Name, Rows, undecodable};
 use crate::store::{Error, Key};
 
 /// A page of this size takes about a millisecond of the server's time.
@@ -27,9 +27,12 @@ async fn page(
     let (mut found, values): (Vec<Vec<u8>>, Vec<Stored>) =
         parts.connector().run(script.arg(bound).arg(keys)).await?;
     let row = |(key, value): (&Vec<u8>, Stored)| {
-        Some((name.key_type.parse(str::from_utf8(key).ok()?)?, wire::value(&value?)?))
+        let value = wire::value(&value?)?;
+        let text = str::from_utf8(key)
+            .map_err(|_| undecodable(&String::from_utf8_lossy(key), name.key_type));
+        Some(text.and_then(|text| Ok((name.key_type.decode(text)?, value))))
     };
-    let rows = found.iter().zip(values).filter_map(row).collect();
+    let rows = found.iter().zip(values).filter_map(row).collect::<Result<_, _>>()?;
     Ok((rows, if found.len() == keys { found.pop() } else { None }))
 }
 

@@ -99,7 +99,7 @@ impl Store for Redis {
         if name.column.is_some() {
             return Err(Error::new(ErrorKind::Unsupported, "Redis has no columns to count into"));
         }
-        let wanted = format!("{} {}", name.kind.as_str(), name.key_type.as_str());
+        let wanted = format!("{} {}", name.kind.as_str(), name.key_type);
         let script =
             OPEN.on(FIRST_PART, &[self.parts.layout().names()]).arg(&name.name).arg(&wanted);
         let recorded: String = self.parts.connector().run(script).await?;

@@ -1,13 +1,16 @@
 //! The transactions that apply batches: all keys together, and in parts if one is locked or refused.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::dialect::{Database, EntryChange, Fault, Transaction, WriteMode};
+use super::step::{is_turned_away, write, write_part};
 use super::table::Table;
+use super::trial::some_row_works;
 use crate::store::Error;
-use crate::store::contract::{Applied, Batch, Outcome};
+use crate::store::contract::{Applied, Batch, Outcome, Refusal};
 use crate::store::logic::ledger::{conclude, is_replay, judge};
-use crate::store::logic::plan::{self, Outcomes, Unit};
+use crate::store::logic::plan::{self, Cell, Lookup, Outcomes, Unit};
 use crate::store::logic::search::Search;
 
 /// How long to search for the keys at fault. What is left by then is deferred, so that a batch full
@@ -17,9 +20,17 @@ const SEARCH_TIME: Duration = Duration::from_secs(1);
 /// However slow the database, the search goes on until it has settled this many keys.
 const FEWEST_SETTLED_KEYS: usize = 8;
 
-pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<Applied, Error> {
+/// Applies one batch. `is_current` tells that the table has just been checked against the catalogue, or
+/// is hotcount's own. If not, the result is `Outdated` or `Unexplained` where a key would be rejected.
+pub async fn apply(
+    db: &impl Database,
+    table: &Table,
+    batch: &Batch,
+    is_current: bool,
+) -> Result<Applied, Fault> {
     let (units, rejected) = plan::units(batch, |key| table.encode(key));
-    let attempt = Attempt { table, batch, units: units.iter().collect(), rejected };
+    let units = units.iter().collect();
+    let mut attempt = Attempt { table, batch, units, rejected, is_current, table_works: false };
     let batches = [batch];
 
     let mut transaction = db.begin(&batches, WriteMode::Whole).await?;
@@ -28,8 +39,10 @@ pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<A
     drop(transaction);
     match result {
         Ok(Some(applied)) => return Ok(applied),
-        Err(Fault::Failed(error)) => return Err(error),
-        Ok(None) | Err(Fault::Locked | Fault::Refused(_)) => {}
+        Err(Fault::Refused(..)) if !is_current => return Err(Fault::Outdated),
+        Ok(None) | Err(Fault::Locked | Fault::Refused(..)) => {}
+        Err(Fault::Unexplained(error)) => attempt.rule_out_the_table(db, error).await?,
+        Err(fault) => return Err(fault),
     }
 
     let (mut search, deadline) = (None, Instant::now() + SEARCH_TIME);
@@ -37,25 +50,34 @@ pub async fn apply(db: &impl Database, table: &Table, batch: &Batch) -> Result<A
         let mut transaction = db.begin(&batches, WriteMode::InParts).await?;
         let result = attempt.write_in_parts(&mut *transaction, &mut search, deadline).await;
         transaction.close().await;
-        if let Some(applied) = result? {
-            return Ok(applied);
+        drop(transaction);
+        match result {
+            Ok(Some(applied)) => return Ok(applied),
+            Ok(None) => {}
+            Err(Fault::Unexplained(error)) if !attempt.table_works => {
+                attempt.rule_out_the_table(db, error).await?;
+            }
+            Err(fault) => return Err(fault),
         }
     }
 }
 
 /// Applies several names' batches in one transaction. `None` if a row is locked or refused.
+/// `is_current` is as for `apply`.
 pub async fn apply_together(
     db: &impl Database,
     tables: &[&Table],
     batches: &[&Batch],
-) -> Result<Option<Vec<Applied>>, Error> {
+    is_current: bool,
+) -> Result<Option<Vec<Applied>>, Fault> {
     let mut transaction = db.begin(batches, WriteMode::Whole).await?;
-    let result = each_in_turn(&mut *transaction, tables, batches).await;
+    let result = each_in_turn(&mut *transaction, tables, batches, is_current).await;
     transaction.close().await;
     match result {
         Ok(replies) => Ok(Some(replies)),
-        Err(Fault::Locked | Fault::Refused(_)) => Ok(None),
-        Err(Fault::Failed(error)) => Err(error),
+        Err(Fault::Locked | Fault::Refused(..)) => Ok(None),
+        Err(Fault::Unexplained(_)) if tables.iter().any(|table| table.column.is_some()) => Ok(None),
+        Err(fault) => Err(fault),
     }
 }
 
@@ -63,7 +85,9 @@ async fn each_in_turn(
     transaction: &mut dyn Transaction,
     tables: &[&Table],
     batches: &[&Batch],
+    is_current: bool,
 ) -> Result<Vec<Applied>, Fault> {
+    lock_shared_rows(transaction, tables, batches).await?;
     let (entries, mut changes, mut replies) = (transaction.entries().await?, vec![], vec![]);
     for ((table, batch), entry) in tables.iter().zip(batches).zip(entries) {
         let (change, reply) = match judge(batch, entry.as_ref())? {
@@ -72,6 +96,7 @@ async fn each_in_turn(
             None => {
                 let (units, mut outcomes) = plan::units(batch, |key| table.encode(key));
                 outcomes.extend(write(transaction, table, batch, &Vec::from_iter(&units)).await?);
+                check_currency(is_current, &outcomes)?;
                 let (receipt, reply) = conclude(batch, outcomes);
                 (EntryChange::Advance(receipt), reply)
             }
@@ -82,26 +107,33 @@ async fn each_in_turn(
     transaction.commit(&changes).await.map(|()| replies)
 }
 
-/// Locks the units' rows, decides, and writes them.
-async fn write(
+/// Locks the rows of all the batches in key order, if they share a table of the user's. Locking one
+/// batch's rows after another's would deadlock with a replica whose batches have other keys.
+async fn lock_shared_rows(
     transaction: &mut dyn Transaction,
-    table: &Table,
-    batch: &Batch,
-    units: &[&Unit<'_>],
-) -> Result<Outcomes, Fault> {
-    if units.is_empty() {
-        return Ok(Vec::new());
+    tables: &[&Table],
+    batches: &[&Batch],
+) -> Result<(), Fault> {
+    let Some(table) = tables.first().filter(|table| table.column.is_some()) else { return Ok(()) };
+    let sent = batches.iter().filter(|batch| !batch.withdrawn);
+    let keys: BTreeSet<_> = sent.flat_map(|batch| batch.work.keys()).collect();
+    let encoded: Vec<_> = keys.into_iter().filter_map(|key| table.encode(key).ok()).collect();
+    if encoded.is_empty() {
+        return Ok(());
     }
-    if let Some(deltas) = plan::deltas(units)
-        && transaction.add(table, &deltas).await?
-    {
-        return Ok(Vec::new());
+    let lookup = Lookup { keys: encoded.iter().map(|key| &**key).collect(), ..Lookup::default() };
+    let cells = transaction.lock(table, &lookup).await?.cells;
+    // A missing row cannot be locked ahead, so the batches' inserts are not in one order.
+    if cells.contains(&Cell::NoRow) && tables.iter().any(|table| table.inserts_missing()) {
+        transaction.stop_waiting();
     }
-    let found = transaction.lock(table, &plan::lookup(units)).await?;
-    let column = table.column.as_ref().map(|column| column.limits);
-    let (changes, outcomes) = plan::changes(batch, column, units, &found);
-    transaction.write(table, &changes).await?;
-    Ok(outcomes)
+    Ok(())
+}
+
+/// Keeps a key from being turned away for what the table was before a migration.
+fn check_currency(is_current: bool, outcomes: &Outcomes) -> Result<(), Fault> {
+    let turns_away = || outcomes.iter().any(|(_, outcome)| is_turned_away(outcome));
+    if is_current || !turns_away() { Ok(()) } else { Err(Fault::Outdated) }
 }
 
 struct Attempt<'a> {
@@ -109,9 +141,29 @@ struct Attempt<'a> {
     batch: &'a Batch,
     units: Vec<&'a Unit<'a>>,
     rejected: Outcomes,
+    is_current: bool,
+    /// A trial has shown that some row can be written, so an unexplained error is a row's.
+    table_works: bool,
 }
 
 impl<'a> Attempt<'a> {
+    /// Fails with the error unless it turns out to be the fault of single rows.
+    async fn rule_out_the_table(&mut self, db: &impl Database, error: Error) -> Result<(), Fault> {
+        if !self.is_current {
+            return Err(Fault::Unexplained(error));
+        }
+        self.table_works =
+            self.table.column.is_some() && some_row_works(db, self.table, self.batch).await?;
+        if self.table_works { Ok(()) } else { Err(Fault::Failed(error)) }
+    }
+
+    fn rejection(&self, refusal: Refusal, reason: String) -> Outcome {
+        match self.table.column {
+            Some(_) => Outcome::RejectedBecause(refusal, reason),
+            None => Outcome::Rejected(refusal),
+        }
+    }
+
     /// Writes all keys at once. Returns `None` for a replay, whose work must be rolled back before
     /// it can be confirmed.
     async fn write_whole(
@@ -146,16 +198,24 @@ impl<'a> Attempt<'a> {
         };
         let mut outcomes = Vec::new();
         while let Some(part) = search.next_part() {
-            let outcome = match self.try_part(transaction, &part).await {
+            let outcome = match write_part(transaction, self.table, self.batch, &part).await {
                 Ok(more) => {
                     outcomes.extend(more);
                     None
                 }
                 Err(Fault::Locked) if self.batch.may_defer => Some(Outcome::Deferred),
-                Err(Fault::Refused(refusal)) => Some(Outcome::Rejected(refusal)),
+                Err(Fault::Refused(refusal, reason)) => Some(self.rejection(refusal, reason)),
+                Err(Fault::Unexplained(error)) if self.table_works => {
+                    Some(self.rejection(Refusal::Unstorable, error.to_string()))
+                }
                 Err(fault) => return Err(fault),
             };
             match &outcome {
+                // An insert also fails if another replica has just made the row. The second try
+                // finds that row, and updates it.
+                Some(outcome @ Outcome::RejectedBecause(..)) if self.table.inserts_missing() => {
+                    search.failed_for_now(part, outcome);
+                }
                 Some(outcome) => search.failed(part, outcome),
                 None => search.succeeded(part),
             }
@@ -187,17 +247,6 @@ impl<'a> Attempt<'a> {
         Ok(Search::new(&self.units, busy))
     }
 
-    async fn try_part(
-        &self,
-        transaction: &mut dyn Transaction,
-        units: &[&Unit<'_>],
-    ) -> Result<Outcomes, Fault> {
-        transaction.savepoint().await?;
-        let outcomes = write(transaction, self.table, self.batch, units).await?;
-        transaction.release_savepoint().await?;
-        Ok(outcomes)
-    }
-
     async fn verdict(&self, transaction: &mut dyn Transaction) -> Result<Option<Applied>, Fault> {
         Ok(judge(self.batch, transaction.entries().await?.pop().flatten().as_ref())?)
     }
@@ -208,6 +257,7 @@ impl<'a> Attempt<'a> {
         mut outcomes: Outcomes,
     ) -> Result<Applied, Fault> {
         outcomes.extend_from_slice(&self.rejected);
+        check_currency(self.is_current, &outcomes)?;
         let (receipt, applied) = conclude(self.batch, outcomes);
         transaction.commit(&[EntryChange::Advance(receipt)]).await.map(|()| applied)
     }

@@ -16,8 +16,12 @@ use crate::store::{Column, Error, ErrorKind};
 pub enum Fault {
     /// It gave up waiting for a row.
     Locked,
-    /// The database refused one of its rows.
-    Refused(Refusal),
+    /// The database refused one of its rows, for this reason.
+    Refused(Refusal, String),
+    /// The server stopped it with an error that may come from one row or from the whole table.
+    Unexplained(Error),
+    /// Keys would be turned away by what was known of the user's table, which may have changed since.
+    Outdated,
     /// No one key is to blame.
     Failed(Error),
 }
@@ -41,8 +45,9 @@ impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Locked => Self::new(ErrorKind::Unavailable, "another transaction holds a lock"),
-            Fault::Refused(refusal) => Self::new(ErrorKind::Unavailable, refusal.error()),
-            Fault::Failed(error) => error,
+            Fault::Refused(_, reason) => Self::new(ErrorKind::Unavailable, reason),
+            Fault::Outdated => Self::new(ErrorKind::Unavailable, "the table has changed"),
+            Fault::Unexplained(error) | Fault::Failed(error) => error,
         }
     }
 }
@@ -72,6 +77,9 @@ pub trait Database: Send + Sync + 'static {
     /// The size of its pool.
     fn connections(&self) -> usize;
 
+    /// Whether all of the pool's connections are taken.
+    fn is_pool_empty(&self) -> bool;
+
     async fn time(&self) -> Result<SystemTime, Error>;
 
     async fn layout(&self) -> Result<Layout, Error>;
@@ -85,6 +93,9 @@ pub trait Database: Send + Sync + 'static {
     /// In one atomic step, inserts the name unless it is there or its column is recorded under
     /// another kind. Returns the rows that have its name or its column.
     async fn record(&self, name: &Recorded) -> Result<Vec<Recorded>, Error>;
+
+    /// Gives the name's row these columns.
+    async fn rename(&self, name: &Recorded) -> Result<(), Error>;
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error>;
 
@@ -102,12 +113,13 @@ pub trait Database: Send + Sync + 'static {
     /// Looks everything up in one snapshot.
     async fn read(&self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Error>;
 
+    /// Gives each row's key as [`Table::split`] does, with its value.
     async fn list(
         &self,
         table: &Table,
         listing: Listing<'_>,
         limit: i64,
-    ) -> Result<Vec<(String, i64)>, Error>;
+    ) -> Result<Vec<(Vec<String>, i64)>, Error>;
 
     /// Is called when a batch has failed, for a database that cannot judge its connection at the
     /// time.
@@ -138,7 +150,8 @@ pub trait Transaction: Send {
     /// Each batch's ledger entry. Called once.
     async fn entries(&mut self) -> Result<Vec<Option<Entry>>, Fault>;
 
-    /// Applies all the deltas without reading their rows. False if there is no such short cut.
+    /// Applies all the deltas to hotcount's own table without reading their rows. False if there is no
+    /// such short cut.
     async fn add(&mut self, _table: &Table, _deltas: &[(&str, i64)]) -> Result<bool, Fault> {
         Ok(false)
     }
@@ -152,7 +165,12 @@ pub trait Transaction: Send {
     /// lock a missing key by inserting a NULL, which the caller must update or delete.
     async fn lock(&mut self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Fault>;
 
+    /// Writes the changes. In the user's table, it inserts the keys with no row, in order.
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault>;
+
+    /// Makes later statements fail as `Locked` instead of waiting, on a database that is slow to
+    /// notice a deadlock.
+    fn stop_waiting(&mut self) {}
 
     /// Sets a savepoint.
     async fn savepoint(&mut self) -> Result<(), Fault>;
@@ -170,4 +188,9 @@ pub trait Transaction: Send {
 
     /// Ends the transaction if it is still open, so that its connection can be used again.
     async fn close(&mut self);
+}
+
+/// Whether the pool has no connection to lend, and no room for another.
+pub fn is_empty<DB: sqlx::Database>(pool: &sqlx::Pool<DB>) -> bool {
+    pool.num_idle() == 0 && pool.size() >= pool.options().get_max_connections()
 }

@@ -3,7 +3,7 @@
 use super::table::{Table, quoted};
 use crate::store::contract::Kind;
 use crate::store::faults::{damaged, newer_format};
-use crate::store::{Error, ErrorKind};
+use crate::store::{Error, ErrorKind, Place};
 
 const VERSION: i64 = 1;
 
@@ -48,17 +48,49 @@ pub struct Recorded {
     pub key_type: String,
     /// The user's schema, table and value column, quoted. Empty for hotcount's own table.
     pub value_column: String,
+    /// The user's key columns, quoted, with commas between them.
     pub key_column: String,
+}
+
+fn key_list<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    names.map(|name| quoted(name)).collect::<Vec<_>>().join(",")
 }
 
 impl Recorded {
     pub fn new(table: &Table, kind: Kind) -> Self {
         let (value_column, key_column) = table.column.as_ref().map_or_else(Default::default, |c| {
             let path: Vec<_> = c.path().chain([&*c.value]).map(quoted).collect();
-            (path.join("."), quoted(&c.key))
+            (path.join("."), key_list(c.keys.iter().map(|key| &key.name)))
         });
-        let (kind, key_type) = (kind.as_str().into(), table.key_type.as_str().into());
+        let (kind, key_type) = (kind.as_str().into(), table.key_type.to_string());
         Self { name: table.name.clone(), kind, key_type, value_column, key_column }
+    }
+
+    /// Whether the rows that have its name or its column show it at one of these places, and free to
+    /// move from there.
+    pub fn has_moved_from(&self, former: &[Place], rows: &[Self]) -> bool {
+        let Some(row) = rows.iter().find(|row| row.could_become(self)) else { return false };
+        rows.iter().all(|row| row.kind == self.kind) && former.iter().any(|place| row.is_at(place))
+    }
+
+    /// Whether the two differ only in which columns of the user's they have.
+    fn could_become(&self, other: &Self) -> bool {
+        (&self.name, &self.kind, &self.key_type) == (&other.name, &other.kind, &other.key_type)
+            && !(self.value_column.is_empty() || other.value_column.is_empty())
+            && self != other
+    }
+
+    /// The former table cannot be looked up any more. So a place with no schema matches any, and case
+    /// is ignored, as SQLite and MySQL may have done.
+    fn is_at(&self, Place { schema, table, keys, value }: &Place) -> bool {
+        let (recorded, end) = (self.value_column.to_lowercase(), [table, value].map(|n| quoted(n)));
+        let in_schema = match (recorded.strip_suffix(&end.join(".").to_lowercase()), schema) {
+            (Some(""), _) => true,
+            (Some(start), None) => start.ends_with('.'),
+            (Some(start), Some(schema)) => start == quoted(schema).to_lowercase() + ".",
+            (None, _) => false,
+        };
+        in_schema && self.key_column.to_lowercase() == key_list(keys.iter()).to_lowercase()
     }
 
     /// Fails unless this is among the rows that have its name or its column.
@@ -67,11 +99,12 @@ impl Recorded {
         let message = match same_name.or_else(|| rows.iter().find(|row| row.kind != self.kind)) {
             Some(row) if row == self => return Ok(()),
             Some(row) => format!(
-                "cannot open {:?} as {}: {:?} is recorded as {}",
+                "cannot open {:?} as {}: {:?} is recorded as {}{}",
                 self.name,
                 self.describe(),
                 row.name,
-                row.describe()
+                row.describe(),
+                if row.could_become(self) { "; after a migration, use `renamed_from`" } else { "" }
             ),
             None => return Err(damaged("name")),
         };

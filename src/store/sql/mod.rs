@@ -1,14 +1,19 @@
 //! The store that the SQL databases share. Each supplies a [`Database`], and decides nothing.
 
 mod apply;
+pub mod catalogue;
 mod dialect;
 pub mod format;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub mod pool;
+mod step;
 mod store;
 mod table;
+mod trial;
 
-pub use dialect::{Database, EntryChange, Fault, Listing, Transaction, WriteMode};
+pub use dialect::{Database, EntryChange, Fault, Listing, Transaction, WriteMode, is_empty};
 pub use format::{Layout, Recorded};
 pub use store::connection;
-pub use table::{ColumnFault, KeyColumn, KeyIndex, Table, UserColumn, quoted};
+#[cfg(feature = "mysql")]
+pub use table::KeyPart;
+pub use table::{KeyColumn, Table, UserColumn, quoted};

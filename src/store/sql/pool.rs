@@ -81,6 +81,10 @@ impl<DB: Database> Pool<DB> {
         self.inner.options().get_max_connections() as usize
     }
 
+    pub fn is_empty(&self) -> bool {
+        super::dialect::is_empty(&self.inner)
+    }
+
     pub async fn acquire(&self) -> Result<Borrowed<'_, DB>, sqlx::Error> {
         if self.inner.num_idle() > 0
             && let Ok(Some(idle)) = timeout(PING_TIMEOUT, self.acquire_idle()).await

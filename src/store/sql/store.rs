@@ -8,16 +8,18 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::apply;
-use super::dialect::{Database, Listing};
+use super::catalogue::unfit;
+use super::dialect::{Database, Fault, Listing};
 use super::format::Recorded;
-use super::table::{ColumnFault, Table};
+use super::step::is_turned_away;
+use super::table::Table;
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, KeyType, MAX_ID_BYTES, Name, Refusal, Rows, Snapshot,
-    Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, KeyType, MAX_ID_BYTES, Name, Rows, Snapshot, Store,
+    Writer,
 };
 use crate::store::faults::damaged;
 use crate::store::logic::plan::Lookup;
-use crate::store::{Connection, Error, ErrorKind, Key};
+use crate::store::{Connection, Error, ErrorKind, Key, Place};
 
 /// How many rows of a table one call of `prune` deletes.
 const PRUNE_ROWS: u64 = 2000;
@@ -28,14 +30,22 @@ pub fn connection(database: impl Database) -> Connection {
 
 struct SqlStore<D> {
     database: D,
-    opened: Mutex<HashMap<String, Arc<Table>>>,
+    opened: Mutex<HashMap<Name, Opened>>,
+}
+
+#[derive(Clone)]
+struct Opened {
+    table: Arc<Table>,
+    /// The last batch failed or turned keys away. The next is likely to as well, and would then have
+    /// to be done again, so the catalogue is read before it.
+    inspect_first: bool,
 }
 
 impl<D: Database> SqlStore<D> {
     async fn table(&self, name: &Name) -> Result<Arc<Table>, Error> {
-        let opened = self.opened.lock().get(&name.name).cloned();
+        let opened = self.opened.lock().get(name).cloned();
         match opened {
-            Some(table) => Ok(table),
+            Some(opened) => Ok(opened.table),
             None => self.inspect(name).await.map(Arc::new),
         }
     }
@@ -47,28 +57,110 @@ impl<D: Database> SqlStore<D> {
         }
         let mut table = Table { name: name.name.clone(), key_type: name.key_type, column: None };
         if let Some(column) = &name.column {
-            let names = [&column.table, &column.key, &column.value];
-            if names.into_iter().chain(&column.schema).any(|name| name.contains('\0')) {
-                return Err(ColumnFault::BadName.error(column));
+            let Place { schema, table: table_name, keys, value } = &column.place;
+            if keys.iter().chain([table_name, value]).chain(schema).any(|name| name.contains('\0'))
+            {
+                return Err(unfit(column, "a name holds a NUL"));
             }
-            let found = self.database.inspect(column, name.key_type).await?;
-            if found.key == found.value {
-                return Err(ColumnFault::SameColumn.error(column));
-            }
-            table.column = Some(found);
+            table.column = Some(self.database.inspect(column, name.key_type).await?);
         }
         Ok(table)
     }
 
-    async fn list(
+    fn remember(&self, name: &Name, table: Table) {
+        let opened = Opened { table: Arc::new(table), inspect_first: false };
+        self.opened.lock().insert(name.clone(), opened);
+    }
+
+    async fn inspect_again(&self, batches: &[&Batch]) -> Result<(), Error> {
+        for batch in batches {
+            self.remember(&batch.name, self.inspect(&batch.name).await?);
+        }
+        Ok(())
+    }
+
+    /// Applies one batch alone, or several `together`. A table of the user's may have been migrated,
+    /// so none of its keys is turned away unless the catalogue has been read during this call.
+    async fn write(
         &self,
-        table: &Table,
-        listing: Listing<'_>,
-        limit: usize,
-    ) -> Result<Vec<(Key, i64)>, Error> {
+        batches: &[&Batch],
+        together: bool,
+    ) -> Result<Option<Vec<Applied>>, Error> {
+        if batches.iter().all(|batch| batch.name.column.is_none()) {
+            return Ok(self.attempt(batches, together, true).await?);
+        }
+        let inspect_first = |batch: &&Batch| {
+            self.opened.lock().get(&*batch.name).is_some_and(|opened| opened.inspect_first)
+        };
+        let inspected = match batches.iter().any(inspect_first) {
+            true => Some(self.inspect_again(batches).await),
+            false => None,
+        };
+        // Even if the table is unfit, the attempt is made: its error has the database's own words.
+        let is_current = match inspected {
+            Some(Err(error)) if error.is_transient() => return Err(error),
+            inspected => matches!(inspected, Some(Ok(()))),
+        };
+        let result = match self.attempt(batches, together, is_current).await {
+            Err(fault @ (Fault::Outdated | Fault::Unexplained(_))) if !is_current => {
+                match (self.inspect_again(batches).await, fault) {
+                    (Ok(()), _) => self.attempt(batches, together, true).await.map_err(Error::from),
+                    (Err(unfit), Fault::Unexplained(error)) if !unfit.is_transient() => {
+                        Err(error.with_kind(ErrorKind::Invalid))
+                    }
+                    (Err(error), _) => Err(error),
+                }
+            }
+            result => result.map_err(Error::from),
+        };
+        self.note_result(batches, &result);
+        result
+    }
+
+    fn note_result(&self, batches: &[&Batch], result: &Result<Option<Vec<Applied>>, Error>) {
+        let turned_keys_away = |applied: &Applied| match applied {
+            Applied::Receipt(receipt) => {
+                receipt.0.iter().any(|(_, outcome)| is_turned_away(outcome))
+            }
+            _ => false,
+        };
+        let inspect_first = match result {
+            Ok(replies) => replies.iter().flatten().any(turned_keys_away),
+            Err(error) => !error.is_transient(),
+        };
+        for batch in batches {
+            if let Some(opened) = self.opened.lock().get_mut(&*batch.name) {
+                opened.inspect_first = inspect_first;
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        batches: &[&Batch],
+        together: bool,
+        is_current: bool,
+    ) -> Result<Option<Vec<Applied>>, Fault> {
+        let mut tables = Vec::with_capacity(batches.len());
+        for batch in batches {
+            tables.push(self.table(&batch.name).await?);
+        }
+        let (db, tables) = (&self.database, Vec::from_iter(tables.iter().map(|table| &**table)));
+        let result = match (&tables[..], batches) {
+            ([table], [batch]) if !together => {
+                apply::apply(db, table, batch, is_current).await.map(|applied| Some(vec![applied]))
+            }
+            _ => apply::apply_together(db, &tables, batches, is_current).await,
+        };
+        if let Err(Fault::Failed(error)) = &result {
+            db.note_failed_write(error);
+        }
+        result
+    }
+
+    async fn list(&self, table: &Table, listing: Listing<'_>, limit: usize) -> Result<Rows, Error> {
         let rows = self.database.list(table, listing, limit.try_into().unwrap_or(i64::MAX)).await?;
-        let parse = |(key, value): (String, i64)| Some((table.key_type.parse(&key)?, value));
-        rows.into_iter().map(parse).collect::<Option<_>>().ok_or_else(|| damaged("key"))
+        rows.into_iter().map(|(texts, value)| Ok((table.join(&texts)?, value))).collect()
     }
 }
 
@@ -76,6 +168,12 @@ impl<D: Database> SqlStore<D> {
 impl<D: Database> Store for SqlStore<D> {
     fn capabilities(&self) -> Capabilities {
         Capabilities { connections: self.database.connections(), ..Capabilities::ALL }
+    }
+
+    fn cause_of_delay(&self) -> Option<String> {
+        let size = self.database.connections();
+        (self.database.is_pool_empty())
+            .then(|| format!("the pool was empty, with all {size} of its connections in use"))
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {
@@ -96,8 +194,13 @@ impl<D: Database> Store for SqlStore<D> {
     async fn open(&self, name: &Name) -> Result<(), Error> {
         let table = self.inspect(name).await?;
         let wanted = Recorded::new(&table, name.kind);
-        wanted.check(&self.database.record(&wanted).await?)?;
-        self.opened.lock().insert(wanted.name, Arc::new(table));
+        let mut rows = self.database.record(&wanted).await?;
+        if name.column.as_ref().is_some_and(|column| wanted.has_moved_from(&column.former, &rows)) {
+            self.database.rename(&wanted).await?;
+            rows = self.database.record(&wanted).await?;
+        }
+        wanted.check(&rows)?;
+        self.remember(name, table);
         Ok(())
     }
 
@@ -117,7 +220,7 @@ impl<D: Database> Store for SqlStore<D> {
             return Ok(());
         }
         // Missing entries are among those left, and after a restore they can be all of them.
-        let own = Table { name: String::new(), key_type: KeyType::Text, column: None };
+        let own = Table { name: String::new(), key_type: KeyType::TEXT, column: None };
         let found = self
             .database
             .read(&own, &Lookup { writers: &left, ..Lookup::default() })
@@ -134,18 +237,12 @@ impl<D: Database> Store for SqlStore<D> {
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
-        let applied = apply::apply(&self.database, &*self.table(&batch.name).await?, batch).await;
-        applied.inspect_err(|error| self.database.note_failed_write(error))
+        let replies = self.write(&[batch], false).await?;
+        replies.and_then(|mut replies| replies.pop()).ok_or_else(|| damaged("receipt"))
     }
 
     async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
-        let mut tables = Vec::with_capacity(batches.len());
-        for batch in batches {
-            tables.push(self.table(&batch.name).await?);
-        }
-        let tables: Vec<_> = tables.iter().map(|table| &**table).collect();
-        let applied = apply::apply_together(&self.database, &tables, batches).await;
-        applied.inspect_err(|error| self.database.note_failed_write(error))
+        self.write(batches, true).await
     }
 
     async fn read(
@@ -198,13 +295,8 @@ impl<D: Database> Store for SqlStore<D> {
         limit: usize,
     ) -> Result<Vec<(Key, i64)>, Error> {
         let table = self.table(name).await?;
-        // A user's table may hold keys over the length limit, and a scan must get past them.
-        let after = after.map(|key| match (table.encode(key), key) {
-            (Ok(encoded), _) => Ok(encoded),
-            (Err(Refusal::Unstorable), Key::Bytes(_)) => Ok(key.to_string().into()),
-            (Err(Refusal::Unstorable), Key::Text(text)) if !text.contains('\0') => Ok(text.into()),
-            _ => Err(Error::new(ErrorKind::Invalid, "a scan cannot start after this key")),
-        });
-        self.list(&table, Listing::After(after.transpose()?.as_deref()), limit).await
+        let invalid = || Error::new(ErrorKind::Invalid, "a scan cannot start after this key");
+        let after = after.map(|key| table.encode_bound(key).ok_or_else(invalid)).transpose()?;
+        self.list(&table, Listing::After(after.as_deref()), limit).await
     }
 }

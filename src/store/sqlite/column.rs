@@ -1,73 +1,71 @@
-//! Checks a column of the user's against the catalogue.
+//! Reads what the catalogue says of a table of the user's.
 
 use sqlx::SqlitePool;
 
 use super::errors::failed;
-use crate::store::contract::{KeyType, Limits};
-use crate::store::sql::{ColumnFault, KeyColumn, KeyIndex, UserColumn};
+use crate::store::contract::KeyType;
+use crate::store::sql::catalogue::{Attribute, Catalogue, decimal_range, no_table};
+use crate::store::sql::{KeyColumn, UserColumn};
 use crate::store::{Column, Error};
 
-/// Returns the names as the catalogue spells them, since SQLite ignores their case.
+const TABLE: &str = "SELECT schema, name FROM pragma_table_list \
+    WHERE type = 'table' AND schema = ? COLLATE NOCASE AND name = ? COLLATE NOCASE";
+
+/// Selects the name, the type, whether it is generated or needs a value, and whether it is the rowid.
+/// A primary key with no index is the rowid.
+const COLUMNS: &str = "SELECT name, type, hidden <> 0, \"notnull\" AND dflt_value IS NULL, \
+      pk > 0 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1, ?2) WHERE origin = 'pk') \
+    FROM pragma_table_xinfo(?1, ?2) ORDER BY cid";
+
+const UNIQUE_INDEXES: &str = "SELECT i.name, c.name \
+    FROM pragma_index_list(?1, ?2) i, pragma_index_info(i.name, ?2) c \
+    WHERE i.\"unique\" AND NOT i.partial ORDER BY i.name, c.seqno";
+
 pub async fn inspect(
     pool: &SqlitePool,
     column: &Column,
     key_type: KeyType,
 ) -> Result<UserColumn, Error> {
-    let invalid = |cause: ColumnFault<'_>| cause.error(column);
     // `pragma_table_list` does not notice another connection's changes until a table is read.
     let mut connection = pool.acquire().await.map_err(failed)?;
     let refresh = sqlx::query("SELECT count(*) FROM sqlite_schema");
     refresh.execute(&mut *connection).await.map_err(failed)?;
-    let find_table = "SELECT schema, name FROM pragma_table_list \
-        WHERE type = 'table' AND schema = ? COLLATE NOCASE AND name = ? COLLATE NOCASE";
-    let query = sqlx::query_as(find_table).bind(column.schema.as_deref().unwrap_or("main"));
-    let found = query.bind(&column.table).fetch_optional(&mut *connection).await.map_err(failed)?;
-    let (schema, table): (String, String) = found.ok_or_else(|| invalid(ColumnFault::NoTable))?;
+    let query = sqlx::query_as(TABLE).bind(column.place.schema.as_deref().unwrap_or("main"));
+    let found = query.bind(&column.place.table).fetch_optional(&mut *connection).await;
+    let (schema, table): (String, String) =
+        found.map_err(failed)?.ok_or_else(|| no_table(column))?;
 
-    let describe = "SELECT c.name, c.type, c.hidden <> 0,
-          (c.pk = 1 AND (SELECT max(pk) FROM pragma_table_xinfo(?1, ?2)) = 1)
-          OR EXISTS (SELECT 1 FROM pragma_index_list(?1, ?2) i WHERE i.\"unique\" AND NOT i.partial
-            AND (SELECT count(*) = 1 AND min(cid) = c.cid FROM pragma_index_info(i.name, ?2)))
-        FROM pragma_table_xinfo(?1, ?2) c WHERE c.name = ?3 COLLATE NOCASE";
-    let mut found: [(String, String, bool, bool); 2] = Default::default();
-    for (name, slot) in [&column.value, &column.key].into_iter().zip(&mut found) {
-        let query = sqlx::query_as(describe).bind(&table).bind(&schema).bind(name);
-        let row = query.fetch_optional(&mut *connection).await.map_err(failed)?;
-        *slot = row.ok_or_else(|| invalid(ColumnFault::NoColumn(name)))?;
-    }
-    let [(value, value_type, generated, _), (key, declared, _, unique)] = found;
+    let query = sqlx::query_as(UNIQUE_INDEXES).bind(&table).bind(&schema);
+    let unique_columns = query.fetch_all(&mut *connection).await.map_err(failed)?;
+    let query = sqlx::query_as(COLUMNS).bind(&table).bind(&schema);
+    let rows: Vec<(String, String, bool, bool, bool)> =
+        query.fetch_all(&mut *connection).await.map_err(failed)?;
 
-    if affinity(&value_type) != Some(KeyColumn::Integer) {
-        return Err(invalid(ColumnFault::ValueType(&value_type)));
-    }
-    let key_column = match key_type {
-        KeyType::Text => KeyColumn::Text,
-        KeyType::Integer => KeyColumn::Integer,
-        KeyType::Bytes => KeyColumn::Bytes,
-    };
-    match affinity(&declared) {
-        Some(found) if !found.takes(key_type) => {
-            Err(invalid(ColumnFault::KeyType(&declared, key_type)))
+    let mut catalogue =
+        Catalogue { schema, table, attributes: Vec::new(), unique_columns, ignores_case: true };
+    for (name, declared, is_generated, is_required, is_rowid) in rows {
+        if is_rowid {
+            catalogue.unique_columns.push(("sqlite_rowid".into(), Some(name.clone())));
         }
+        let upper = declared.to_ascii_uppercase();
+        // SQLite would insert any text as a date. The rows that are there may have any spelling.
+        let is_date = upper == "DATE" && column.inserts_missing;
+        let key_column = if is_date { Some(KeyColumn::Date) } else { affinity(&upper) };
+        let is_whole = key_column == Some(KeyColumn::Integer) || decimal_range(&upper).is_some();
         // These turn every integer into a float.
-        None if ["REAL", "FLOA", "DOUB"]
-            .iter()
-            .any(|w| declared.to_ascii_uppercase().contains(w)) =>
-        {
-            Err(invalid(ColumnFault::KeyType(&declared, key_type)))
-        }
-        _ if !unique => Err(invalid(ColumnFault::NotUnique)),
-        _ if generated => Err(invalid(ColumnFault::Generated)),
-        _ => Ok(UserColumn {
-            schema,
-            table,
-            key,
-            value,
+        let is_float = ["REAL", "FLOA", "DOUB"].iter().any(|word| upper.contains(word));
+        catalogue.attributes.push(Attribute {
+            name,
+            declared,
+            range: is_whole.then_some((i64::MIN, i64::MAX)),
             key_column,
-            index: KeyIndex::default(),
-            limits: Limits::WIDEST,
-        }),
+            is_untyped: key_column.is_none() && !is_float,
+            is_generated,
+            needs_value: is_required && !is_generated && !is_rowid,
+            ..Attribute::default()
+        });
     }
+    catalogue.resolve(column, key_type)
 }
 
 /// What a declared type holds, by SQLite's rules. One like `UUID`, or none, may hold any key.
@@ -79,6 +77,5 @@ fn affinity(declared: &str) -> Option<KeyColumn> {
         ("TEXT", KeyColumn::Text),
         ("BLOB", KeyColumn::Bytes),
     ];
-    let declared = declared.to_ascii_uppercase();
     rules.into_iter().find(|(word, _)| declared.contains(word)).map(|(_, found)| found)
 }

@@ -11,11 +11,11 @@ use super::column;
 use super::errors::{failed, is_read_only};
 use super::statements::{self, NOW, Source, json};
 use super::transaction::WriteTransaction;
-use crate::store::contract::{Batch, KeyType, Writer};
+use crate::store::contract::{Batch, KeyType, Writer, undecodable};
 use crate::store::logic::encoding::{decode_time, encode_writer, millis};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::{
-    Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
+    Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode, is_empty,
 };
 use crate::store::{Column, Error};
 
@@ -73,6 +73,10 @@ impl Database for Sqlite {
         self.pool.options().get_max_connections() as usize
     }
 
+    fn is_pool_empty(&self) -> bool {
+        is_empty(&self.pool)
+    }
+
     async fn time(&self) -> Result<SystemTime, Error> {
         let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT {NOW}")));
         decode_time(query.fetch_one(&self.pool).await.map_err(failed)?)
@@ -123,6 +127,13 @@ impl Database for Sqlite {
         Ok(rows.into_iter().map(recorded).collect())
     }
 
+    async fn rename(&self, new: &Recorded) -> Result<(), Error> {
+        let update = "UPDATE hotcount_names SET value_column = ?1 ->> 1, key_column = ?1 ->> 2 \
+            WHERE name = ?1 ->> 0";
+        let row = [&new.name, &new.value_column, &new.key_column];
+        self.write(update.into(), json(row)).await.map(drop)
+    }
+
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
         let statement = format!(
             "INSERT INTO hotcount_ledger (writer, batch, receipt, expires_at) \
@@ -165,11 +176,17 @@ impl Database for Sqlite {
         table: &Table,
         listing: Listing<'_>,
         limit: i64,
-    ) -> Result<Vec<(String, i64)>, Error> {
+    ) -> Result<Vec<(Vec<String>, i64)>, Error> {
         let after = if let Listing::After(after) = listing { after } else { None };
         let query = sqlx::query_as(AssertSqlSafe(Source::new(table).list(listing)));
-        let query = query.bind(&table.name).bind(after).bind(limit);
-        query.fetch_all(&self.pool).await.map_err(failed)
+        let query =
+            query.bind(&table.name).bind(after.map(|key| json(table.split(key)))).bind(limit);
+        let rows: Vec<(i64, bool, String)> = query.fetch_all(&self.pool).await.map_err(failed)?;
+        let row = |(value, is_well_typed, key): (i64, bool, String)| {
+            let parts = serde_json::from_str(&key).ok().filter(|_| is_well_typed);
+            Ok((parts.ok_or_else(|| undecodable(&key, table.key_type))?, value))
+        };
+        rows.into_iter().map(row).collect()
     }
 
     fn note_failed_write(&self, error: &Error) {
@@ -179,9 +196,9 @@ impl Database for Sqlite {
     async fn begin<'a>(
         &'a self,
         batches: &'a [&'a Batch],
-        _: WriteMode,
+        mode: WriteMode,
     ) -> Result<Box<dyn Transaction + 'a>, Fault> {
         let turn = self.take_turn().await;
-        Ok(Box::new(WriteTransaction::new(self.immediate().await?, batches, turn)))
+        Ok(Box::new(WriteTransaction::new(self.immediate().await?, batches, mode, turn)))
     }
 }

@@ -4,7 +4,7 @@ use crate::store::contract::Refusal;
 use crate::store::sql::Fault;
 use crate::store::{Error, ErrorKind};
 
-pub const ERROR: u32 = 1;
+const ERROR: u32 = 1;
 const PERM: u32 = 3;
 pub const BUSY: u32 = 5;
 const READONLY: u32 = 8;
@@ -35,9 +35,10 @@ pub fn failed(error: sqlx::Error) -> Error {
 pub fn fault(error: sqlx::Error) -> Fault {
     match code(&error) {
         Some(TOOBIG | CONSTRAINT | MISMATCH) => {
-            tracing::debug!(%error, "SQLite refused a row");
-            Fault::Refused(Refusal::Unstorable)
+            Fault::Refused(Refusal::Unstorable, failed(error).to_string())
         }
+        // A statement that does not compile, or a function in a trigger that fails on one row.
+        Some(ERROR) => Fault::Unexplained(failed(error)),
         _ => failed(error).into(),
     }
 }

@@ -12,13 +12,14 @@ use crate::store::contract::{Batch, Refusal};
 use crate::store::logic::encoding::{encode_writer, millis};
 use crate::store::logic::ledger::Entry;
 use crate::store::logic::plan::{Changes, Found, Lookup, Update};
-use crate::store::sql::{EntryChange, Fault, Table, Transaction};
+use crate::store::sql::{EntryChange, Fault, Table, Transaction, UserColumn, WriteMode, quoted};
 use crate::store::{Error, ErrorKind};
 
 pub struct WriteTransaction<'a> {
     /// sqlx's own transaction rolls back on drop without closing a database that is in memory.
     open: Option<Open>,
     batches: &'a [&'a Batch],
+    mode: WriteMode,
     _turn: MutexGuard<'a, ()>,
 }
 
@@ -29,8 +30,13 @@ fn ended() -> Error {
 }
 
 impl<'a> WriteTransaction<'a> {
-    pub fn new(open: Open, batches: &'a [&'a Batch], turn: MutexGuard<'a, ()>) -> Self {
-        Self { open: Some(open), batches, _turn: turn }
+    pub fn new(
+        open: Open,
+        batches: &'a [&'a Batch],
+        mode: WriteMode,
+        turn: MutexGuard<'a, ()>,
+    ) -> Self {
+        Self { open: Some(open), batches, mode, _turn: turn }
     }
 
     fn connection(&mut self) -> Result<&mut SqliteConnection, Error> {
@@ -47,47 +53,37 @@ impl<'a> WriteTransaction<'a> {
         table: &Table,
         statement: String,
         list: String,
-    ) -> Result<u64, Fault> {
+    ) -> Result<(), Fault> {
         let query = sqlx::query(AssertSqlSafe(statement)).bind(&table.name).bind(list);
-        Ok(query.execute(self.connection()?).await.map_err(fault)?.rows_affected())
+        query.execute(self.connection()?).await.map(drop).map_err(fault)
     }
 
-    async fn update(&mut self, table: &Table, updates: &[Update<'_>]) -> Result<(), Fault> {
-        if table.column.is_none() {
-            let list = json(updates.iter().map(|update| (update.key, update.new)));
-            let upsert = "INSERT INTO hotcount_counters (name, key, value) \
-                SELECT ?1, value ->> 0, value ->> 1 FROM json_each(?2) WHERE true \
-                ON CONFLICT (name, key) DO UPDATE SET value = excluded.value";
-            return self.for_each(table, upsert.into(), list).await.map(drop);
-        }
-        let source = Source::new(table);
-        let Source { from, value, .. } = &source;
-        // Each row gets an update of its own, relative to its current value, to keep what one row's
-        // trigger adds to a later row.
-        let statement = format!(
-            "UPDATE {from} SET {value} = coalesce(t.{value}, 0) - ?3 + ?2 WHERE {}",
-            source.matches("?1")
-        );
-        let statement = Arc::<str>::from(statement);
-        for Update { key, old, new } in updates {
-            let query = sqlx::query(AssertSqlSafe(statement.clone()))
-                .bind(key)
-                .bind(new)
-                .bind(old.value().unwrap_or(0));
-            match query.execute(self.connection()?).await {
-                Ok(done) if done.rows_affected() == 1 => {}
-                // A trigger skipped the row.
-                Ok(_) => return Err(Fault::Refused(Refusal::Unstorable)),
-                Err(error) if code(&error) == Some(errors::ERROR) => {
-                    // If the statement still compiles, a function in a trigger failed on this row.
-                    let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN {statement}")));
-                    explain.persistent(false).execute(self.connection()?).await.map_err(fault)?;
-                    return Err(Fault::Refused(Refusal::Unstorable));
-                }
-                Err(error) => return Err(fault(error)),
+    async fn write_column(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
+        let (source, (updates, inserts)) = (Source::new(table), changes.updates_and_inserts());
+        for (statement, rows) in [(source.update(), updates), (source.insert(), inserts)] {
+            let statement = Arc::<str>::from(statement);
+            for Update { key, old, new } in rows {
+                let query = sqlx::query(AssertSqlSafe(statement.clone()));
+                let query = query.bind(json(table.split(key))).bind(new);
+                let query = query.bind(old.value().unwrap_or(0));
+                query.execute(self.connection()?).await.map_err(fault)?;
             }
         }
         Ok(())
+    }
+
+    /// How many rows of the table break a foreign key, if it has a deferred one. SQLite checks those
+    /// only at the commit, which is too late to tell which key is at fault.
+    async fn broken_references(&mut self, column: &UserColumn) -> Result<i64, Fault> {
+        let query = format!(
+            "SELECT CASE WHEN foreign_keys AND sql LIKE '%deferred%' \
+               THEN (SELECT count(*) FROM pragma_foreign_key_check(?1, ?2)) ELSE 0 END \
+             FROM pragma_foreign_keys, {}.sqlite_schema WHERE name = ?1",
+            quoted(&column.schema)
+        );
+        let query =
+            sqlx::query_scalar(AssertSqlSafe(query)).bind(&column.table).bind(&column.schema);
+        query.fetch_one(self.connection()?).await.map_err(fault)
     }
 }
 
@@ -110,8 +106,24 @@ impl Transaction for WriteTransaction<'_> {
     }
 
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
-        if !changes.updates.is_empty() {
-            self.update(table, &changes.updates).await?;
+        match &table.column {
+            _ if changes.updates.is_empty() => {}
+            Some(column) if self.mode == WriteMode::InParts => {
+                let before = self.broken_references(column).await?;
+                self.write_column(table, changes).await?;
+                if self.broken_references(column).await? > before {
+                    let reason = "SQLite: a deferred FOREIGN KEY constraint failed".into();
+                    return Err(Fault::Refused(Refusal::Unstorable, reason));
+                }
+            }
+            Some(_) => self.write_column(table, changes).await?,
+            None => {
+                let list = json(changes.updates.iter().map(|update| (update.key, update.new)));
+                let upsert = "INSERT INTO hotcount_counters (name, key, value) \
+                    SELECT ?1, value ->> 0, value ->> 1 FROM json_each(?2) WHERE true \
+                    ON CONFLICT (name, key) DO UPDATE SET value = excluded.value";
+                self.for_each(table, upsert.into(), list).await?;
+            }
         }
         if !changes.deletes.is_empty() {
             let delete = "DELETE FROM hotcount_counters \

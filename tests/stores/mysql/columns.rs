@@ -11,6 +11,7 @@ use crate::support::Db;
 on_mysql!(
     every_integer_type_has_its_limits,
     keys_beyond_their_column_match_no_row,
+    a_count_moves_the_timestamp_unless_told_to_keep_it,
     collations_merge_no_keys,
     other_engines_and_weak_indexes_are_refused,
     the_documented_privileges_suffice,
@@ -69,12 +70,30 @@ async fn keys_beyond_their_column_match_no_row(db: Db) {
         for key in [-1, 70_000, i64::MIN, i64::MAX] {
             fails(counters.add_and_get(&key, 1).await, MissingRow, "");
         }
-        assert_eq!(counters.scan(Some(&-5), 9).await.unwrap(), rows);
+        assert_eq!(counters.scan(Some(&-5), rows.len()).await.unwrap(), rows);
     }
+    let big = engine.counters_in::<i64>("big", by("big")).await.unwrap();
+    fails(big.scan(None, 9).await, Invalid, "18446744073709551615");
     let fixed = engine.counters_in::<Vec<u8>>("fixed", by("fixed")).await.unwrap();
     fails(fixed.add_and_get(&[1], 1).await, MissingRow, "");
     fails(fixed.add_and_get(&[1, 0, 0], 1).await, MissingRow, "");
     assert_eq!(fixed.add_and_get(&[1, 0], 1).await.unwrap(), 3);
+}
+
+async fn a_count_moves_the_timestamp_unless_told_to_keep_it(db: Db) {
+    db.run(
+        "CREATE TABLE t (id int PRIMARY KEY, n int,
+           at timestamp(3) NOT NULL DEFAULT '2001-06-01' ON UPDATE CURRENT_TIMESTAMP(3))",
+    )
+    .await;
+    db.fill("t", 4).await;
+    let (engine, column) = (db.engine().await, Column::new("t", "n"));
+    let keeping = engine.counters_in::<i64>("a", column.clone().keep_timestamps()).await.unwrap();
+    (1..=2).for_each(|key| keeping.inc(&key).unwrap());
+    engine.flush().await.unwrap();
+    keeping.add_and_get(&3, 1).await.unwrap();
+    engine.counters_in::<i64>("b", column).await.unwrap().add_and_get(&4, 1).await.unwrap();
+    assert_eq!(db.number("SELECT sum(id) FROM t WHERE n = 1 AND year(at) = 2001").await, 6);
 }
 
 async fn collations_merge_no_keys(db: Db) {
@@ -154,6 +173,7 @@ async fn the_documented_privileges_suffice(db: Db) {
     let engine = Engine::builder(store.clone()).start().await.unwrap();
     fails(engine.counters_in::<i64>("seen", Column::new("seen", "n")).await, Invalid, "privilege");
     let column = Column::new("t", "n").in_schema(&other);
+    fails(engine.counters_in::<i64>("n", column.clone().insert_missing()).await, Invalid, "INSERT");
     let counters = engine.counters_in::<i64>("n", column).await.unwrap();
     (1..=2).for_each(|key| counters.add(&key, key).unwrap());
     engine.flush().await.unwrap();

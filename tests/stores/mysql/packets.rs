@@ -16,7 +16,7 @@ async fn a_batch_and_its_receipt_may_exceed_a_packet(db: Db) {
     assert_eq!(db.number("SELECT @@max_allowed_packet").await, 1 << 20);
     let mut writer = writer_at(&db.url, None).await;
     let store = writer.store.clone();
-    let name = Name { name: "long".into(), key_type: KeyType::Text, ..(*writer.next.name).clone() };
+    let name = Name { name: "long".into(), key_type: KeyType::TEXT, ..(*writer.next.name).clone() };
     store.open(&name).await.unwrap();
     writer.next.name = Arc::new(name.clone());
     let keys: Vec<_> = (0..1200).map(|n| Key::Text(format!("{n:04}{}", "ж".repeat(510)))).collect();

@@ -5,6 +5,7 @@ mod cached;
 mod distant;
 mod flushing;
 mod lone;
+mod own_table;
 mod plain;
 mod release;
 mod server;
@@ -265,6 +266,7 @@ pub fn measure(report: &mut Report, options: &Options, url: &str) -> Fallible<St
     cached::measure(report, options, &bench.server);
     distant::measure(report, options, &bench.server);
     release::measure(report, options, url)?;
+    own_table::measure(report, options, &bench.server);
     // Last, since the server goes on vacuuming and writing out its millions of rows.
     bench.flushing(report);
     let connections: Vec<String> =

@@ -1,0 +1,150 @@
+//! Which keys a name takes, and how they are read back from a store's text.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::store::{Error, ErrorKind, Key};
+
+/// The type of a plain key, or of one part of a tuple.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "they are `Key`'s")]
+pub enum PartType {
+    Text,
+    /// Any integer type. They share one stored form, so a program can widen its keys.
+    Integer,
+    Bytes,
+    Uuid,
+}
+
+/// Which keys a name takes. It displays as stored formats name it, as in `text` or `integer,text`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum KeyType {
+    /// A key that is not a tuple.
+    Plain([PartType; 1]),
+    /// A tuple of two parts.
+    Pair([PartType; 2]),
+    /// A tuple of three parts.
+    Triple([PartType; 3]),
+}
+
+fn from_hex(text: &str) -> Option<Vec<u8>> {
+    let digit = |digit: &u8| char::from(*digit).to_digit(16);
+    let byte = |pair: &[u8]| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8);
+    text.as_bytes().chunks(2).map(byte).collect()
+}
+
+impl PartType {
+    /// The inverse of `Key`'s `Display`. It also takes a UUID in capitals or without hyphens.
+    pub(crate) fn parse(self, text: &str) -> Option<Key> {
+        match self {
+            Self::Text => Some(Key::Text(text.to_owned())),
+            Self::Integer => {
+                text.parse().map(Key::Integer).or_else(|_| text.parse().map(Key::LargeInteger)).ok()
+            }
+            Self::Bytes => from_hex(text).map(Key::Bytes),
+            Self::Uuid => from_hex(&text.replace('-', ""))?.try_into().ok().map(Key::Uuid),
+        }
+    }
+
+    fn of(part: &Key) -> Option<Self> {
+        match part {
+            Key::Text(_) => Some(Self::Text),
+            Key::Integer(_) | Key::LargeInteger(_) => Some(Self::Integer),
+            Key::Bytes(_) => Some(Self::Bytes),
+            Key::Uuid(_) => Some(Self::Uuid),
+            Key::Tuple(_) => None,
+        }
+    }
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Integer => "integer",
+            Self::Bytes => "bytes",
+            Self::Uuid => "uuid",
+        }
+    }
+}
+
+impl KeyType {
+    /// `String` keys.
+    pub const TEXT: Self = Self::Plain([PartType::Text]);
+    /// Keys of any integer type.
+    pub const INTEGER: Self = Self::Plain([PartType::Integer]);
+    /// `Vec<u8>` keys.
+    pub const BYTES: Self = Self::Plain([PartType::Bytes]);
+
+    /// The type of each part.
+    #[must_use]
+    pub fn parts(&self) -> &[PartType] {
+        match self {
+            Self::Plain(parts) => parts,
+            Self::Pair(parts) => parts,
+            Self::Triple(parts) => parts,
+        }
+    }
+
+    /// Whether the key has this type.
+    pub(crate) fn takes(&self, key: &Key) -> bool {
+        key.parts().iter().map(PartType::of).eq(self.parts().iter().copied().map(Some))
+    }
+
+    /// The key that has these parts.
+    pub(crate) fn join(self, mut parts: Vec<Key>) -> Option<Key> {
+        if let Self::Plain(_) = self { parts.pop() } else { Some(Key::Tuple(parts)) }
+    }
+
+    /// The inverse of `Key`'s `Display`, which is how stored formats write a key.
+    #[must_use]
+    pub fn parse(self, text: &str) -> Option<Key> {
+        if let Self::Plain([part]) = self {
+            return part.parse(text);
+        }
+        let values: Vec<Value> = serde_json::from_str(text).ok()?;
+        let part = |(value, part): (Value, &PartType)| match (value, part) {
+            (Value::Number(number), PartType::Integer) => {
+                number.as_i64().map(Key::Integer).or(number.as_u64().map(Key::LargeInteger))
+            }
+            (Value::String(text), PartType::Text) => Some(Key::Text(text)),
+            (Value::String(text), PartType::Bytes | PartType::Uuid) => part.parse(&text),
+            _ => None,
+        };
+        (values.len() == self.parts().len()).then_some(())?;
+        values.into_iter().zip(self.parts()).map(part).collect::<Option<_>>().map(Key::Tuple)
+    }
+
+    /// Reads a key that a store holds, and that another program may have written.
+    ///
+    /// # Errors
+    /// `Invalid` unless the text is what hotcount writes for some key of this type.
+    pub fn decode(self, text: &str) -> Result<Key, Error> {
+        let is_canonical = |key: &Key| self == Self::TEXT || key.to_string() == text;
+        self.parse(text).filter(is_canonical).ok_or_else(|| undecodable(text, self))
+    }
+
+    /// The inverse of its own `Display`.
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        let all = [PartType::Text, PartType::Integer, PartType::Bytes, PartType::Uuid];
+        let part = |name| all.into_iter().find(|part| part.as_str() == name);
+        match name.split(',').map(part).collect::<Option<Vec<_>>>()?[..] {
+            [a] => Some(Self::Plain([a])),
+            [a, b] => Some(Self::Pair([a, b])),
+            [a, b, c] => Some(Self::Triple([a, b, c])),
+            _ => None,
+        }
+    }
+}
+
+/// The error for a stored key that is not of the type that a name was opened with.
+pub(crate) fn undecodable(key: &str, wanted: impl fmt::Display) -> Error {
+    let message = format!("the database holds the key {key:?}, which cannot be read as {wanted}");
+    Error::new(ErrorKind::Invalid, message)
+}
+
+impl fmt::Display for KeyType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.parts().iter().map(|part| part.as_str()).collect();
+        f.write_str(&names.join(","))
+    }
+}

@@ -1,0 +1,72 @@
+//! The step that every transaction repeats: lock some units' rows, decide, write, and check the result.
+
+use super::dialect::{Fault, Transaction};
+use super::table::Table;
+use crate::store::contract::{Answer, Batch, Outcome, Refusal, Work};
+use crate::store::logic::plan::{self, Lookup, Outcomes, Unit, Update};
+
+pub async fn write(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    units: &[&Unit<'_>],
+) -> Result<Outcomes, Fault> {
+    if units.is_empty() {
+        return Ok(Vec::new());
+    }
+    if table.column.is_none()
+        && let Some(deltas) = plan::deltas(units)
+        && transaction.add(table, &deltas).await?
+    {
+        return Ok(Vec::new());
+    }
+    let found = transaction.lock(table, &plan::lookup(units)).await?;
+    let column = table.column.as_ref().map(|column| column.limits);
+    let (changes, outcomes) = plan::changes(batch, column, units, &found);
+    transaction.write(table, &changes).await?;
+    if column.is_some() && !changes.updates.is_empty() {
+        check_stored(transaction, table, batch, &changes.updates).await?;
+    }
+    Ok(outcomes)
+}
+
+/// Like `write`, under a savepoint. After a fault, the caller must roll back to it.
+pub async fn write_part(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    units: &[&Unit<'_>],
+) -> Result<Outcomes, Fault> {
+    transaction.savepoint().await?;
+    let outcomes = write(transaction, table, batch, units).await?;
+    transaction.release_savepoint().await?;
+    Ok(outcomes)
+}
+
+/// Reads the rows back, because a trigger, rule or policy can change a write without an error, even
+/// after the statement has returned its rows.
+async fn check_stored(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    updates: &[Update<'_>],
+) -> Result<(), Fault> {
+    let keys = updates.iter().map(|update| update.key).collect();
+    let stored = transaction.lock(table, &Lookup { keys, ..Lookup::default() }).await?.cells;
+    let is_buffered = matches!(batch.work, Work::Adds(_));
+    let mut overruled =
+        updates.iter().zip(stored).filter_map(|(update, cell)| update.overruled(cell, is_buffered));
+    overruled.next().map_or(Ok(()), |reason| Err(Fault::Refused(Refusal::Unstorable, reason)))
+}
+
+/// Whether the table, and not the meaning of a call, has turned this key or one of its calls away.
+pub fn is_turned_away(outcome: &Outcome) -> bool {
+    let by_table = |answer: &Answer| {
+        matches!(answer, Answer::Refused(Refusal::Overflow | Refusal::MissingRow))
+    };
+    match outcome {
+        Outcome::Deferred => false,
+        Outcome::Rejected(_) | Outcome::RejectedBecause(..) => true,
+        Outcome::Answered(answers) => answers.iter().any(by_table),
+    }
+}
