@@ -10,7 +10,7 @@
 //! | units that must not go below zero | [`Stock`], [`StockMap`] |
 //! | unique numbers | [`Sequence`] |
 //! | events per key and period, with a limit | [`Window`] |
-//! | counts and stock in a database | `Engine`, with a store's feature |
+//! | counts, their history, and stock in a database | `Engine`, with a store's feature |
 //!
 //! ```
 //! use hotcount::{Counter, CounterMap, Stock};
@@ -53,7 +53,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `sqlite`, `postgres`, `mysql`, `redis`, `mongodb`, `clickhouse` | that store, and `engine` |
-//! | `engine` | `Engine` and the module `store`, with a store in memory for tests; on tokio and tracing |
+//! | `engine` | `Engine` and the module `store`, with a store in memory for tests; on tokio, tracing and jiff |
 //! | `uuid-1` | `uuid::Uuid` as a key of stored counters, and `engine` |
 //! | `prometheus` | the module `prometheus_client_0_26`, for your own registry |
 //! | `unstable-store` | the `Store` trait and its conformance suite, which may change in any release |
@@ -66,6 +66,8 @@ mod error;
 mod keyed;
 #[cfg(all(test, hotcount_loom))]
 mod models;
+#[cfg(feature = "engine")]
+mod period;
 #[cfg(feature = "prometheus")]
 pub mod prometheus_client_0_26;
 mod shards;
@@ -79,8 +81,8 @@ struct Recipes;
 pub use counters::{Counter, OwnedReservation, Pick, Reservation, Sequence, Stock};
 #[cfg(feature = "engine")]
 pub use engine::{
-    Engine, EngineBuilder, Rejected, ShutdownError, Stats, StoreKey, StoredCounters, StoredStock,
-    Unflushed,
+    Engine, EngineBuilder, Rejected, ShutdownError, Stats, StoreKey, StoredCounters, StoredHistory,
+    StoredStock, Unflushed,
 };
 pub use error::{
     AddError, CartRefused, CompareError, Exhausted, Insufficient, InvalidShardCount, MapFull,
@@ -90,3 +92,5 @@ pub use keyed::{
     Clock, CounterMap, CounterMapBuilder, Handle, KeyReservation, ManualClock, OwnedKeyReservation,
     RandomState, StockMap, StockMapBuilder, Window, WindowBuilder,
 };
+#[cfg(feature = "engine")]
+pub use period::Period;

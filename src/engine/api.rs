@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::counters::StoredCounters;
+use super::history::StoredHistory;
 use super::key::{self, StoreKey};
 use super::open_name::OpenName;
+use super::period_key::PeriodKey;
 use super::registry::{Owner, Registry};
 use super::replay::replay;
 use super::shutdown::ShutdownError;
 use super::stats::Stats;
 use super::stock::StoredStock;
 use super::unflushed::Unflushed;
+use crate::Period;
 use crate::store::contract::{Kind, Name};
 use crate::store::{Column, Error};
 
@@ -84,6 +87,34 @@ impl Engine {
         ))
     }
 
+    /// Opens counts by period, in hotcount's own table. A period is kept until `keep` after its end,
+    /// and this engine then deletes its rows. `Duration::MAX` keeps all of them.
+    ///
+    /// The store records the period with the name, but not `keep`. If engines have different ones, the
+    /// shortest decides what is deleted. Within one engine, the latest opening sets it.
+    ///
+    /// # Errors
+    /// As for [`counters`](Self::counters); `Mismatch` also for another period or zone, and `Invalid`
+    /// for a length that [`Period::every`] does not take.
+    pub async fn history<K: StoreKey>(
+        &self,
+        name: &str,
+        period: Period,
+        keep: Duration,
+    ) -> Result<StoredHistory<K>, Error> {
+        period.check()?;
+        let name = Name {
+            name: key::checked_id("name", name)?,
+            kind: Kind::History,
+            key_type: K::KEY_TYPE.in_periods(),
+            column: None,
+            period: Some(period.to_string()),
+        };
+        let open = self.registry().open::<PeriodKey<K>>(name).await?;
+        let periods = self.registry().periods(open.writes().name(), period, keep).await?;
+        Ok(StoredHistory::new(Arc::clone(&self.0), open, periods))
+    }
+
     /// Opens stock in hotcount's own table.
     ///
     /// # Errors
@@ -111,7 +142,7 @@ impl Engine {
         column: Option<Column>,
     ) -> Result<Arc<OpenName<K>>, Error> {
         let name = key::checked_id("name", name)?;
-        self.registry().open(Name { name, kind, key_type: K::KEY_TYPE, column }).await
+        self.registry().open(Name { name, kind, key_type: K::KEY_TYPE, column, period: None }).await
     }
 
     /// Stores every add made before this call, or reports it as rejected. If your table refuses a

@@ -4,12 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::client::shut_down;
 use super::key::{self, StoreKey};
 use super::open_name::OpenName;
 use super::registry::Owner;
 use super::writes::Writes;
-use crate::keyed::pending::Refused;
 use crate::store::contract::{Answer, Call};
 use crate::store::{Error, ErrorKind};
 
@@ -67,7 +65,7 @@ impl<K: StoreKey> StoredCounters<K> {
     #[inline]
     pub fn add(&self, key: &K::Borrowed, delta: i64) -> Result<(), Error> {
         key::check(key)?;
-        self.writes.buffer().add(key, delta).map_err(refused)
+        self.writes.add(key, delta)
     }
 
     /// The stored value, at most `max_staleness` old, plus this process's unflushed adds. A missing
@@ -213,14 +211,6 @@ impl<K: StoreKey> StoredCounters<K> {
 
 fn value_of(answer: Answer) -> Option<i64> {
     if let Answer::Value(value) = answer { Some(value) } else { None }
-}
-
-#[cold]
-fn refused(refused: Refused) -> Error {
-    match refused {
-        Refused::Full(full) => Error::new(ErrorKind::Full, format!("{full} waiting for the store")),
-        Refused::Closed => shut_down(),
-    }
 }
 
 impl<K> fmt::Debug for StoredCounters<K> {

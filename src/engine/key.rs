@@ -79,7 +79,7 @@ macro_rules! plain_key {
         }
 
         impl Sealed for $owned {
-            const KEY_TYPE: KeyType = KeyType::Plain([PartType::$part]);
+            const KEY_TYPE: KeyType = KeyType::of(&[PartType::$part]);
 
             fn into_key(self) -> Key {
                 $into(self)
@@ -126,13 +126,13 @@ macro_rules! integer_keys {
 integer_keys!(i32, u32, i64, u64);
 
 macro_rules! tuple_key {
-    ($variant:ident: $($part:ident $name:ident),+) => {
+    ($($part:ident $name:ident),+) => {
         impl<$($part: Part),+> StoreKey for ($($part),+) {
             type Borrowed = Self;
         }
 
         impl<$($part: Part),+> Sealed for ($($part),+) {
-            const KEY_TYPE: KeyType = KeyType::$variant([$($part::PART_TYPE),+]);
+            const KEY_TYPE: KeyType = KeyType::of(&[$($part::PART_TYPE),+]);
 
             fn into_key(self) -> Key {
                 let ($($name),+) = self;
@@ -155,8 +155,8 @@ macro_rules! tuple_key {
     };
 }
 
-tuple_key!(Pair: A a, B b);
-tuple_key!(Triple: A a, B b, C c);
+tuple_key!(A a, B b);
+tuple_key!(A a, B b, C c);
 
 #[inline]
 pub(super) fn check<Q: Measured + ?Sized>(key: &Q) -> Result<(), Error> {

@@ -13,16 +13,19 @@ mod health;
 mod key;
 mod monitor;
 mod options;
+mod period_key;
 mod siblings;
 mod stats;
 
 // Requests to the store, for all names.
 mod client;
+mod clock;
 mod grouping;
 
 // The parts of one name, each with its own state and lock.
 mod cache;
 mod lane;
+mod periods;
 mod queue;
 mod unflushed;
 
@@ -43,6 +46,7 @@ mod upkeep;
 mod api;
 mod builder;
 mod counters;
+mod history;
 #[cfg(feature = "prometheus")]
 pub(crate) mod metrics;
 mod stock;
@@ -50,6 +54,7 @@ mod stock;
 pub use api::Engine;
 pub use builder::EngineBuilder;
 pub use counters::StoredCounters;
+pub use history::StoredHistory;
 pub use key::StoreKey;
 pub use monitor::Rejected;
 pub use shutdown::ShutdownError;

@@ -43,7 +43,7 @@ impl<K: StoreKey> OpenName<K> {
         client.ask(client.store().open(&name)).await?;
         let writes = Arc::new(Writes::new(Arc::clone(client), name));
         // The flush lane registers now, so that a shutdown during an outage can number its batches.
-        if writes.name().kind == Kind::Counters {
+        if writes.name().kind != Kind::Stock {
             writes.sending(LaneKind::Flush).await.register().await?;
         }
         Ok(Arc::new(Self {

@@ -4,7 +4,8 @@
 //! takes the others along. So the more misses there are, the more share a query.
 
 use std::cmp::Reverse;
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,9 @@ const ASK_FOR_FLUSH_EVERY: Duration = Duration::from_millis(100);
 
 /// The most rows that `top` and `scan` return at once.
 const MAX_ROWS: usize = 10_000;
+
+/// The most keys that `top_of_periods` adds up for a store that cannot.
+const MAX_KEYS_TO_SUM: usize = 1_000_000;
 
 pub(super) struct Reader<K> {
     writes: Arc<Writes<K>>,
@@ -301,10 +305,35 @@ impl<K: StoreKey> Reader<K> {
         while bookmark.is_some() {
             let (more, next) = self.ask(store.top(self.writes.name(), limit, bookmark)).await?;
             rows.extend(more);
-            rows.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
-            rows.truncate(limit);
+            keep_highest(&mut rows, limit);
             bookmark = next;
         }
+        typed(rows)
+    }
+
+    /// Ranks a history's keys, which are of type `T` without their periods, by their sums.
+    pub(super) async fn top_of_periods<T: StoreKey>(
+        &self,
+        limit: usize,
+        starts: Range<i64>,
+    ) -> Result<Vec<(T, i64)>, Error> {
+        let (store, name) = (self.writes.client().store(), self.writes.name());
+        let (limit, mut sums, mut from) = (checked_rows(limit)?, HashMap::<Key, i128>::new(), None);
+        while !starts.is_empty() && limit > 0 {
+            let (rows, next) =
+                self.ask(store.top_of_periods(name, starts.clone(), limit, from)).await?;
+            rows.into_iter()
+                .for_each(|(key, sum)| *sums.entry(key).or_default() += i128::from(sum));
+            if sums.len() > MAX_KEYS_TO_SUM {
+                let message = format!("these periods hold over {MAX_KEYS_TO_SUM} keys; rank fewer");
+                return Err(Error::new(ErrorKind::Full, message).lasting());
+            }
+            let Some(next) = next else { break };
+            from = Some(next);
+        }
+        let nearest = |sum: i128| sum.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        let mut rows: Rows = sums.into_iter().map(|(key, sum)| (key, nearest(sum))).collect();
+        keep_highest(&mut rows, limit);
         typed(rows)
     }
 
@@ -328,6 +357,15 @@ async fn finished(mut progress: Progress) -> Result<(), Error> {
 
 fn too_many_reads() -> Error {
     Error::new(ErrorKind::Full, "max_cached_keys reads are already waiting for the store")
+}
+
+fn keep_highest(rows: &mut Rows, limit: usize) {
+    let order = |a: &(Key, i64), b: &(Key, i64)| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0));
+    if limit < rows.len() {
+        rows.select_nth_unstable_by(limit, order);
+        rows.truncate(limit);
+    }
+    rows.sort_unstable_by(order);
 }
 
 fn checked_rows(limit: usize) -> Result<usize, Error> {

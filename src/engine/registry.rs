@@ -10,12 +10,15 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use super::client::{Client, shut_down};
+use super::clock::StoreClock;
 use super::key::StoreKey;
 use super::open_name::{AnyName, OpenName};
 use super::options::LONGEST;
+use super::periods::Periods;
 use super::shutdown::ShutdownError;
 use super::stats::Stats;
 use super::unflushed::Unflushed;
+use crate::Period;
 use crate::store::contract::Name;
 use crate::store::{Column, Error, ErrorKind};
 
@@ -25,6 +28,7 @@ const MAX_NAMES: usize = 1000;
 
 pub(super) struct Registry {
     client: Arc<Client>,
+    clock: Arc<StoreClock>,
     state: Mutex<State>,
     /// How shutdown ended, once it has.
     shutdown_result: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
@@ -33,6 +37,8 @@ pub(super) struct Registry {
 #[derive(Default)]
 struct State {
     names: BTreeMap<String, Arc<dyn AnyName>>,
+    /// The periods of those names that are histories.
+    periods: BTreeMap<String, Arc<Periods>>,
     tasks: Vec<AbortHandle>,
     closed: bool,
 }
@@ -69,7 +75,8 @@ fn already_open(name: &Name, as_what: &str) -> Error {
 impl Registry {
     pub(super) fn new(client: Client) -> Arc<Self> {
         let (state, shutdown_result) = Default::default();
-        Arc::new(Self { client: Arc::new(client), state, shutdown_result })
+        let client = Arc::new(client);
+        Arc::new(Self { clock: Arc::new(StoreClock::new(&client)), client, state, shutdown_result })
     }
 
     pub(super) fn client(&self) -> &Arc<Client> {
@@ -102,6 +109,35 @@ impl Registry {
             }
         };
         self.client.opening(open_if_still_new).await
+    }
+
+    /// The periods of a history that is open. The first call starts its expiry, and later ones change
+    /// its `keep`.
+    pub(super) async fn periods(
+        &self,
+        name: &Name,
+        period: Period,
+        keep: Duration,
+    ) -> Result<Arc<Periods>, Error> {
+        if !self.clock.is_known() {
+            self.client.opening(self.clock.refresh(&self.client)).await?;
+        }
+        let mut state = self.state.lock();
+        if state.closed {
+            return Err(shut_down());
+        }
+        if let Some(periods) = state.periods.get(&name.name) {
+            periods.set_keep(keep);
+            return Ok(Arc::clone(periods));
+        }
+        let periods = Arc::new(Periods::new(period, keep, Arc::clone(&self.clock)));
+        state.periods.insert(name.name.clone(), Arc::clone(&periods));
+        let (expiring, client, name) =
+            (Arc::clone(&periods), Arc::clone(&self.client), name.clone());
+        let task =
+            self.client.runtime().spawn(async move { expiring.expire(&client, &name).await });
+        state.tasks.push(task.abort_handle());
+        Ok(periods)
     }
 
     /// Of several callers who opened one name at once, all get the first to finish, so that the name

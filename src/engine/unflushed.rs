@@ -98,6 +98,8 @@ struct WriterRecord {
     insert_missing: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     keep_timestamps: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    period: Option<String>,
     writer: String,
     first: u64,
     register_until: Option<u64>,
@@ -121,6 +123,7 @@ impl WriterRecord {
             more_key_columns: keys.collect(),
             insert_missing: column.is_some_and(|column| column.inserts_missing),
             keep_timestamps: column.is_some_and(|column| column.keeps_timestamps),
+            period: name.period.clone(),
             writer: format!("{writer:032x}"),
             first: *first,
             register_until: *register_until,
@@ -132,6 +135,10 @@ impl WriterRecord {
         let Self { name, key_type, column, writer, first, register_until, batches, .. } = self;
         let key_type =
             KeyType::from_name(&key_type).ok_or_else(|| format!("{key_type:?} is no key type"))?;
+        let (kind, key_type) = match self.period {
+            Some(_) => (Kind::History, key_type.in_periods()),
+            None => (Kind::Counters, key_type),
+        };
         let add = |(key, delta): &(String, String)| {
             let fits = |key: &Key| key.bytes() <= MAX_KEY_BYTES;
             let parsed = key_type.parse(key).filter(fits).zip(delta.parse().ok());
@@ -158,7 +165,7 @@ impl WriterRecord {
             }
         });
         let name = super::key::checked_id("name", &name).map_err(|error| error.to_string())?;
-        let name = Name { name, kind: Kind::Counters, key_type, column };
+        let name = Name { name, kind, key_type, column, period: self.period };
         Ok(Saved { name, writer, first, register_until, batches })
     }
 }
@@ -172,7 +179,7 @@ impl Unflushed {
         &self.0
     }
 
-    /// Each name, key and delta, for a log or a check.
+    /// Each name, key and delta, for a log or a check. A history's keys are [`Key::InPeriod`].
     pub fn adds(&self) -> impl Iterator<Item = (&str, &Key, i64)> {
         self.0.iter().flat_map(|saved| {
             saved

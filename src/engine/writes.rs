@@ -3,6 +3,8 @@
 //!
 //! Locks nest in this order: a lane's state, the queue or the cache, a partition of the buffer.
 
+use std::borrow::Borrow;
+use std::hash::Hash;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -11,14 +13,14 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::cache::ReadCache;
-use super::client::Client;
+use super::client::{Client, shut_down};
 use super::key::StoreKey;
 use super::lane::{BatchResult, KeyResult, Lane, Sender};
 use super::monitor::Rejected;
 use super::queue::{CallQueue, Waiter};
 use super::unflushed::Saved;
 use crate::RandomState;
-use crate::keyed::pending::{Buffer, LaneKind};
+use crate::keyed::pending::{Buffer, LaneKind, Refused};
 use crate::store::contract::{Answer, Call, Name, Work};
 use crate::store::{Error, ErrorKind, Key};
 
@@ -104,7 +106,16 @@ impl<K: StoreKey> Writes<K> {
         &self.client
     }
 
+    /// Buffers an add to a key whose length has been checked.
     #[inline(always)]
+    pub(super) fn add<Q>(&self, key: &Q, delta: i64) -> Result<(), Error>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.buffer.add(key, delta).map_err(refused)
+    }
+
     pub(super) fn buffer(&self) -> &Buffer<K> {
         &self.buffer
     }
@@ -312,6 +323,14 @@ impl<K: StoreKey> Sending<'_, K> {
         self.register().await?;
         self.sender.prepare(|| Some((self.work(&[]), Vec::new())))?;
         self.send().await.map(drop)
+    }
+}
+
+#[cold]
+fn refused(refused: Refused) -> Error {
+    match refused {
+        Refused::Full(full) => Error::new(ErrorKind::Full, format!("{full} waiting for the store")),
+        Refused::Closed => shut_down(),
     }
 }
 

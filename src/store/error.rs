@@ -80,7 +80,7 @@ pub enum ErrorKind {
     /// A key, id, name, URL, column, option or saved file is not valid; or the database refuses
     /// until someone mends it, as with an untrusted certificate or a revoked privilege.
     Invalid,
-    /// The name is already recorded with another kind, key type or column.
+    /// The name is already recorded with another kind, key type, column or period.
     Mismatch,
     /// The data was written by a newer release, in a format that this one cannot read.
     NewerFormat,
@@ -89,6 +89,8 @@ pub enum ErrorKind {
     WentBackInTime,
     /// This store, or this build, cannot serve the call.
     Unsupported,
+    /// The time for it has passed: an add's period ended more than `keep` ago.
+    Expired,
 }
 
 impl Error {

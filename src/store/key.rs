@@ -1,6 +1,25 @@
 //! A key of any type, and the text that stored formats write for it.
 
 use std::fmt;
+use std::time::{Duration, SystemTime};
+
+/// The length of the text that comes before a key of a history: 13 digits, and a colon.
+pub(crate) const PERIOD_PREFIX: usize = 14;
+
+/// The start of a period as a key begins with it, which sorts before all of that period's keys.
+pub(crate) fn period_bound(start: i64) -> String {
+    format!("{start:013}")
+}
+
+pub(crate) fn time_from_millis(since_1970: i64) -> SystemTime {
+    let span = Duration::from_millis(since_1970.unsigned_abs());
+    if since_1970 < 0 { SystemTime::UNIX_EPOCH - span } else { SystemTime::UNIX_EPOCH + span }
+}
+
+fn millis(time: SystemTime) -> i64 {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    since_1970.as_millis().try_into().unwrap_or(i64::MAX)
+}
 
 /// A key of any type, as a [`Rejected`](crate::Rejected) add shows it. It displays as the store
 /// writes it.
@@ -27,12 +46,28 @@ pub enum Key {
     Uuid([u8; 16]),
     /// The parts of a tuple, which display as a JSON array.
     Tuple(Vec<Key>),
+    /// A key of a history, after the start of its period. The start displays as 13 digits of
+    /// milliseconds since 1970, and a colon.
+    InPeriod(SystemTime, Box<Key>),
 }
 
 impl Key {
+    pub(crate) fn in_period(start: i64, key: Self) -> Self {
+        Self::InPeriod(time_from_millis(start), Box::new(key))
+    }
+
+    /// The inverse of `in_period`.
+    pub(crate) fn split_period(&self) -> Option<(i64, &Self)> {
+        if let Self::InPeriod(start, key) = self { Some((millis(*start), key)) } else { None }
+    }
+
     /// The parts of a tuple, or else the key alone.
     pub(crate) fn parts(&self) -> &[Self] {
-        if let Self::Tuple(parts) = self { parts } else { std::slice::from_ref(self) }
+        match self {
+            Self::Tuple(parts) => parts,
+            Self::InPeriod(_, key) => key.parts(),
+            _ => std::slice::from_ref(self),
+        }
     }
 
     /// The size of its text and bytes, which is what the limit on a key counts.
@@ -42,6 +77,7 @@ impl Key {
             Self::Bytes(bytes) => bytes.len(),
             Self::Integer(_) | Self::LargeInteger(_) | Self::Uuid(_) => 0,
             Self::Tuple(parts) => parts.iter().map(Self::bytes).sum(),
+            Self::InPeriod(_, key) => key.bytes(),
         }
     }
 }
@@ -79,6 +115,7 @@ impl fmt::Display for Key {
                 }
                 f.write_str("]")
             }
+            Self::InPeriod(start, key) => write!(f, "{}:{key}", period_bound(millis(*start))),
         }
     }
 }

@@ -71,6 +71,7 @@ pub(crate) use column::Place;
 pub use connection::Connection;
 pub use error::{Error, ErrorKind};
 pub use key::Key;
+pub(crate) use key::time_from_millis;
 use url::{Database, Url};
 
 /// Connects to the database that `url` names.

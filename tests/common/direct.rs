@@ -18,7 +18,13 @@ pub fn text(key: &str) -> Key {
 
 /// Counters with text keys, in hotcount's own table.
 pub fn counters(name: &str) -> Name {
-    Name { name: name.into(), kind: Kind::Counters, key_type: KeyType::TEXT, column: None }
+    Name {
+        name: name.into(),
+        kind: Kind::Counters,
+        key_type: KeyType::TEXT,
+        column: None,
+        period: None,
+    }
 }
 
 pub struct Writer {

@@ -1,6 +1,7 @@
 //! One engine's way to the in-memory database, with the faults of a network.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -50,6 +51,8 @@ pub struct Plan {
     pub down: bool,
     /// Leaves every request that has no fault of its own unanswered for good.
     pub black_hole: bool,
+    /// Makes the engine ask for the time, as it must ask a server.
+    pub hides_clock: bool,
     pub refusing_writes: Option<Refusal>,
     /// Picks faults for the rest.
     pub dice: Option<StdRng>,
@@ -206,6 +209,11 @@ impl Store for Link {
         self.ask(|database| database.time()).await
     }
 
+    fn local_time(&self) -> Option<SystemTime> {
+        let is_hidden = self.plan().hides_clock;
+        (!is_hidden).then(|| self.database().time())
+    }
+
     async fn start(&self, _: bool) -> Result<(), Error> {
         self.ask(|_| ()).await
     }
@@ -273,6 +281,20 @@ impl Store for Link {
         rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
         rows.truncate(limit);
         Ok((rows, (all.len() > (step + 1) * 1000).then(|| vec![Vec::new(); step + 1])))
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        _: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        self.ask(|database| (database.sums(&name.name, starts), None)).await
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        self.ask(|database| database.delete_periods(&name.name, before)).await
     }
 
     async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {

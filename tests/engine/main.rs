@@ -7,6 +7,7 @@ mod conformance;
 mod failover;
 mod flush;
 mod health;
+mod history;
 mod inputs;
 mod ledger;
 mod link;

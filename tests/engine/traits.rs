@@ -13,7 +13,7 @@ fn value<T: Eq + Hash>() {}
 fn shown<T: Display>() {}
 
 fn handles<K: StoreKey>() {
-    shareable::<(StoredCounters<K>, StoredStock<K>)>();
+    shareable::<(StoredCounters<K>, StoredStock<K>, StoredHistory<K>)>();
 }
 
 fn connecting_is_send() {
@@ -22,7 +22,7 @@ fn connecting_is_send() {
 
 const _: &[fn()] = &[
     shareable::<(Engine, EngineBuilder, Rejected, Stats, Unflushed)>,
-    shareable::<(Column, Connection, ErrorKind, Key)>,
+    shareable::<(Column, Connection, ErrorKind, Key, Period)>,
     handles::<String>,
     handles::<i64>,
     handles::<Vec<u8>>,

@@ -30,14 +30,14 @@ async fn tuples_find_their_rows_through_an_index_in_any_order(db: Db) {
     db.run(
         r#"CREATE TABLE t (shop integer, page varchar(20), day date, n integer, UNIQUE (day, shop, page));
          INSERT INTO t VALUES (10, 'a","b', '2026-03-01', 0), (9, 'a","b', '2026-03-02', 0),
-           (9, 'ж''', '2026-03-01', 0), (9, 'b', '2026-03-01', 0), (NULL, 'b', '2026-03-01', 9)"#,
+           (9, 'é''', '2026-03-01', 0), (9, 'b', '2026-03-01', 0), (NULL, 'b', '2026-03-01', 9)"#,
     )
     .await;
     let (engine, rejects) = db.engine_with_rejects().await;
     let column = Column::new("t", "n").by_columns(&["shop", "page", "day"]);
     let views = engine.counters_in::<(i32, String, String)>("views", column).await.unwrap();
     let key = |shop, page: &str, day| (shop, page.to_owned(), format!("2026-03-0{day}"));
-    let keys = [key(9, "b", 1), key(9, "ж'", 1), key(10, "a\",\"b", 1), key(9, "a\",\"b", 2)];
+    let keys = [key(9, "b", 1), key(9, "é'", 1), key(10, "a\",\"b", 1), key(9, "a\",\"b", 2)];
     let rows: Vec<_> = keys.into_iter().zip(1..).collect();
     rows.iter().for_each(|(key, delta)| views.add(key, *delta).unwrap());
     views.inc(&key(9, "B", 1)).unwrap();

@@ -12,6 +12,7 @@ pub fn adds(keys: impl IntoIterator<Item = i64>) -> Work {
 /// Counts into the column, or else into hotcount's own table.
 pub async fn writer_at(url: &str, column: Option<Column>) -> Writer {
     let name = if column.is_some() { "column" } else { "own" }.into();
-    let name = Name { name, kind: Kind::Counters, key_type: KeyType::INTEGER, column };
+    let name =
+        Name { name, kind: Kind::Counters, key_type: KeyType::INTEGER, column, period: None };
     Writer::new(&store::connect(url).await.unwrap(), name, rand::random()).await
 }

@@ -94,7 +94,3 @@ pub fn writer_key(writer: Writer) -> String {
 pub fn name_key(name: &Name) -> String {
     format!("name:{}", name.name)
 }
-
-pub fn name_note(name: &Name) -> String {
-    format!("{} with {} keys", name.kind.as_str(), name.key_type)
-}

@@ -4,11 +4,13 @@
 //! bracket that closes all of its data and conditions, and no part of it is a statement.
 
 use std::fmt::{Display, Write};
+use std::ops::Range;
 use std::time::Duration;
 
-use super::format::{NUMBER_DIGITS, WRITER_PREFIX, encode_entry, name_key, name_note, writer_key};
+use super::format::{NUMBER_DIGITS, WRITER_PREFIX, encode_entry, name_key, writer_key};
 use crate::store::Key;
 use crate::store::contract::{Batch, Name, Receipt, Writer};
+use crate::store::key::{PERIOD_PREFIX, period_bound};
 
 const NOW: &str = "now64(3, 'UTC')";
 
@@ -60,7 +62,7 @@ fn from_now(keep: Duration) -> String {
 }
 
 pub fn record(name: &Name) -> String {
-    let row = list([name_key(name), name_note(name)]);
+    let row = list([name_key(name), name.describe_keys()]);
     insert("key, note", &format!("SELECT {row}"))
 }
 
@@ -141,4 +143,26 @@ pub fn scan(name: &Name, after: Option<&Key>, limit: usize) -> String {
          SETTINGS optimize_aggregation_in_order = 1",
         literal(&name.name)
     )
+}
+
+/// The condition for a history's periods that start within `starts`.
+fn rows_within(name: &Name, starts: Range<i64>) -> String {
+    let [from, to] = [starts.start, starts.end].map(period_bound);
+    format!("(name = {} AND key >= '{from}' AND key < '{to}')", literal(&name.name))
+}
+
+pub fn top_of_periods(name: &Name, starts: Range<i64>, limit: usize) -> String {
+    format!(
+        "SELECT substring(key, {PERIOD_PREFIX} + 1) AS plain_key, sum(value) AS total \
+         FROM hotcount_counters WHERE {} GROUP BY plain_key ORDER BY total DESC, plain_key LIMIT {limit}",
+        rows_within(name, starts)
+    )
+}
+
+pub fn any_key_before(name: &Name, before: i64) -> String {
+    format!("SELECT key FROM hotcount_counters WHERE {} LIMIT 1", rows_within(name, 0..before))
+}
+
+pub fn delete_periods(name: &Name, before: i64) -> String {
+    format!("DELETE FROM hotcount_counters WHERE {}", rows_within(name, 0..before))
 }

@@ -1,10 +1,11 @@
 //! The `Store` trait, on the one table.
 
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-use super::format::{name_note, writer_key};
+use super::format::writer_key;
 use super::server::CONNECTIONS;
 use super::table::{Table, unsupported};
 use super::{apply, statements};
@@ -44,7 +45,7 @@ impl Store for ClickHouse {
             Some(note) => note,
             None => self.0.record(name).await?,
         };
-        check_name(&name.name, &name_note(name), &recorded)
+        check_name(&name.name, &name.describe_keys(), &recorded)
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -123,7 +124,28 @@ impl Store for ClickHouse {
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        Ok((self.0.listing(name, &statements::top(name, limit)).await?, None))
+        Ok((self.0.listing(name.key_type, &statements::top(name, limit)).await?, None))
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let query = statements::top_of_periods(name, starts, limit);
+        Ok((self.0.listing(name.key_type.without_periods(), &query).await?, None))
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        // A delete is a mutation, which is slow even if it finds no row. It holds up no insert, so one
+        // takes all of the rows.
+        let server = self.0.server();
+        if !server.fetch::<String>(&statements::any_key_before(name, before)).await?.is_empty() {
+            server.execute(&statements::delete_periods(name, before)).await?;
+        }
+        Ok(false)
     }
 
     async fn scan(
@@ -132,6 +154,6 @@ impl Store for ClickHouse {
         after: Option<&Key>,
         limit: usize,
     ) -> Result<Vec<(Key, i64)>, Error> {
-        self.0.listing(name, &statements::scan(name, after, limit)).await
+        self.0.listing(name.key_type, &statements::scan(name, after, limit)).await
     }
 }

@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 use super::format::{DDL, Layout, Merged, decode_entry, name_key, writer_key};
 use super::server::Server;
 use super::statements;
-use crate::store::contract::{Name, Writer};
+use crate::store::contract::{KeyType, Name, Writer};
 use crate::store::faults::damaged;
 use crate::store::logic::ledger::Entry;
 use crate::store::{Error, ErrorKind, Key};
@@ -100,9 +100,9 @@ impl Table {
     }
 
     /// A value beyond an `i64` shows as the nearest one, so that it does not hide the other keys.
-    pub async fn listing(&self, name: &Name, sql: &str) -> Result<Vec<(Key, i64)>, Error> {
+    pub async fn listing(&self, key_type: KeyType, sql: &str) -> Result<Vec<(Key, i64)>, Error> {
         let typed = |(key, total): (String, i128)| {
-            let key = name.key_type.decode(&key)?;
+            let key = key_type.decode(&key)?;
             Ok((key, total.try_into().unwrap_or(if total < 0 { i64::MIN } else { i64::MAX })))
         };
         self.server.fetch(sql).await?.into_iter().map(typed).collect()

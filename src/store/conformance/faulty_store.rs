@@ -1,5 +1,6 @@
 //! A wrapper around a store that can drop batches or their replies.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -88,6 +89,20 @@ impl Store for FaultyStore {
         from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
         self.store.top(name, limit, from).await
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        self.store.top_of_periods(name, starts, limit, from).await
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        self.store.delete_periods(name, before).await
     }
 
     async fn scan(

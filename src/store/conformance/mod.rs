@@ -22,6 +22,8 @@ pub mod calls;
 pub mod faults;
 mod faulty_store;
 #[doc(hidden)]
+pub mod history;
+#[doc(hidden)]
 pub mod ledger;
 #[doc(hidden)]
 pub mod requests;
@@ -82,6 +84,11 @@ macro_rules! store_conformance {
                 poison_key
                 collation
                 pooler;
+            history:
+                periods_add_up_over_replicas_for_each_key_type
+                an_add_counts_in_the_present_period
+                a_history_has_one_period_and_any_keep
+                deleting_periods_spares_later_ones_and_other_names;
             values:
                 text_keys
                 integer_keys

@@ -71,7 +71,13 @@ impl Subject {
     /// The bare store, with a registered writer and text keys.
     pub(super) async fn bare(&self, kind: Kind) -> Result<Bare, Error> {
         let (store, writer) = (self.connect().await?.0, new_writer());
-        let name = Name { name: self.name.clone(), kind, key_type: KeyType::TEXT, column: None };
+        let name = Name {
+            name: self.name.clone(),
+            kind,
+            key_type: KeyType::TEXT,
+            column: None,
+            period: None,
+        };
         store.start(true).await?;
         store.open(&name).await?;
         store.register(writer, HOUR).await?;

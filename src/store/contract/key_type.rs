@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::store::key::PERIOD_PREFIX;
 use crate::store::{Error, ErrorKind, Key};
 
 /// The type of a plain key, or of one part of a tuple.
@@ -19,13 +20,11 @@ pub enum PartType {
 
 /// Which keys a name takes. It displays as stored formats name it, as in `text` or `integer,text`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum KeyType {
-    /// A key that is not a tuple.
-    Plain([PartType; 1]),
-    /// A tuple of two parts.
-    Pair([PartType; 2]),
-    /// A tuple of three parts.
-    Triple([PartType; 3]),
+pub struct KeyType {
+    /// Only the first `count` of these are used.
+    parts: [PartType; 3],
+    count: usize,
+    in_periods: bool,
 }
 
 fn from_hex(text: &str) -> Option<Vec<u8>> {
@@ -53,7 +52,7 @@ impl PartType {
             Key::Integer(_) | Key::LargeInteger(_) => Some(Self::Integer),
             Key::Bytes(_) => Some(Self::Bytes),
             Key::Uuid(_) => Some(Self::Uuid),
-            Key::Tuple(_) => None,
+            Key::Tuple(_) | Key::InPeriod(..) => None,
         }
     }
 
@@ -69,36 +68,57 @@ impl PartType {
 
 impl KeyType {
     /// `String` keys.
-    pub const TEXT: Self = Self::Plain([PartType::Text]);
+    pub const TEXT: Self = Self::of(&[PartType::Text]);
     /// Keys of any integer type.
-    pub const INTEGER: Self = Self::Plain([PartType::Integer]);
+    pub const INTEGER: Self = Self::of(&[PartType::Integer]);
     /// `Vec<u8>` keys.
-    pub const BYTES: Self = Self::Plain([PartType::Bytes]);
+    pub const BYTES: Self = Self::of(&[PartType::Bytes]);
+
+    /// Takes one part for a plain key, and two or three for a tuple.
+    pub(crate) const fn of(parts: &[PartType]) -> Self {
+        let mut all = [PartType::Text; 3];
+        all.split_at_mut(parts.len()).0.copy_from_slice(parts);
+        Self { parts: all, count: parts.len(), in_periods: false }
+    }
+
+    /// The keys of a history, each of which is a [`Key::InPeriod`] around a key of this type.
+    #[must_use]
+    pub const fn in_periods(self) -> Self {
+        Self { in_periods: true, ..self }
+    }
+
+    /// The inverse of [`in_periods`](Self::in_periods).
+    #[must_use]
+    pub fn without_periods(self) -> Self {
+        Self { in_periods: false, ..self }
+    }
 
     /// The type of each part.
     #[must_use]
     pub fn parts(&self) -> &[PartType] {
-        match self {
-            Self::Plain(parts) => parts,
-            Self::Pair(parts) => parts,
-            Self::Triple(parts) => parts,
-        }
+        &self.parts[..self.count]
     }
 
     /// Whether the key has this type.
     pub(crate) fn takes(&self, key: &Key) -> bool {
-        key.parts().iter().map(PartType::of).eq(self.parts().iter().copied().map(Some))
+        self.in_periods == matches!(key, Key::InPeriod(..))
+            && key.parts().iter().map(PartType::of).eq(self.parts().iter().copied().map(Some))
     }
 
-    /// The key that has these parts.
+    /// The key that has these parts, and no period.
     pub(crate) fn join(self, mut parts: Vec<Key>) -> Option<Key> {
-        if let Self::Plain(_) = self { parts.pop() } else { Some(Key::Tuple(parts)) }
+        if self.count == 1 { parts.pop() } else { Some(Key::Tuple(parts)) }
     }
 
     /// The inverse of `Key`'s `Display`, which is how stored formats write a key.
     #[must_use]
     pub fn parse(self, text: &str) -> Option<Key> {
-        if let Self::Plain([part]) = self {
+        if self.in_periods {
+            let (prefix, key) = text.split_at_checked(PERIOD_PREFIX)?;
+            let start = prefix.strip_suffix(':')?.parse().ok().filter(|start| *start >= 0)?;
+            return Some(Key::in_period(start, self.without_periods().parse(key)?));
+        }
+        if let [part] = self.parts() {
             return part.parse(text);
         }
         let values: Vec<Value> = serde_json::from_str(text).ok()?;
@@ -127,12 +147,8 @@ impl KeyType {
     pub(crate) fn from_name(name: &str) -> Option<Self> {
         let all = [PartType::Text, PartType::Integer, PartType::Bytes, PartType::Uuid];
         let part = |name| all.into_iter().find(|part| part.as_str() == name);
-        match name.split(',').map(part).collect::<Option<Vec<_>>>()?[..] {
-            [a] => Some(Self::Plain([a])),
-            [a, b] => Some(Self::Pair([a, b])),
-            [a, b, c] => Some(Self::Triple([a, b, c])),
-            _ => None,
-        }
+        let parts = name.split(',').map(part).collect::<Option<Vec<_>>>()?;
+        (parts.len() <= 3).then(|| Self::of(&parts))
     }
 }
 

@@ -9,6 +9,7 @@ mod key_type;
 mod names;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -19,6 +20,8 @@ pub use batch::{Applied, Batch, Outcome, Receipt, Work};
 pub use calls::{Answer, Call, Decision, Limits, Record, Refusal, decide};
 pub(crate) use key_type::undecodable;
 pub use key_type::{KeyType, PartType};
+#[allow(unused_imports, reason = "only some stores use it")]
+pub(crate) use names::describe_keys;
 pub use names::{Kind, MAX_ID_BYTES, MAX_KEY_BYTES, Name, Writer};
 
 /// Keys with their values.
@@ -98,6 +101,11 @@ pub trait Store: Send + Sync + 'static {
     /// The time by the store's clock, which is the one that lifetimes go by.
     async fn time(&self) -> Result<SystemTime, Error>;
 
+    /// The same time, from a store in this process, whose clock can be read with no request.
+    fn local_time(&self) -> Option<SystemTime> {
+        None
+    }
+
     /// Adds a ledger entry at batch 0, kept for `keep` by the store's clock. Safe to repeat.
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error>;
 
@@ -144,6 +152,23 @@ pub trait Store: Send + Sync + 'static {
         limit: usize,
         from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error>;
+
+    /// Sums a history's values by key over the periods that start within `starts`, in milliseconds
+    /// since 1970. The keys have no period. It gives at least the `limit` highest sums, in any order.
+    ///
+    /// A store that cannot sum in one request gives some of the rows instead, and a bookmark to pass
+    /// back for the next. The engine then adds them all up.
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error>;
+
+    /// Deletes a bounded number of a history's rows whose periods start before this time, in
+    /// milliseconds since 1970. True if more may remain.
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error>;
 
     /// Up to `limit` keys that follow `after`, in a fixed order of the store's choosing.
     async fn scan(

@@ -19,6 +19,8 @@ pub enum Kind {
     Counters,
     /// Never below zero.
     Stock,
+    /// Buffered adds, to keys that each have a period.
+    History,
 }
 
 impl Kind {
@@ -28,6 +30,7 @@ impl Kind {
         match self {
             Self::Counters => "counters",
             Self::Stock => "stock",
+            Self::History => "history",
         }
     }
 }
@@ -43,13 +46,20 @@ pub struct Name {
     pub key_type: KeyType,
     /// Where its values are, if not in hotcount's own table.
     pub column: Option<Column>,
+    /// For a history, its [`Period`](crate::Period) as that displays.
+    pub period: Option<String>,
 }
 
 impl Name {
+    /// Its kind, key type and period in words, as in `history with text keys by day`.
+    pub(crate) fn describe_keys(&self) -> String {
+        describe_keys(self.kind.as_str(), &self.key_type.to_string(), self.period.as_deref())
+    }
+
     /// All that is recorded of it but its name, for a message.
     pub(crate) fn describe(&self) -> String {
         let place = self.column.as_ref().map_or("hotcount's own table".into(), Column::to_string);
-        format!("{} with {} keys in {place}", self.kind.as_str(), self.key_type)
+        format!("{} in {place}", self.describe_keys())
     }
 
     /// Whether the two take the same keys and calls, and their columns agree by this test.
@@ -58,6 +68,13 @@ impl Name {
             (Some(ours), Some(theirs)) => test(ours, theirs),
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
-        (self.kind, self.key_type) == (other.kind, other.key_type) && columns_agree
+        (self.kind, self.key_type, &self.period) == (other.kind, other.key_type, &other.period)
+            && columns_agree
     }
+}
+
+/// As [`Name::describe_keys`], for what a store has recorded.
+pub(crate) fn describe_keys(kind: &str, key_type: &str, period: Option<&str>) -> String {
+    let period = period.map(|period| format!(" by {period}")).unwrap_or_default();
+    format!("{kind} with {key_type} keys{period}")
 }

@@ -1,10 +1,10 @@
 //! The data of the store in memory. Each method is one atomic step, as its namesake in `Store` is.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
-use tokio::time::Instant;
-
+use super::clock::Clock;
 use crate::store::contract::{
     Applied, Batch, Limits, Name, Outcome, Record, Snapshot, Work, Writer, decide,
 };
@@ -13,15 +13,17 @@ use crate::store::logic::encoding::millis;
 use crate::store::logic::ledger::{Entry, conclude, judge};
 use crate::store::{Column, Error, ErrorKind, Key};
 
+/// How many rows one call of `delete_periods` deletes.
+const ROWS_PER_DELETE: usize = 2000;
+
 /// A database in memory, for testing a store's wrapper. A clone is a backup.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Database {
     tables: HashMap<String, Table>,
     ledger: HashMap<Writer, (Entry, SystemTime)>,
     /// Rows that another transaction holds, under every name.
     locked: HashSet<Key>,
-    /// The time that was last set, and when. It runs on from there by tokio's clock.
-    clock: (SystemTime, Instant),
+    clock: Clock,
 }
 
 #[derive(Clone, Debug)]
@@ -31,22 +33,19 @@ struct Table {
     records: HashMap<(Key, String), (Record, SystemTime)>,
 }
 
-impl Default for Database {
-    fn default() -> Self {
-        let (tables, ledger, locked) = Default::default();
-        Self { tables, ledger, locked, clock: (SystemTime::now(), Instant::now()) }
-    }
-}
-
 #[allow(missing_docs, clippy::missing_errors_doc, reason = "most are `Store`'s methods")]
 impl Database {
     #[must_use]
     pub fn time(&self) -> SystemTime {
-        time_after(self.clock.1.elapsed(), self.clock.0)
+        self.clock.time()
     }
 
     pub fn set_time(&mut self, time: SystemTime) {
-        self.clock = (time, Instant::now());
+        self.clock.set(time);
+    }
+
+    pub(super) fn clock(&self) -> Clock {
+        self.clock.clone()
     }
 
     fn expiry(&self, keep: Duration) -> SystemTime {
@@ -155,6 +154,25 @@ impl Database {
         later.map(|(key, value)| (key.clone(), *value)).collect()
     }
 
+    /// Every key's sum over the periods that start within `starts`.
+    #[must_use]
+    pub fn sums(&self, name: &str, starts: Range<i64>) -> Vec<(Key, i64)> {
+        let rows = self.tables.get(name).into_iter();
+        let rows = rows.flat_map(|table| table.values.range(first_key(starts.start)..));
+        let rows = rows.filter_map(|(key, value)| Some((key.split_period()?, *value)));
+        let mut sums = HashMap::<&Key, i64>::new();
+        for ((_, key), value) in rows.take_while(|((start, _), _)| *start < starts.end) {
+            sums.entry(key).and_modify(|sum| *sum = sum.saturating_add(value)).or_insert(value);
+        }
+        sums.into_iter().map(|(key, sum)| (key.clone(), sum)).collect()
+    }
+
+    pub fn delete_periods(&mut self, name: &str, before: i64) -> bool {
+        let Some(table) = self.tables.get_mut(name) else { return false };
+        let expired = table.values.extract_if(..first_key(before), |_, _| true);
+        expired.take(ROWS_PER_DELETE).count() == ROWS_PER_DELETE
+    }
+
     /// The keys whose rows look held by another transaction.
     #[cfg(feature = "unstable-store")]
     pub fn locked_rows(&mut self) -> &mut HashSet<Key> {
@@ -171,6 +189,11 @@ impl Database {
     pub fn clear_ledger(&mut self) {
         self.ledger.clear();
     }
+}
+
+/// The least key of the period with this start.
+fn first_key(start: i64) -> Key {
+    Key::in_period(start, Key::Text(String::new()))
 }
 
 fn time_after(span: Duration, from: SystemTime) -> SystemTime {

@@ -1,8 +1,10 @@
 //! A store in memory, for your tests. It needs only the feature `engine`.
 
+mod clock;
 mod database;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -44,8 +46,18 @@ use database::Database;
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Shared>);
 
-#[derive(Default)]
-struct Shared(Mutex<State>);
+struct Shared {
+    state: Mutex<State>,
+    /// The database's clock.
+    clock: clock::Clock,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        let state = State::default();
+        Self { clock: state.database.clock(), state: Mutex::new(state) }
+    }
+}
 
 #[derive(Default)]
 struct State {
@@ -68,19 +80,20 @@ impl MemoryStore {
 
     /// Begins or ends an outage, in which every request fails as `Unavailable` and no data is lost.
     pub fn set_down(&self, down: bool) {
-        self.0.0.lock().down = down;
+        self.0.state.lock().down = down;
     }
 
-    /// The store's time, by which request ids and ledger entries expire.
+    /// The store's time, by which periods pass, and request ids and ledger entries expire.
     #[must_use]
     pub fn time(&self) -> SystemTime {
-        self.0.0.lock().database.time()
+        self.0.clock.time()
     }
 
     /// Sets the store's time, which runs on from there by tokio's clock. Request ids that have
-    /// expired by then are forgotten at once, without waiting for an engine to prune them.
+    /// expired by then are forgotten at once, without waiting for an engine to prune them, and the very
+    /// next add to a history counts in the period of that time.
     pub fn set_time(&self, time: SystemTime) {
-        let database = &mut self.0.0.lock().database;
+        let database = &mut self.0.state.lock().database;
         database.set_time(time);
         database.prune_requests();
     }
@@ -88,7 +101,9 @@ impl MemoryStore {
 
 impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStore").field("down", &self.0.0.lock().down).finish_non_exhaustive()
+        f.debug_struct("MemoryStore")
+            .field("down", &self.0.state.lock().down)
+            .finish_non_exhaustive()
     }
 }
 
@@ -96,7 +111,7 @@ impl Shared {
     async fn request<T>(&self, request: impl FnOnce(&mut Database) -> T) -> Result<T, Error> {
         // Other tasks run while a real request is under way, and callers rely on that to share batches.
         tokio::task::yield_now().await;
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         match state.down {
             true => {
                 Err(Error::new(ErrorKind::Unavailable, "the store in memory is set to be down"))
@@ -122,6 +137,10 @@ impl Store for Shared {
 
     async fn time(&self) -> Result<SystemTime, Error> {
         self.request(|database| database.time()).await
+    }
+
+    fn local_time(&self) -> Option<SystemTime> {
+        Some(self.clock.time())
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
@@ -161,6 +180,20 @@ impl Store for Shared {
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
         self.request(|database| (database.top(&name.name, limit), None)).await
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        _: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        self.request(|database| (database.sums(&name.name, starts), None)).await
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        self.request(|database| database.delete_periods(&name.name, before)).await
     }
 
     async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {

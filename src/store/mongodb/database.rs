@@ -1,5 +1,6 @@
 //! The store's calls, and its reads.
 
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -11,7 +12,7 @@ use super::failure::Fault;
 use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_part};
 use super::stalled::StallCheck;
 use super::transaction::find;
-use super::{apply, ledger, rows, setup};
+use super::{apply, ledger, periods, rows, setup};
 use crate::store::contract::{
     Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
 };
@@ -190,6 +191,23 @@ impl Store for Mongo {
     ) -> Result<(Rows, Option<Bookmark>), Error> {
         let order = doc! { "value": -1, "_id": 1 };
         Ok((self.clients.run(async |db| list(db, name, None, order, limit).await).await?, None))
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let sums = self.clients.run(async |db| {
+            periods::sums(db, &mut snapshot_session(db).await?, name, starts, limit).await
+        });
+        Ok((sums.await?, None))
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        self.clients.run(async |db| periods::delete(db, name, before).await).await
     }
 
     async fn scan(

@@ -9,6 +9,7 @@ mod database;
 mod failure;
 mod format;
 mod ledger;
+mod periods;
 mod rows;
 mod setup;
 mod stalled;

@@ -5,7 +5,7 @@ use mongodb::{Database, IndexModel};
 
 use super::failure::{DUPLICATE_KEY, Fault, code};
 use super::format::{self, COLLECTIONS, FORMAT, NAMES, REQUESTS, VERSION};
-use crate::store::contract::{MAX_ID_BYTES, Name};
+use crate::store::contract::{MAX_ID_BYTES, Name, describe_keys};
 use crate::store::faults::damaged;
 use crate::store::faults::{check_name, newer_format};
 use crate::store::{Error, ErrorKind};
@@ -105,7 +105,7 @@ async fn insert_if_absent(database: &Database, into: &str, new: Document) -> Res
 }
 
 pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
-    let Name { name, kind, key_type, column } = name;
+    let (wanted, Name { name, kind, key_type, column, period }) = (name.describe_keys(), name);
     if column.is_some() {
         let message = "the MongoDB store counts into its own collection only, not into a column";
         return Err(Error::new(ErrorKind::Unsupported, message).into());
@@ -118,12 +118,12 @@ pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
     let names = database.collection::<Document>(NAMES);
     let mut recorded = names.find_one(doc! { "_id": name }).await?;
     if recorded.is_none() {
-        let wanted = doc! { "_id": name, "kind": kind, "key_type": key_type };
-        insert_if_absent(database, NAMES, wanted).await?;
+        let mut new = doc! { "_id": name, "kind": kind, "key_type": key_type };
+        new.extend(period.iter().map(|period| ("period".to_owned(), period.into())));
+        insert_if_absent(database, NAMES, new).await?;
         recorded = names.find_one(doc! { "_id": name }).await?;
     }
     let field = |field| recorded.as_ref().and_then(|recorded| recorded.get_str(field).ok());
     let found = field("kind").zip(field("key_type")).ok_or_else(|| damaged("name"))?;
-    let describe = |(kind, key_type): (&str, &str)| format!("{kind} with {key_type} keys");
-    Ok(check_name(name, &describe((kind, key_type)), &describe(found))?)
+    Ok(check_name(name, &wanted, &describe_keys(found.0, found.1, field("period")))?)
 }

@@ -14,6 +14,7 @@ use super::transaction::Script;
 use super::{column, ledger};
 use crate::store::contract::{Batch, KeyType, Writer};
 use crate::store::faults::damaged;
+use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::format::TABLES;
@@ -216,6 +217,42 @@ impl Database for MySql {
         let parts =
             |row: &MySqlRow| (1..row.len()).map(|at| field(row, at)).collect::<Result<_, _>>();
         rows.iter().map(|row| Ok((parts(row)?, field(row, 0)?))).collect()
+    }
+
+    async fn sums(
+        &self,
+        name: &str,
+        bounds: [String; 2],
+        limit: i64,
+    ) -> Result<Vec<(String, i64)>, Error> {
+        let [name, from, to] = [name, &bounds[0], &bounds[1]].map(bytes);
+        let query = format!(
+            "SELECT SUBSTRING(`key`, {PERIOD_PREFIX} + 1), GREATEST(LEAST(SUM(value), {}), {}) \
+             FROM hotcount_counters FORCE INDEX (PRIMARY) \
+             WHERE name = {name} AND `key` >= {from} AND `key` < {to} AND value IS NOT NULL \
+             GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {limit}",
+            i64::MAX,
+            i64::MIN
+        );
+        let rows = session::read(&self.pool, vec![query]).await?;
+        rows.iter().map(|row| Ok((field(row, 0)?, field(row, 1)?))).collect()
+    }
+
+    async fn delete_before(&self, name: &str, bound: &str, limit: u64) -> Result<u64, Error> {
+        // A `DELETE` of the range would also wait for the first row after it, which is in use.
+        let mut session = Session::begin(&self.pool, Isolation::Latest, WAIT).await?;
+        session.queue([format!(
+            "SELECT `key` FROM hotcount_counters FORCE INDEX (PRIMARY) \
+             WHERE name = {} AND `key` < {} ORDER BY `key` LIMIT {limit} FOR UPDATE SKIP LOCKED",
+            bytes(name),
+            bytes(bound)
+        )]);
+        let rows = session.ask().await?;
+        let keys = rows.iter().map(|row| nullable(row, 0).map(Option::unwrap_or_default));
+        let keys: Vec<_> = keys.collect::<Result<_, _>>()?;
+        let table = Table { name: name.into(), key_type: KeyType::TEXT, column: None };
+        session.finish(Source::new(&table).delete(&keys)).await?;
+        Ok(keys.len() as u64)
     }
 
     async fn begin<'a>(

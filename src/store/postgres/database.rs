@@ -14,6 +14,7 @@ use super::statements::{self, BY_INDEX, FEW, Source};
 use super::transaction::Script;
 use crate::store::contract::{Batch, KeyType, Writer};
 use crate::store::faults::damaged;
+use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::format::TABLES;
@@ -200,6 +201,37 @@ impl Database for Postgres {
         let rows = self.run(Source::new(table).list(listing, limit)).await?;
         let parts = |row: &PgRow| (1..row.len()).map(|at| field(row, at)).collect::<Result<_, _>>();
         rows.iter().map(|row| Ok((parts(row)?, field(row, 0)?))).collect()
+    }
+
+    async fn sums(
+        &self,
+        name: &str,
+        bounds: [String; 2],
+        limit: i64,
+    ) -> Result<Vec<(String, i64)>, Error> {
+        let [name, from, to] = [name, &bounds[0], &bounds[1]].map(text);
+        let query = format!(
+            "{BY_INDEX} SELECT substr(key, {PERIOD_PREFIX} + 1), \
+               greatest(least(sum(value), {}), {})::int8 FROM hotcount_counters \
+             WHERE name = {name} AND key >= {from} AND key < {to} AND value IS NOT NULL \
+             GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {limit}",
+            i64::MAX,
+            i64::MIN
+        );
+        self.run(query).await?.iter().map(|row| Ok((field(row, 0)?, field(row, 1)?))).collect()
+    }
+
+    async fn delete_before(&self, name: &str, bound: &str, limit: u64) -> Result<u64, Error> {
+        let found = format!(
+            "SELECT tableoid, ctid FROM hotcount_counters WHERE name = {} AND key < {} \
+             ORDER BY key LIMIT {limit} FOR UPDATE SKIP LOCKED",
+            text(name),
+            text(bound)
+        );
+        let delete = statements::delete_found("hotcount_counters", &found);
+        let script =
+            format!("{BY_INDEX} SET LOCAL enable_sort = off; {delete} SELECT count(*) FROM gone");
+        field(self.run(transaction(&script)).await?.first().ok_or_else(|| damaged("row"))?, 0)
     }
 
     async fn begin<'a>(

@@ -1,31 +1,35 @@
-//! `scan` and `top`, in pages of each part's index.
+//! `scan`, `top` and the expiry of periods, in pages of each part's index.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use futures_util::future::try_join_all;
 
 use super::layout::{PARTS, part_of};
 use super::parts::{Parts, Stored};
-use super::script::PAGE;
+use super::script::{EXPIRE, PAGE};
 use super::wire;
 use crate::store::contract::{Bookmark, Name, Rows, undecodable};
+use crate::store::key::period_bound;
 use crate::store::{Error, Key};
 
 /// A page of this size takes about a millisecond of the server's time.
 const KEYS_PER_PAGE: usize = 500;
 
 /// The rows among a part's next `keys` keys, and the last of those keys if the part may have more.
+/// `end` is the upper bound as `ZRANGE` takes it.
 async fn page(
     parts: &Parts,
     name: &Name,
     (part, after): (usize, Option<&[u8]>),
+    end: &str,
     keys: usize,
 ) -> Result<(Rows, Option<Vec<u8>>), Error> {
     let bound = after.map_or_else(|| b"-".to_vec(), |key| [b"(", key].concat());
     let script =
         PAGE.on(part, &[parts.layout().index(part, name), parts.layout().values(part, name)]);
     let (mut found, values): (Vec<Vec<u8>>, Vec<Stored>) =
-        parts.connector().run(script.arg(bound).arg(keys)).await?;
+        parts.connector().run(script.arg(bound).arg(end).arg(keys)).await?;
     let row = |(key, value): (&Vec<u8>, Stored)| {
         let value = wire::value(&value?)?;
         let text = str::from_utf8(key)
@@ -48,7 +52,7 @@ pub async fn after(
     let (mut after, mut rows) = (after.map(Vec::from), Rows::new());
     while part < PARTS && rows.len() < limit {
         let keys = KEYS_PER_PAGE.min(limit - rows.len());
-        let (found, last) = page(parts, name, (part, after.as_deref()), keys).await?;
+        let (found, last) = page(parts, name, (part, after.as_deref()), "+", keys).await?;
         rows.extend(found);
         part += usize::from(last.is_none());
         after = last;
@@ -56,27 +60,66 @@ pub async fn after(
     Ok(rows)
 }
 
-/// Ranks the next page of each part. A sorted set could not stand in: its scores are floats.
+/// The next page of each part, from after `start` to `end`.
 ///
 /// The bookmark has an item for each part that is not finished: its number, then its last key.
+async fn next_pages(
+    parts: &Parts,
+    name: &Name,
+    (start, end): (Option<&[u8]>, &str),
+    from: Option<Bookmark>,
+) -> Result<(Rows, Option<Bookmark>), Error> {
+    let starts: Vec<(u8, Option<&[u8]>)> = match &from {
+        None => (0..PARTS as u8).map(|part| (part, start)).collect(),
+        Some(from) => from.iter().filter_map(|at| Some((*at.first()?, at.get(1..)))).collect(),
+    };
+    let pages = starts
+        .iter()
+        .map(|&(part, after)| page(parts, name, (part.into(), after), end, KEYS_PER_PAGE));
+    let (mut rows, mut bookmark) = (Rows::new(), Bookmark::new());
+    for ((part, _), (found, last)) in starts.iter().zip(try_join_all(pages).await?) {
+        rows.extend(found);
+        bookmark.extend(last.map(|key| [&[*part], &key[..]].concat()));
+    }
+    Ok((rows, Some(bookmark).filter(|bookmark| !bookmark.is_empty())))
+}
+
+/// Ranks the next page of each part. A sorted set could not stand in: its scores are floats.
 pub async fn rank_some(
     parts: &Parts,
     name: &Name,
     limit: usize,
     from: Option<Bookmark>,
 ) -> Result<(Rows, Option<Bookmark>), Error> {
-    let starts: Vec<(u8, Option<&[u8]>)> = match &from {
-        None => (0..PARTS as u8).map(|part| (part, None)).collect(),
-        Some(from) => from.iter().filter_map(|at| Some((*at.first()?, at.get(1..)))).collect(),
-    };
-    let pages =
-        starts.iter().map(|&(part, after)| page(parts, name, (part.into(), after), KEYS_PER_PAGE));
-    let (mut rows, mut bookmark) = (Rows::new(), Bookmark::new());
-    for ((part, _), (found, last)) in starts.iter().zip(try_join_all(pages).await?) {
-        rows.extend(found);
-        bookmark.extend(last.map(|key| [&[*part], &key[..]].concat()));
-    }
+    let (mut rows, bookmark) = next_pages(parts, name, (None, "+"), from).await?;
     rows.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
     rows.truncate(limit);
-    Ok((rows, Some(bookmark).filter(|bookmark| limit > 0 && !bookmark.is_empty())))
+    Ok((rows, bookmark.filter(|_| limit > 0)))
+}
+
+/// Some rows of these periods, without their periods. One key's rows lie in different parts, so no
+/// script could sum them.
+pub async fn of_periods(
+    parts: &Parts,
+    name: &Name,
+    starts: Range<i64>,
+    from: Option<Bookmark>,
+) -> Result<(Rows, Option<Bookmark>), Error> {
+    let (start, end) = (period_bound(starts.start), format!("({}", period_bound(starts.end)));
+    let (rows, bookmark) = next_pages(parts, name, (Some(start.as_bytes()), &end), from).await?;
+    let plain = |(key, value): (Key, i64)| Some((key.split_period()?.1.clone(), value));
+    Ok((rows.into_iter().filter_map(plain).collect(), bookmark))
+}
+
+/// Deletes a page of each part. The parts go one by one, so that a flush waits for one script at most.
+pub async fn delete_periods(parts: &Parts, name: &Name, before: i64) -> Result<bool, Error> {
+    let (end, mut more) = (format!("({}", period_bound(before)), Ok(false));
+    for part in 0..PARTS {
+        let keys = [parts.layout().index(part, name), parts.layout().values(part, name)];
+        let script = EXPIRE.on(part, &keys).arg(&end).arg(KEYS_PER_PAGE);
+        // A part that is down must not keep the others' rows alive.
+        let deleted = parts.connector().run::<bool>(script).await;
+        more = more.and_then(|more| Ok(more | deleted?));
+    }
+    more
 }

@@ -30,6 +30,7 @@ macro_rules! script {
 }
 
 script!(APPLY, "", "integer", "decide", => "apply");
+script!(EXPIRE, " flags=allow-oom", => "expire");
 script!(KEEP, " flags=allow-oom", => "keep");
 script!(OPEN, " flags=allow-oom", => "open");
 script!(PAGE, " flags=allow-oom", => "page");

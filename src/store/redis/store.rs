@@ -1,6 +1,7 @@
 //! The `Store` trait, on the scripts.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -14,9 +15,9 @@ use super::parts::{Parts, parsed_entry};
 use super::script::{OPEN, PRUNE, START, TIME};
 use super::{rows, wire};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer, describe_keys,
 };
-use crate::store::faults::damaged;
+use crate::store::faults::{check_name, damaged};
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::{Connection, Error, ErrorKind, Key};
 
@@ -99,16 +100,13 @@ impl Store for Redis {
         if name.column.is_some() {
             return Err(Error::new(ErrorKind::Unsupported, "Redis has no columns to count into"));
         }
-        let wanted = format!("{} {}", name.kind.as_str(), name.key_type);
-        let script =
-            OPEN.on(FIRST_PART, &[self.parts.layout().names()]).arg(&name.name).arg(&wanted);
-        let recorded: String = self.parts.connector().run(script).await?;
-        if recorded == wanted {
-            return Ok(());
-        }
-        let [recorded, wanted] = [recorded, wanted].map(|record| record.replacen(' ', " with ", 1));
-        let message = format!("{:?} is recorded as {recorded} keys, not {wanted} keys", name.name);
-        Err(Error::new(ErrorKind::Mismatch, message))
+        let (kind, key_type) = (name.kind.as_str(), name.key_type.to_string());
+        let wanted = Vec::from_iter([kind, &key_type].into_iter().chain(name.period.as_deref()));
+        let script = OPEN.on(FIRST_PART, &[self.parts.layout().names()]).arg(&name.name);
+        let recorded: String = self.parts.connector().run(script.arg(wanted.join(" "))).await?;
+        let (kind, rest) = recorded.split_once(' ').unwrap_or((&recorded, ""));
+        let (key_type, period) = rest.split_once(' ').map_or((rest, None), |(a, b)| (a, Some(b)));
+        check_name(&name.name, &name.describe_keys(), &describe_keys(kind, key_type, period))
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
@@ -195,6 +193,20 @@ impl Store for Redis {
         from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
         rows::rank_some(&self.parts, name, limit, from).await
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        _: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        rows::of_periods(&self.parts, name, starts, from).await
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        rows::delete_periods(&self.parts, name, before).await
     }
 
     async fn scan(

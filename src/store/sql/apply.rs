@@ -7,11 +7,11 @@ use super::dialect::{Database, EntryChange, Fault, Transaction, WriteMode};
 use super::step::{is_turned_away, write, write_part};
 use super::table::Table;
 use super::trial::some_row_works;
-use crate::store::Error;
 use crate::store::contract::{Applied, Batch, Outcome, Refusal};
 use crate::store::logic::ledger::{conclude, is_replay, judge};
 use crate::store::logic::plan::{self, Cell, Lookup, Outcomes, Unit};
 use crate::store::logic::search::Search;
+use crate::store::{Error, ErrorKind};
 
 /// How long to search for the keys at fault. What is left by then is deferred, so that a batch full
 /// of bad keys makes progress instead of timing out for ever.
@@ -152,9 +152,11 @@ impl<'a> Attempt<'a> {
         if !self.is_current {
             return Err(Fault::Unexplained(error));
         }
-        self.table_works =
-            self.table.column.is_some() && some_row_works(db, self.table, self.batch).await?;
-        if self.table_works { Ok(()) } else { Err(Fault::Failed(error)) }
+        if self.table.column.is_none() {
+            return Err(Fault::Failed(error));
+        }
+        self.table_works = some_row_works(db, self.table, self.batch).await?;
+        if self.table_works { Ok(()) } else { Err(error.with_kind(ErrorKind::Invalid).into()) }
     }
 
     fn rejection(&self, refusal: Refusal, reason: String) -> Outcome {

@@ -121,6 +121,17 @@ pub trait Database: Send + Sync + 'static {
         limit: i64,
     ) -> Result<Vec<(Vec<String>, i64)>, Error>;
 
+    /// The highest sums of a history's rows whose keys are within these bounds, by key without period.
+    async fn sums(
+        &self,
+        name: &str,
+        bounds: [String; 2],
+        limit: i64,
+    ) -> Result<Vec<(String, i64)>, Error>;
+
+    /// Deletes up to `limit` of the name's rows whose keys sort before the bound, and counts them.
+    async fn delete_before(&self, name: &str, bound: &str, limit: u64) -> Result<u64, Error>;
+
     /// Is called when a batch has failed, for a database that cannot judge its connection at the
     /// time.
     fn note_failed_write(&self, _error: &Error) {}

@@ -1,7 +1,7 @@
 //! The stored format that the SQL databases share: its version, its tables and its names.
 
 use super::table::{Table, quoted};
-use crate::store::contract::Kind;
+use crate::store::contract::{Name, describe_keys};
 use crate::store::faults::{damaged, newer_format};
 use crate::store::{Error, ErrorKind, Place};
 
@@ -48,7 +48,7 @@ pub struct Recorded {
     pub key_type: String,
     /// The user's schema, table and value column, quoted. Empty for hotcount's own table.
     pub value_column: String,
-    /// The user's key columns, quoted, with commas between them.
+    /// The user's key columns, quoted, with commas between them. For a history, its period.
     pub key_column: String,
 }
 
@@ -57,12 +57,13 @@ fn key_list<'a>(names: impl Iterator<Item = &'a String>) -> String {
 }
 
 impl Recorded {
-    pub fn new(table: &Table, kind: Kind) -> Self {
-        let (value_column, key_column) = table.column.as_ref().map_or_else(Default::default, |c| {
+    pub fn new(table: &Table, name: &Name) -> Self {
+        let in_own_table = || (String::new(), name.period.clone().unwrap_or_default());
+        let (value_column, key_column) = table.column.as_ref().map_or_else(in_own_table, |c| {
             let path: Vec<_> = c.path().chain([&*c.value]).map(quoted).collect();
             (path.join("."), key_list(c.keys.iter().map(|key| &key.name)))
         });
-        let (kind, key_type) = (kind.as_str().into(), table.key_type.to_string());
+        let (kind, key_type) = (name.kind.as_str().into(), table.key_type.to_string());
         Self { name: table.name.clone(), kind, key_type, value_column, key_column }
     }
 
@@ -114,7 +115,8 @@ impl Recorded {
     fn describe(&self) -> String {
         let Self { kind, key_type, value_column, key_column, .. } = self;
         if value_column.is_empty() {
-            format!("{kind} with {key_type} keys in hotcount's own table")
+            let period = Some(&**key_column).filter(|period| !period.is_empty());
+            format!("{} in hotcount's own table", describe_keys(kind, key_type, period))
         } else {
             format!("{kind} with {key_type} keys in {value_column} by {key_column}")
         }

@@ -1,6 +1,7 @@
 //! The `Store` trait, on any SQL [`Database`].
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -18,10 +19,11 @@ use crate::store::contract::{
     Writer,
 };
 use crate::store::faults::damaged;
+use crate::store::key::period_bound;
 use crate::store::logic::plan::Lookup;
 use crate::store::{Connection, Error, ErrorKind, Key, Place};
 
-/// How many rows of a table one call of `prune` deletes.
+/// How many rows of a table one call of `prune` or `delete_periods` deletes.
 const PRUNE_ROWS: u64 = 2000;
 
 pub fn connection(database: impl Database) -> Connection {
@@ -193,7 +195,7 @@ impl<D: Database> Store for SqlStore<D> {
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
         let table = self.inspect(name).await?;
-        let wanted = Recorded::new(&table, name.kind);
+        let wanted = Recorded::new(&table, name);
         let mut rows = self.database.record(&wanted).await?;
         if name.column.as_ref().is_some_and(|column| wanted.has_moved_from(&column.former, &rows)) {
             self.database.rename(&wanted).await?;
@@ -286,6 +288,26 @@ impl<D: Database> Store for SqlStore<D> {
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
         Ok((self.list(&*self.table(name).await?, Listing::Top, limit).await?, None))
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let (bounds, keys) =
+            ([starts.start, starts.end].map(period_bound), name.key_type.without_periods());
+        let sums =
+            self.database.sums(&name.name, bounds, limit.try_into().unwrap_or(i64::MAX)).await?;
+        let rows = sums.into_iter().map(|(key, sum)| Ok((keys.decode(&key)?, sum)));
+        Ok((rows.collect::<Result<_, Error>>()?, None))
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        Ok(self.database.delete_before(&name.name, &period_bound(before), PRUNE_ROWS).await?
+            == PRUNE_ROWS)
     }
 
     async fn scan(

@@ -12,6 +12,7 @@ use super::errors::{failed, is_read_only};
 use super::statements::{self, NOW, Source, json};
 use super::transaction::WriteTransaction;
 use crate::store::contract::{Batch, KeyType, Writer, undecodable};
+use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer, millis};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::{
@@ -191,6 +192,29 @@ impl Database for Sqlite {
 
     fn note_failed_write(&self, error: &Error) {
         self.found_read_only.fetch_or(is_read_only(error), Relaxed);
+    }
+
+    async fn sums(
+        &self,
+        name: &str,
+        bounds: [String; 2],
+        limit: i64,
+    ) -> Result<Vec<(String, i64)>, Error> {
+        let query = format!(
+            "SELECT substr(key, {PERIOD_PREFIX} + 1), sum(value) FROM hotcount_counters \
+             WHERE name = ? AND key >= ? AND key < ? GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?"
+        );
+        let query =
+            sqlx::query_as(AssertSqlSafe(query)).bind(name).bind(&bounds[0]).bind(&bounds[1]);
+        query.bind(limit).fetch_all(&self.pool).await.map_err(failed)
+    }
+
+    async fn delete_before(&self, name: &str, bound: &str, limit: u64) -> Result<u64, Error> {
+        let statement = format!(
+            "DELETE FROM hotcount_counters WHERE name = ?1 ->> 0 AND key IN (SELECT key \
+             FROM hotcount_counters WHERE name = ?1 ->> 0 AND key < ?1 ->> 1 ORDER BY key LIMIT {limit})"
+        );
+        self.write(statement, json([name, bound])).await
     }
 
     async fn begin<'a>(

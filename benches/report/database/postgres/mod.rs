@@ -4,6 +4,7 @@ mod buffered;
 mod cached;
 mod distant;
 mod flushing;
+mod history;
 mod lone;
 mod own_table;
 mod plain;
@@ -267,6 +268,7 @@ pub fn measure(report: &mut Report, options: &Options, url: &str) -> Fallible<St
     distant::measure(report, options, &bench.server);
     release::measure(report, options, url)?;
     own_table::measure(report, options, &bench.server);
+    history::measure(report, options, &bench.server);
     // Last, since the server goes on vacuuming and writing out its millions of rows.
     bench.flushing(report);
     let connections: Vec<String> =

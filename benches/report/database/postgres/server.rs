@@ -16,8 +16,16 @@ pub struct Server {
 
 impl Server {
     pub fn new(url: &str) -> Result<Self, Box<dyn std::error::Error>> {
+        Self::in_a_new_schema(url.parse()?)
+    }
+
+    pub fn with_another_schema(&self) -> Self {
+        Self::in_a_new_schema(self.options.clone()).expect("a schema")
+    }
+
+    fn in_a_new_schema(options: PgConnectOptions) -> Result<Self, Box<dyn std::error::Error>> {
         let schema = format!("hotcount_bench_{:08x}", rand::random::<u32>());
-        let options = url.parse::<PgConnectOptions>()?.options([("search_path", &schema)]);
+        let options = options.options([("search_path", &schema)]);
         let runtime = Runtime::new()?;
         runtime.block_on(async {
             let mut connection = PgConnection::connect_with(&options).await?;

@@ -1,0 +1,104 @@
+//! A history's key: the start of a period, and the user's key. To the rest of the engine it is a key
+//! like any other, which is why an add keeps its period however late it is stored.
+
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
+
+use super::key::{Measured, Sealed, StoreKey};
+use crate::store::Key;
+use crate::store::contract::KeyType;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PeriodKey<K> {
+    /// In milliseconds since 1970.
+    start: i64,
+    key: K,
+}
+
+impl<K: StoreKey> PeriodKey<K> {
+    pub(super) fn new(start: i64, key: &K::Borrowed) -> Self {
+        Self { start, key: key.to_owned() }
+    }
+}
+
+impl<K: StoreKey> StoreKey for PeriodKey<K> {
+    type Borrowed = Self;
+}
+
+impl<K: StoreKey> Sealed for PeriodKey<K> {
+    const KEY_TYPE: KeyType = K::KEY_TYPE.in_periods();
+
+    fn into_key(self) -> Key {
+        Key::in_period(self.start, self.key.into_key())
+    }
+
+    fn from_key(key: &Key) -> Option<Self> {
+        let (start, key) = key.split_period()?;
+        Some(Self { start, key: K::from_key(key)? })
+    }
+}
+
+impl<K: StoreKey> Measured for PeriodKey<K> {
+    fn bytes(&self) -> usize {
+        self.parts().1.bytes()
+    }
+}
+
+/// A `PeriodKey`, or its two parts with the key borrowed. The buffer finds a key by either, so an add
+/// to a key that is there copies no text.
+pub(super) trait Parts<K: StoreKey> {
+    fn parts(&self) -> (i64, &K::Borrowed);
+}
+
+impl<K: StoreKey> Parts<K> for PeriodKey<K> {
+    #[inline(always)]
+    fn parts(&self) -> (i64, &K::Borrowed) {
+        (self.start, self.key.borrow())
+    }
+}
+
+impl<K: StoreKey> Parts<K> for (i64, &K::Borrowed) {
+    #[inline(always)]
+    fn parts(&self) -> (i64, &K::Borrowed) {
+        *self
+    }
+}
+
+impl<'a, K: StoreKey> Borrow<dyn Parts<K> + 'a> for PeriodKey<K> {
+    #[inline(always)]
+    fn borrow(&self) -> &(dyn Parts<K> + 'a) {
+        self
+    }
+}
+
+impl<K: StoreKey> ToOwned for dyn Parts<K> + '_ {
+    type Owned = PeriodKey<K>;
+
+    fn to_owned(&self) -> PeriodKey<K> {
+        let (start, key) = self.parts();
+        PeriodKey::new(start, key)
+    }
+}
+
+impl<K: StoreKey> Hash for PeriodKey<K> {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.parts().hash(state);
+    }
+}
+
+impl<K: StoreKey> Hash for dyn Parts<K> + '_ {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.parts().hash(state);
+    }
+}
+
+impl<K: StoreKey> PartialEq for dyn Parts<K> + '_ {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.parts() == other.parts()
+    }
+}
+
+impl<K: StoreKey> Eq for dyn Parts<K> + '_ {}

@@ -1,0 +1,169 @@
+//! How time is cut into periods. Times here are milliseconds since 1970, by the store's clock.
+
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
+use crate::store::{Error, ErrorKind};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+const DAY: Duration = Duration::from_secs(86_400);
+const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+
+/// The length of the periods that a [history](crate::Engine::history) counts by. Feature `engine`.
+///
+/// ```
+/// use hotcount::Period;
+///
+/// let days = Period::day().in_zone("America/Toronto")?;
+/// let quarter_hours = Period::every(std::time::Duration::from_secs(900));
+/// assert_eq!(days.to_string(), "day in America/Toronto");
+/// # Ok::<(), hotcount::store::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Period {
+    unit: Unit,
+    /// `None` for UTC.
+    zone: Option<TimeZone>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Unit {
+    Fixed(Duration),
+    Month,
+}
+
+fn invalid(message: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+impl Period {
+    /// Minutes.
+    pub fn minute() -> Self {
+        Self::every(MINUTE)
+    }
+
+    /// Hours.
+    pub fn hour() -> Self {
+        Self::every(HOUR)
+    }
+
+    /// Days, from midnight in UTC unless [`in_zone`](Self::in_zone) says otherwise.
+    pub fn day() -> Self {
+        Self::every(DAY)
+    }
+
+    /// Calendar months, in UTC unless [`in_zone`](Self::in_zone) says otherwise.
+    pub fn month() -> Self {
+        Self { unit: Unit::Month, zone: None }
+    }
+
+    /// Periods of one length, counted from the start of 1970 in UTC, which was a Thursday. Opening a
+    /// history fails unless the length is a whole number of milliseconds, from one to ten years' worth.
+    pub fn every(length: Duration) -> Self {
+        Self { unit: Unit::Fixed(length), zone: None }
+    }
+
+    /// Makes minutes, hours, days or months follow the clocks of an IANA time zone, such as
+    /// `America/Toronto`. A day then has 23 or 25 hours when those clocks change.
+    ///
+    /// The zones come from the system's database, or from one that is built in if it has none.
+    ///
+    /// # Errors
+    /// `Invalid` for an unknown zone, or for a period of another length.
+    pub fn in_zone(self, zone: &str) -> Result<Self, Error> {
+        if !matches!(self.unit, Unit::Month | Unit::Fixed(MINUTE | HOUR | DAY)) {
+            return Err(invalid("only minutes, hours, days and months can follow a time zone"));
+        }
+        let found = TimeZone::get(zone.trim()).ok().filter(|found| !found.is_unknown());
+        let found = found.ok_or_else(|| {
+            invalid(format_args!(
+                "{zone:?} is no time zone; use a name such as \"America/Toronto\""
+            ))
+        })?;
+        let is_utc = matches!(found.iana_name(), Some("UTC" | "Etc/UTC"));
+        Ok(Self { zone: (!is_utc).then_some(found), ..self })
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        match self.unit {
+            Unit::Fixed(length)
+                if length.is_zero() || length > LONGEST || length.as_nanos() % 1_000_000 != 0 =>
+            {
+                Err(invalid(format_args!(
+                    "a period must be a whole number of milliseconds, from 1 ms to ten years, not \
+                     {length:?}"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The length of a period in which no clock changes, or of the longest month.
+    pub(crate) fn usual_millis(&self) -> i64 {
+        match self.unit {
+            Unit::Fixed(length) => length.as_millis() as i64,
+            Unit::Month => 31 * DAY.as_millis() as i64,
+        }
+    }
+
+    /// The period that holds this time. The period has been checked.
+    pub(crate) fn around(&self, time: i64) -> Range<i64> {
+        let length = self.usual_millis();
+        let in_calendar = match (self.unit, &self.zone) {
+            (Unit::Month, zone) => date_period(time, zone.as_ref().unwrap_or(&TimeZone::UTC), true),
+            (Unit::Fixed(DAY), Some(zone)) => date_period(time, zone, false),
+            (Unit::Fixed(_), Some(zone)) => clock_period(time, zone, length),
+            (Unit::Fixed(_), None) => None,
+        };
+        // The calendar covers the years -9999 to 9999, far more than the times that are asked about.
+        let start = time - time.rem_euclid(length);
+        in_calendar.unwrap_or(start..start + length)
+    }
+}
+
+/// The day or month that holds this time.
+fn date_period(time: i64, zone: &TimeZone, is_month: bool) -> Option<Range<i64>> {
+    let date = zone.to_datetime(Timestamp::from_millisecond(time).ok()?).date();
+    let (first, step) = if is_month { (date.first_of_month(), 1.month()) } else { (date, 1.day()) };
+    let begins = |date: Date| Some(date.to_zoned(zone.clone()).ok()?.timestamp().as_millisecond());
+    // A clock that changes across midnight can put the time in the period before or after its date's.
+    let starts =
+        (-1..=2).map(|steps| begins(first.checked_add(step.checked_mul(steps).ok()?).ok()?));
+    let starts: Vec<_> = starts.collect::<Option<_>>()?;
+    starts.windows(2).map(|pair| pair[0]..pair[1]).find(|period| period.contains(&time))
+}
+
+/// The minute or hour that holds this time, by the zone's clocks. A change of those cuts it short.
+fn clock_period(time: i64, zone: &TimeZone, length: i64) -> Option<Range<i64>> {
+    let [at, just_after] = [time, time + 1].map(Timestamp::from_millisecond);
+    let (at, just_after) = (at.ok()?, just_after.ok()?);
+    let start = time - (time + 1000 * i64::from(zone.to_offset(at).seconds())).rem_euclid(length);
+    let [last_change, next_change] = [zone.preceding(just_after).next(), zone.following(at).next()]
+        .map(|change| change.map(|change| change.timestamp().as_millisecond()));
+    let end = (start + length).min(next_change.unwrap_or(i64::MAX));
+    Some(start.max(last_change.unwrap_or(i64::MIN))..end)
+}
+
+/// This is also how the stores record a name's period.
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.unit {
+            Unit::Fixed(MINUTE) => f.write_str("minute")?,
+            Unit::Fixed(HOUR) => f.write_str("hour")?,
+            Unit::Fixed(DAY) => f.write_str("day")?,
+            Unit::Fixed(length) => write!(f, "{} ms", length.as_millis())?,
+            Unit::Month => f.write_str("month")?,
+        }
+        match self.zone.as_ref().and_then(TimeZone::iana_name) {
+            Some(zone) => write!(f, " in {zone}"),
+            None => Ok(()),
+        }
+    }
+}
