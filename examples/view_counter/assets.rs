@@ -7,6 +7,8 @@ use axum::response::{IntoResponse, Response};
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
                       connect-src 'self'; img-src data:; base-uri 'none'";
 
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+
 pub async fn html() -> Response {
     file("text/html; charset=utf-8", include_str!("page/index.html"))
 }
@@ -15,8 +17,16 @@ pub async fn style() -> Response {
     file("text/css; charset=utf-8", include_str!("page/live.css"))
 }
 
-pub async fn script() -> Response {
-    file("text/javascript; charset=utf-8", include_str!("page/live.js"))
+pub async fn live_script() -> Response {
+    file(JAVASCRIPT, include_str!("page/live.js"))
+}
+
+pub async fn chart_script() -> Response {
+    file(JAVASCRIPT, include_str!("page/chart.js"))
+}
+
+pub async fn dom_script() -> Response {
+    file(JAVASCRIPT, include_str!("page/dom.js"))
 }
 
 fn file(content_type: &'static str, body: &'static str) -> Response {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
 use hotcount::{Counter, CounterMap};
 
 use crate::error::Error;
+use crate::history::History;
 use crate::options::{MEMORY, Options};
 use crate::stored::Stored;
 
@@ -16,6 +18,7 @@ pub struct Counts {
     /// This process's views. With a store, it only enforces `--max-pages` and shows what is hot.
     pages: Arc<CounterMap<String>>,
     pub store: Option<Stored>,
+    pub history: Option<History>,
     max_pages: usize,
     views: Counter,
     refused: Counter,
@@ -57,9 +60,10 @@ impl Counts {
             MEMORY => None,
             _ => Some(Stored::open(options, &pages).await?),
         };
+        let history = History::open(options).await?;
         let (views, refused) = (Counter::new(), Counter::new());
         let (max_pages, started) = (options.max_pages, Instant::now());
-        Ok(Self { pages, store, max_pages, views, refused, started })
+        Ok(Self { pages, store, history, max_pages, views, refused, started })
     }
 
     /// Counts a view, and returns a total that includes it, unless the store cannot give one now.
@@ -76,10 +80,23 @@ impl Counts {
             }
         }
         if let Some(store) = &self.store {
-            store.count(page)?;
+            store.count(page, 1)?;
+        }
+        if let Some(history) = &self.history {
+            history.count(page);
         }
         self.views.inc();
         Ok(self.views(page).await.ok())
+    }
+
+    /// Counts views from some time ago, if this build keeps a history and has room for the page.
+    pub fn record_past(&self, page: &str, views: i64, ago: Duration) {
+        let Some(history) = &self.history else { return };
+        let store = || self.store.as_ref().map_or(Ok(()), |store| store.count(page, views));
+        if self.pages.add(page, views).is_ok() && store().is_ok() {
+            history.count_past(page, views, ago);
+            self.views.add(views);
+        }
     }
 
     pub async fn views(&self, page: &str) -> Result<i64, Error> {
@@ -111,10 +128,14 @@ impl Counts {
 
     /// Stores every view, or saves it for the next start.
     pub async fn close(&self) -> Result<(), String> {
-        match &self.store {
-            Some(store) => store.close().await,
-            None => Ok(()),
-        }
+        let totals = OptionFuture::from(self.store.as_ref().map(Stored::close));
+        let history = OptionFuture::from(self.history.as_ref().map(History::close));
+        let failures = <[_; 2]>::from(tokio::join!(totals, history)).map(|end| end?.err());
+        failures
+            .into_iter()
+            .flatten()
+            .reduce(|first, second| first + "\n" + &second)
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -22,6 +22,29 @@ const VIRAL: [&str; 4] = [
     "/blog/counting-to-a-billion",
 ];
 
+/// Gives the main pages a month of views, so that the charts have something to show at once.
+pub fn make_up_a_past(counts: &Counts) {
+    const HOURS: u64 = 30 * 24;
+    let usual_a_minute = VIEWS_PER_TICK * 60.0 / TICK.as_secs_f64();
+    // Steps of a minute for the last two hours, and of an hour before those.
+    let minutes = (1..=120).map(|ago| (ago, 1.0));
+    for (ago, length) in minutes.chain((3..=HOURS).map(|ago| (60 * ago, 60.0))) {
+        let (days, ago) = (ago as f64 / 1440.0, Duration::from_secs(60 * ago));
+        let rhythm = (0.7 + 0.3 * (2.0 * PI * days).cos()) * (1.0 - days / 50.0);
+        let views = |share: f64| {
+            (usual_a_minute * length * rhythm * share * rand::random_range(0.8..1.2)) as i64
+        };
+        for (page, rank) in SITE.into_iter().zip(1..) {
+            counts.record_past(page, views(0.4 / f64::from(rank)), ago);
+        }
+        // Each post has a peak: this many days ago, and about this wide.
+        for (page, peak) in VIRAL.into_iter().zip([0.015, 0.4, 6.0, 19.0_f64]) {
+            let nearness = (-((days - peak) / (0.15 * peak).clamp(0.004, 1.0)).powi(2)).exp();
+            counts.record_past(page, views(0.01 + 1.5 * nearness), ago);
+        }
+    }
+}
+
 pub async fn run(counts: &Counts) {
     let archive = (1..=PAGES - SITE.len()).map(|n| format!("/archive/{n}"));
     let pages: Vec<String> = SITE.into_iter().map(String::from).chain(archive).collect();

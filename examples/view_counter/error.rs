@@ -16,8 +16,11 @@ pub enum Error {
     },
     PageNotUtf8,
     PageHasNul,
+    PageLacksSlash,
     BadN,
-    RepeatedN,
+    BadSpan,
+    Repeated(&'static str),
+    NoHistory,
     Full {
         max_pages: usize,
     },
@@ -34,7 +37,19 @@ impl From<JoinError> for Error {
     }
 }
 
+#[cfg(feature = "engine")]
+impl From<hotcount::store::Error> for Error {
+    fn from(error: hotcount::store::Error) -> Self {
+        Self::Store(error.to_string())
+    }
+}
+
 impl Error {
+    #[cfg(feature = "engine")]
+    pub fn silent_store() -> Self {
+        Self::Store("it does not answer".to_owned())
+    }
+
     pub fn explain(self) -> (StatusCode, String) {
         match self {
             Self::PageTooLong { bytes } => (
@@ -50,7 +65,15 @@ impl Error {
             Self::BadN => {
                 (StatusCode::BAD_REQUEST, format!("n must be a whole number from 0 to {MAX_TOP}"))
             }
-            Self::RepeatedN => (StatusCode::BAD_REQUEST, "n is given more than once".into()),
+            Self::PageLacksSlash => (StatusCode::BAD_REQUEST, "a page starts with a slash".into()),
+            Self::BadSpan => (StatusCode::BAD_REQUEST, "span must be hour, day or month".into()),
+            Self::Repeated(name) => {
+                (StatusCode::BAD_REQUEST, format!("{name} is given more than once"))
+            }
+            Self::NoHistory => (
+                StatusCode::NOT_IMPLEMENTED,
+                "this build keeps no history; add `--features engine` to cargo's flags".into(),
+            ),
             // Not a 5xx: a retry cannot help, and a proxy must not eject a server that still counts.
             Self::Full { max_pages } => (
                 StatusCode::CONFLICT,

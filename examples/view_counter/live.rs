@@ -26,6 +26,7 @@ pub async fn feed(State(app): State<&'static App>) -> Result<Response, Error> {
         "max_pages": app.options.max_pages,
         "sharded": summary.sharded.len(),
         "demo": app.options.demo,
+        "history": app.counts.history.is_some(),
         "top": top.collect::<Vec<_>>(),
     });
     Ok(Json(feed).into_response())

@@ -10,6 +10,8 @@ mod common;
 mod counts;
 mod demo;
 mod error;
+#[cfg_attr(not(feature = "engine"), path = "history/absent.rs")]
+mod history;
 mod input;
 mod live;
 mod metrics;
@@ -17,8 +19,11 @@ mod options;
 mod pacer;
 mod routes;
 mod server;
+mod span;
 #[cfg_attr(not(feature = "engine"), path = "stored/absent.rs")]
 mod stored;
+#[cfg(feature = "engine")]
+mod unflushed;
 
 use std::process::ExitCode;
 
@@ -41,6 +46,7 @@ async fn run(options: Options) -> Result<(), String> {
     let counts = Counts::open(&options).await?;
     let app = App::leak(options, counts);
     if app.options.demo {
+        demo::make_up_a_past(&app.counts);
         tokio::spawn(demo::run(&app.counts));
     }
     let served = server::run(app.options.listen, routes::router(app)).await;

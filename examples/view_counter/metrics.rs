@@ -45,6 +45,13 @@ fn registry(summary: &Summary, app: &App) -> Registry {
         all.register("store_up", "Whether the store answered", gauge(listing.is_some().into()));
         store.register_metrics(&mut all);
     }
+    if let Some(history) = app.counts.history.as_ref().filter(|history| history.dropped() > 0) {
+        all.register(
+            "history_drops",
+            "Adds that a history had no room for",
+            counter(history.dropped()),
+        );
+    }
     all
 }
 

@@ -66,6 +66,8 @@ Routes:
   POST /views/{page}  Count a view
   GET  /views/{page}  Read a page's views
   GET  /top?n=10      The most viewed pages
+  GET  /history       Views by period; takes span=hour, day or month, and page=/path
+  GET  /trending      The most viewed pages of a span
   GET  /health        200 while the process serves
   GET  /metrics       Prometheus metrics
   GET  /              The live page";

@@ -1,11 +1,14 @@
 //! The route table, and the JSON API.
 
+use std::time::UNIX_EPOCH;
+
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::app::App;
 use crate::error::Error;
@@ -17,12 +20,16 @@ pub fn router(app: &'static App) -> Router {
         .route("/views/", get(read).post(record))
         .route("/views/{*page}", get(read).post(record))
         .route("/top", get(top))
+        .route("/history", get(history))
+        .route("/trending", get(trending))
         .route("/health", get(async || StatusCode::OK))
         .route("/metrics", get(metrics::scrape))
         .route("/live.json", get(live::feed))
         .route("/", get(assets::html))
         .route("/live.css", get(assets::style))
-        .route("/live.js", get(assets::script))
+        .route("/live.js", get(assets::live_script))
+        .route("/chart.js", get(assets::chart_script))
+        .route("/dom.js", get(assets::dom_script))
         .fallback(async || Error::NoRoute)
         .method_not_allowed_fallback(async || Error::WrongMethod)
         .with_state(app)
@@ -52,7 +59,29 @@ async fn top(State(app): State<&'static App>, uri: Uri) -> Result<Response, Erro
     let n = input::top_n(&uri)?;
     let summary = app.summary().await?;
     let listing = summary.listing.as_ref().map_err(Error::clone)?;
-    let top =
-        listing.top.iter().take(n).map(|(page, views)| PageViews { page, views: Some(*views) });
-    Ok(Json(top.collect::<Vec<_>>()).into_response())
+    Ok(first_rows(&listing.top, n))
+}
+
+async fn trending(State(app): State<&'static App>, uri: Uri) -> Result<Response, Error> {
+    let (n, span) = (input::top_n(&uri)?, input::span(&uri)?);
+    Ok(first_rows(&app.trending(span).await?, n))
+}
+
+fn first_rows(rows: &[(String, i64)], n: usize) -> Response {
+    let rows = rows.iter().take(n).map(|(page, views)| PageViews { page, views: Some(*views) });
+    Json(rows.collect::<Vec<_>>()).into_response()
+}
+
+async fn history(State(app): State<&'static App>, uri: Uri) -> Result<Response, Error> {
+    let (page, span) = (input::page_in_query(&uri)?, input::span(&uri)?);
+    let points = app.history()?.chart(page.as_deref(), span).await?.into_iter().map(|(start, views)| {
+        json!({ "start": start.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(), "views": views })
+    });
+    let chart = json!({
+        "page": page,
+        "span": span.name(),
+        "period_seconds": span.period().as_secs(),
+        "points": points.collect::<Vec<_>>(),
+    });
+    Ok(Json(chart).into_response())
 }

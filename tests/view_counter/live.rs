@@ -7,7 +7,8 @@ use crate::server::Server;
 fn the_page_needs_nothing_from_outside() {
     let server = Server::start(&[]);
     let mut client = server.client();
-    for (path, kind) in [("/", "html"), ("/live.css", "css"), ("/live.js", "javascript")] {
+    let scripts = ["/live.js", "/chart.js", "/dom.js"].map(|path| (path, "javascript"));
+    for (path, kind) in [("/", "html"), ("/live.css", "css")].into_iter().chain(scripts) {
         let reply = client.get(path);
         assert_eq!(reply.status, 200);
         assert_eq!(reply.headers["content-type"], format!("text/{kind}; charset=utf-8"));

@@ -6,6 +6,7 @@ mod process;
 mod server;
 
 mod errors;
+mod history;
 mod lifecycle;
 mod live;
 mod metrics;

@@ -1,77 +1,80 @@
 // @ts-check
+// Polls the service, and shows what the address's fragment selects: a span, and perhaps one page.
+
+import { LIVE_SECONDS, showHistory, showRate } from "./chart.js";
+import { find, load, resize, visible, whole, write } from "./dom.js";
 
 /**
- * @typedef {{ page: string, views: number, sharded: boolean }} Row
+ * @typedef {{ page: string, views: number, sharded?: boolean }} Row
  * @typedef {{ uptime: number, views: number, refused: number, total: number | null,
- *   pages: number | null, max_pages: number, sharded: number, demo: boolean, top: Row[] }} Feed
- * @typedef {{ at: number, rate: number }} Point `at` is in seconds, by the browser's clock.
+ *   pages: number | null, max_pages: number, sharded: number, demo: boolean, history: boolean,
+ *   top: Row[] }} Feed
+ * @typedef {import("./chart.js").Span | "live"} Choice
  */
 
-const CHART_SECONDS = 60;
-const POLL_MS = 1000;
-const TIMEOUT_MS = 10_000;
+const FEED_MS = 1000;
+const HISTORY_MS = 2000;
+const ROWS = 12;
 
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+/** @type {Record<Choice, string>} */
+const TITLES = { live: "Views a second", hour: "Views a minute", day: "Views an hour", month: "Views a day" };
 
-/** @type {Point[][]} One list for each unbroken connection, so that an outage shows as a gap. */
+/** @type {import("./chart.js").Point[][]} One list for each unbroken connection, so that an outage shows as a gap. */
 let runs = [];
 /** @type {Feed | undefined} */
 let previous;
+let hasHistory = true;
 
-/** @param {string} selector @param {ParentNode} root */
-function find(selector, root = document) {
-  return /** @type {HTMLElement} */ (root.querySelector(selector));
+/** The live rate is of all pages, and is all that a build without history has.
+ * @returns {{ span: Choice, page: string | null }} */
+function selection() {
+  const fragment = new URLSearchParams(location.hash.slice(1));
+  const asked = hasHistory ? (fragment.get("span") ?? "") : "live";
+  const span = Object.hasOwn(TITLES, asked) ? /** @type {Choice} */ (asked) : "hour";
+  return { span, page: span === "live" ? null : fragment.get("page") };
 }
 
-/** Leaves equal text alone, which keeps a selection and spares screen readers a repeat.
- * @param {HTMLElement} element @param {string} text */
-function write(element, text) {
-  if (element.textContent !== text) element.textContent = text;
+/** @param {Choice} span @param {string | null} page */
+function link(span, page) {
+  return `#${new URLSearchParams(page === null || span === "live" ? { span } : { span, page })}`;
 }
 
-/** Spells out characters that would hide or reorder the rest of a name.
- * @param {string} page */
-function visible(page) {
-  return page.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\u200b\ufeff]/gu, encodeURIComponent);
+/** The live rate has no periods, so it goes with the hour's. */
+function historySpan() {
+  const { span } = selection();
+  return span === "live" ? "hour" : span;
 }
 
-/** @param {Row[]} top */
-function showTop(top) {
-  const list = find("#top");
-  const template = /** @type {HTMLTemplateElement} */ (find("#row"));
-  while (list.children.length > top.length) list.lastElementChild?.remove();
-  while (list.children.length < top.length) list.append(find("li", template.content).cloneNode(true));
-  top.forEach(({ page, views, sharded }, index) => {
-    const row = /** @type {HTMLElement} */ (list.children[index]);
-    write(find(".name", row), visible(page));
+/** @param {string} selector @param {Row[]} rows */
+function showList(selector, rows) {
+  const list = find(selector);
+  resize(list, rows.length, "#row").forEach((row, index) => {
+    const { page, views, sharded } = rows[index];
+    const name = find(".name", row);
+    write(name, visible(page));
+    name.title = visible(page);
+    if (hasHistory) name.setAttribute("href", link(historySpan(), page));
     write(find(".count", row), whole.format(views));
-    find(".name", row).title = visible(page);
     find(".badge", row).hidden = !sharded;
-    row.style.setProperty("--share", `${(100 * views) / top[0].views}%`);
+    row.style.setProperty("--share", `${(100 * views) / rows[0].views}%`);
   });
-  list.style.setProperty("--digits", `${whole.format(top[0]?.views ?? 0).length}ch`);
+  list.style.setProperty("--digits", `${whole.format(rows[0]?.views ?? 0).length}ch`);
 }
 
-/** @param {number} now */
-function showChart(now) {
-  runs = runs.map((run) => run.filter(({ at }) => now - at <= CHART_SECONDS));
-  runs = runs.filter((run, index) => run.length > 0 || index === runs.length - 1);
-  const peak = Math.max(10, ...runs.flat().map(({ rate }) => rate));
-  const step = 2 * 10 ** Math.floor(Math.log10(peak / 2));
-  const ceiling = Math.ceil(peak / step) * step;
-  let line = "";
-  let area = "";
-  for (const run of runs.filter(({ length }) => length > 0)) {
-    const xs = run.map(({ at }) => CHART_SECONDS - (now - at));
-    const points = run.map(({ rate }, index) => `${xs[index]} ${100 - (100 * rate) / ceiling}`);
-    line += `M${points.join("L")}h0`;
-    area += `M${xs[0]} 100L${points.join("L")}V100Z`;
+function showSelection() {
+  const { span, page } = selection();
+  document.body.classList.toggle("live", span === "live");
+  document.body.classList.toggle("no-history", !hasHistory);
+  write(find("#title"), TITLES[span]);
+  write(find("#subject"), page === null ? "all pages" : visible(page));
+  write(find("#trending-span"), historySpan());
+  find("#all-pages").hidden = page === null;
+  find("#all-pages").setAttribute("href", link(span, null));
+  for (const choice of /** @type {Choice[]} */ (Object.keys(TITLES))) {
+    find(`#span-${choice}`).setAttribute("href", link(choice, page));
+    find(`#span-${choice}`).ariaCurrent = String(choice === span);
   }
-  find("#line").setAttribute("d", line);
-  find("#area").setAttribute("d", area);
-  write(find("#y-top"), short.format(ceiling));
-  write(find("#y-middle"), short.format(ceiling / 2));
+  if (span === "live") showRate(runs, performance.now() / 1000);
 }
 
 /** @param {Feed} feed @param {number} now */
@@ -84,6 +87,7 @@ function showFeed(feed, now) {
   } else {
     runs.push([]);
   }
+  hasHistory = feed.history;
   write(find("#status"), feed.demo ? "Live, with demo traffic" : "Live");
   write(find("#views"), feed.total === null ? "–" : whole.format(feed.total));
   write(find("#pages"), feed.pages === null ? "–" : whole.format(feed.pages));
@@ -93,23 +97,13 @@ function showFeed(feed, now) {
   find("#full").hidden = (feed.pages ?? 0) < feed.max_pages;
   find("#down").hidden = feed.pages !== null;
   find("#empty").hidden = feed.pages !== 0;
-  showTop(feed.top);
+  showList("#top", feed.top);
 }
 
-/** @returns {Promise<Feed | undefined>} */
-async function load() {
-  try {
-    const response = await fetch("live.json", { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) });
-    return response.ok ? await response.json() : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-async function poll() {
-  const feed = await load();
+async function refreshFeed() {
+  /** @type {Feed | undefined} */
+  const feed = await load("live.json");
   const now = performance.now() / 1000;
-  setTimeout(poll, POLL_MS);
   if (feed) {
     showFeed(feed, now);
   } else {
@@ -118,8 +112,54 @@ async function poll() {
   }
   previous = feed;
   document.body.classList.toggle("lost", !feed);
-  showChart(now);
+  runs = runs.map((run) => run.filter(({ at }) => now - at <= LIVE_SECONDS));
+  runs = runs.filter((run, index) => run.length > 0 || index === runs.length - 1);
+  showSelection();
 }
 
+async function refreshChart() {
+  const [asked, { span, page }] = [location.hash, selection()];
+  if (span === "live") return;
+  // The page goes in the query, because the browser would resolve a `..` in a path.
+  const query = new URLSearchParams(page === null ? { span } : { span, page });
+  /** @type {import("./chart.js").History | undefined} */
+  const history = await load(`history?${query}`);
+  if (history && asked === location.hash) showHistory(history);
+}
+
+async function refreshTrending() {
+  if (!hasHistory) return;
+  const span = historySpan();
+  /** @type {Row[] | undefined} */
+  const rows = await load(`trending?span=${span}&n=${ROWS}`);
+  if (!rows || span !== historySpan()) return;
+  showList("#trending", rows);
+  find("#quiet").hidden = rows.length > 0;
+}
+
+/** @param {() => Promise<void>} refresh @param {number} pause */
+async function poll(refresh, pause) {
+  await refresh().finally(() => setTimeout(poll, pause, refresh, pause));
+}
+
+addEventListener("hashchange", () => {
+  // Until the new figures come, the old ones would stand under the wrong title.
+  showHistory(undefined);
+  if (find("#trending-span").textContent !== historySpan()) showList("#trending", []);
+  showSelection();
+  find("#history").scrollIntoView({ block: "nearest" });
+  void refreshChart();
+  void refreshTrending();
+});
+
+find("#finder").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const typed = /** @type {HTMLInputElement} */ (find("#page")).value.trim();
+  location.hash = link(historySpan(), typed === "" ? null : typed.replace(/^\/?/, "/"));
+});
+
 write(find("#try"), `curl -X POST ${new URL("views/hello", location.href)}`);
-void poll();
+showSelection();
+void poll(refreshFeed, FEED_MS);
+void poll(refreshChart, HISTORY_MS);
+void poll(refreshTrending, HISTORY_MS);

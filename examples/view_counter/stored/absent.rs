@@ -15,7 +15,7 @@ impl Stored {
         Err(format!("cannot open the store: {cause}, or use --store memory"))
     }
 
-    pub fn count(&self, _: &str) -> Result<(), Error> {
+    pub fn count(&self, _: &str, _: i64) -> Result<(), Error> {
         match *self {}
     }
 

@@ -2,7 +2,6 @@
 
 mod metrics;
 mod reader;
-mod unflushed;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,10 +12,10 @@ use tokio::time::timeout;
 use crate::counts::Listing;
 use crate::error::Error;
 use crate::options::Options;
+use crate::unflushed;
 use reader::Reader;
 
-/// With the 5 s for open requests, it fits the 10 s that Docker allows before it kills.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(4);
+const FILE_PREFIX: &str = "unflushed-views-";
 const ROWS_PER_SCAN: usize = 5000;
 /// For each query of a listing. Well under the 10 s that Prometheus gives a scrape.
 const SCAN_PATIENCE: Duration = Duration::from_secs(3);
@@ -32,7 +31,7 @@ impl Stored {
     /// Replays what an earlier run left, and enters the stored pages into `known`.
     pub async fn open(options: &Options, known: &CounterMap<String>) -> Result<Self, String> {
         crate::common::show_warnings();
-        let saved = unflushed::find(&options.unflushed_dir)?;
+        let saved = unflushed::find(&options.unflushed_dir, FILE_PREFIX)?;
         let store = Self::connect(options)
             .await
             .map_err(|error| format!("cannot open the store: {error}"))?;
@@ -54,8 +53,8 @@ impl Stored {
     }
 
     /// No I/O, so it goes on through an outage.
-    pub fn count(&self, page: &str) -> Result<(), Error> {
-        Ok(self.views.inc(page)?)
+    pub fn count(&self, page: &str, views: i64) -> Result<(), Error> {
+        Ok(self.views.add(page, views)?)
     }
 
     pub async fn views(&self, page: &str) -> Result<i64, Error> {
@@ -67,7 +66,7 @@ impl Stored {
         let (mut listing, mut after) = (Listing::default(), None::<String>);
         loop {
             let scan = timeout(SCAN_PATIENCE, self.views.scan(after.as_deref(), ROWS_PER_SCAN));
-            let rows = scan.await.map_err(|_| reader::silent())??;
+            let rows = scan.await.map_err(|_| Error::silent_store())??;
             let Some((last, _)) = rows.last() else { return Ok(listing) };
             after = Some(last.clone());
             for (page, views) in &rows {
@@ -82,13 +81,6 @@ impl Stored {
     }
 
     pub async fn close(&self) -> Result<(), String> {
-        let Err(error) = self.engine.shutdown(SHUTDOWN_PATIENCE).await else { return Ok(()) };
-        Err(format!("{error}\n{}", unflushed::save(error.unflushed(), &self.unflushed_dir)))
-    }
-}
-
-impl From<store::Error> for Error {
-    fn from(error: store::Error) -> Self {
-        Self::Store(error.to_string())
+        unflushed::shut_down(&self.engine, &self.unflushed_dir, FILE_PREFIX).await
     }
 }

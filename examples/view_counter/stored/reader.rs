@@ -23,10 +23,6 @@ pub struct Reader {
     down: Arc<AtomicBool>,
 }
 
-pub fn silent() -> Error {
-    Error::Store("it does not answer".to_owned())
-}
-
 impl Reader {
     pub fn new(views: StoredCounters<String>) -> Self {
         Self { views, down: Arc::default() }
@@ -34,7 +30,7 @@ impl Reader {
 
     pub async fn get(&self, page: &str) -> Result<i64, Error> {
         if self.down.load(Relaxed) {
-            return Err(silent());
+            return Err(Error::silent_store());
         }
         let mut read = pin!(self.views.get(page));
         // A hot page is answered from memory, and need not pay for a timer.
@@ -50,7 +46,7 @@ impl Reader {
         if !self.down.swap(true, Relaxed) {
             tokio::spawn(probe(self.views.clone(), Arc::clone(&self.down)));
         }
-        Err(silent())
+        Err(Error::silent_store())
     }
 }
 

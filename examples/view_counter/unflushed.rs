@@ -4,18 +4,26 @@ use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hotcount::{Engine, Unflushed};
 
 use crate::common::complain;
 
-const PREFIX: &str = "unflushed-views-";
+/// With the 5 s for open requests, it fits the 10 s that Docker allows before it kills.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(4);
 const SUFFIX: &str = ".json";
 
+/// Stores the engine's views, or saves them in a file whose name has this prefix.
+pub async fn shut_down(engine: &Engine, dir: &Path, prefix: &str) -> Result<(), String> {
+    let Err(error) = engine.shutdown(SHUTDOWN_PATIENCE).await else { return Ok(()) };
+    Err(format!("{error}\n{}", save(error.unflushed(), dir, prefix)))
+}
+
 /// Returns what to tell the operator.
-pub fn save(unflushed: &Unflushed, dir: &Path) -> String {
+fn save(unflushed: &Unflushed, dir: &Path, prefix: &str) -> String {
     // A name of its own, since copies may share the directory.
-    let path = dir.join(format!("{PREFIX}{:016x}{SUFFIX}", rand::random::<u64>()));
+    let path = dir.join(format!("{prefix}{:016x}{SUFFIX}", rand::random::<u64>()));
     let (bytes, shown) = (unflushed.to_bytes(), path.display());
     match write_whole(&path, &bytes) {
         Ok(()) => format!("saved them in {shown}; the next start replays it"),
@@ -35,10 +43,10 @@ fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::rename(partial, path)
 }
 
-pub fn find(dir: &Path) -> Result<Vec<PathBuf>, String> {
+pub fn find(dir: &Path, prefix: &str) -> Result<Vec<PathBuf>, String> {
     let entries = fs::read_dir(dir)
         .map_err(|error| format!("cannot read --unflushed-dir {}: {error}", dir.display()))?;
-    let ours = |name: &str| name.starts_with(PREFIX) && name.ends_with(SUFFIX);
+    let ours = |name: &str| name.starts_with(prefix) && name.ends_with(SUFFIX);
     let saved = entries.flatten().filter(|entry| entry.file_name().to_str().is_some_and(ours));
     Ok(saved.map(|entry| entry.path()).collect())
 }
