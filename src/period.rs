@@ -81,7 +81,10 @@ impl Period {
         if !matches!(self.unit, Unit::Month | Unit::Fixed(MINUTE | HOUR | DAY)) {
             return Err(invalid("only minutes, hours, days and months can follow a time zone"));
         }
-        let found = TimeZone::get(zone.trim()).ok().filter(|found| !found.is_unknown());
+        let found = TimeZone::get(zone.trim()).ok();
+        // A system's database may list its own zone, which differs from one replica to the next.
+        let found =
+            found.filter(|found| !found.is_unknown() && found.iana_name() != Some("localtime"));
         let found = found.ok_or_else(|| {
             invalid(format_args!(
                 "{zone:?} is no time zone; use a name such as \"America/Toronto\""

@@ -168,7 +168,7 @@ impl<K: StoreKey> Committer<K> {
         let claim = self.writes.buffer().claim_for_call(&key);
         if claim.incomplete {
             self.writes.queue().put_back(waiters);
-            // Adds beyond an `i64` go ahead of the calls, a piece to a batch.
+            // These adds go ahead of the calls: a piece to a batch, if they are beyond an `i64`.
             return (claim.delta != 0).then(|| BatchEntry::new(key, claim.delta, Vec::new()));
         }
         Some(BatchEntry::new(key, claim.delta, waiters))

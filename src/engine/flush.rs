@@ -30,6 +30,9 @@ struct Flush<K> {
     round: Round,
     /// Keys that may still hold adds from before the flush began; sorted, last first.
     keys: Vec<K>,
+    /// Keys that the store has refused before, in the same order. They go after the others, in batches
+    /// of their own, since a batch with many bad keys has no time left for the good ones.
+    refused: Vec<K>,
 }
 
 impl<K: StoreKey> Flusher<K> {
@@ -88,7 +91,7 @@ impl<K: StoreKey> Flusher<K> {
     ) -> Result<(), Error> {
         let (began, mut backoff) = (Instant::now(), Backoff::new());
         let (mut flush, name) = (self.begin().await?, &self.writes.name().name);
-        let had_keys = !flush.keys.is_empty();
+        let had_keys = !(flush.keys.is_empty() && flush.refused.is_empty());
         let size = || self.writes.lane(LaneKind::Flush).batch_size().keys();
         loop {
             let (keys_before, size_before) = (flush.keys.len(), size());
@@ -99,8 +102,8 @@ impl<K: StoreKey> Flusher<K> {
                 Ok(()) if retry_for.is_none() => return Ok(()),
                 Ok(()) => {
                     let message = format!(
-                        "{} keys of {name:?} are locked in the store, or have a negative delta that \
-                         it refuses so far",
+                        "{} keys of {name:?} are locked in the store, or have adds that its table \
+                         refuses so far",
                         flush.keys.len()
                     );
                     Error::new(ErrorKind::Unavailable, message)
@@ -138,7 +141,11 @@ impl<K: StoreKey> Flusher<K> {
         let list = move || {
             let (round, mut keys) = writes.buffer().begin_round();
             keys.sort_unstable_by(|a, b| b.cmp(a));
-            Flush { round, keys }
+            let in_a_column = writes.name().column.is_some();
+            let mut refused = if in_a_column { writes.buffer().refused_keys() } else { Vec::new() };
+            refused.sort_unstable_by(|a, b| b.cmp(a));
+            keys.retain(|key| refused.binary_search_by(|other| key.cmp(other)).is_err());
+            Flush { round, keys, refused }
         };
         if self.writes.buffer().len() <= MAX_KEYS_INLINE {
             return Ok(list());
@@ -149,12 +156,15 @@ impl<K: StoreKey> Flusher<K> {
     /// One pass over the flush's keys. Those that are not yet stored stay in it.
     async fn send_keys(&self, flush: &mut Flush<K>) -> Result<(), Error> {
         let (mut later, mut result) = (Vec::new(), Ok(()));
-        while result.is_ok() && !flush.keys.is_empty() {
+        while result.is_ok() && !(flush.keys.is_empty() && flush.refused.is_empty()) {
+            if flush.keys.is_empty() {
+                flush.keys = std::mem::take(&mut flush.refused);
+            }
             result = self.send_batch(flush).await.map(|unfinished| later.extend(unfinished));
         }
-        later.sort_unstable_by(|a, b| b.cmp(a));
-        later.dedup();
         flush.keys.extend(later);
+        flush.keys.sort_by(|a, b| b.cmp(a));
+        flush.keys.dedup();
         result
     }
 

@@ -127,6 +127,9 @@ impl Periods {
             return Err(invalid("the time is too far in the future, over a day after the store's"));
         }
         let start = self.start_of(time)?;
+        if start < 0 {
+            return Err(invalid("the period of this time begins before 1970"));
+        }
         if start < self.oldest_kept() {
             let keep = Duration::from_millis(self.keep.load(Relaxed).cast_unsigned());
             let message = format!("the period of this time ended more than {keep:?} ago");

@@ -192,7 +192,7 @@ impl Registry {
             stats.last_error.filter(|_| stats.errors > errors_before).unwrap_or_else(|| {
                 Error::new(
                     ErrorKind::Unavailable,
-                    format!("the store did not take them within {patience:?}"),
+                    format!("the store did not take them within {patience:?}; it is slow, their rows are locked, or their table refuses them so far"),
                 )
             });
         let result = match saved.is_empty() {

@@ -228,8 +228,14 @@ impl<K: StoreKey> Writes<K> {
     /// undo adds that another replica has yet to flush. A delta that went with calls may have been
     /// refused for their sake.
     fn retries_refused(&self, entry: &BatchEntry<K>, result: &KeyResult) -> bool {
-        let KeyResult::Failed(error) = result else { return false };
-        let may_pass = entry.delta < 0 || (entry.delta > 0 && !entry.waiters.is_empty());
+        let Some(error) = refusal_of_delta(result) else { return false };
+        let resets =
+            |waiter: &Waiter<K>| matches!(waiter.call(), Call::Set(_) | Call::SetIfAbsent(_));
+        let may_pass = match result {
+            // The calls went on without the delta, which must not land on top of a new value.
+            KeyResult::Answered(_) => entry.delta < 0 && !entry.waiters.iter().any(resets),
+            _ => entry.delta < 0 || (entry.delta > 0 && !entry.waiters.is_empty()),
+        };
         let by_constraint = matches!(error.kind(), ErrorKind::Unstorable | ErrorKind::Overflow);
         if !(may_pass && by_constraint && self.name.column.is_some()) {
             return false;

@@ -199,7 +199,9 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         self.change(key, |entry| match entry.value.in_flight[LaneKind::Flush as usize] {
             Some(_) => Claim { delta: 0, incomplete: true },
             None => {
-                let incomplete = i64::try_from(entry.unsent()).is_err();
+                // Adds that were refused along with calls go alone, to learn which were at fault.
+                let goes_alone = entry.value.retry_until.is_some() && entry.unsent() > 0;
+                let incomplete = goes_alone || i64::try_from(entry.unsent()).is_err();
                 Claim { delta: self.put_in_flight(entry, LaneKind::Calls), incomplete }
             }
         })
@@ -234,6 +236,14 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
                 pending.retry_until = None;
             }
         });
+    }
+
+    /// The keys whose adds the store has refused, and that are to be tried again.
+    #[cfg(feature = "engine")]
+    pub(crate) fn refused_keys(&self) -> Vec<K> {
+        let mut keys = Vec::new();
+        self.table.for_each(|key, entry| keys.extend(entry.value.retry_until.map(|_| key.clone())));
+        keys
     }
 
     /// When to give up the key's adds, which the store has just refused. That is `until` at their

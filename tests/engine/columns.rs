@@ -78,6 +78,26 @@ async fn each_refused_negative_delta_gets_its_whole_time() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
+async fn refused_deltas_go_after_the_other_keys_and_outlast_a_call() -> Outcome {
+    let rig = Rig::with(|builder| builder.flush_every(SECOND)).await;
+    let counters = open(&rig, "posts", "likes").await;
+    counters.set(&1, i64::MIN).await?;
+    counters.add(&1, -1)?;
+    assert_eq!(counters.add_and_get(&1, 1).await?, i64::MIN + 1);
+    counters.add(&1, -1)?;
+    counters.inc(&2)?;
+    rig.link.plan().batches.clear();
+    wait(1100).await;
+    let sent: Vec<Vec<_>> =
+        rig.link.plan().batches.iter().map(|batch| batch.work.keys().cloned().collect()).collect();
+    assert_eq!(sent, [[Key::Integer(2)], [Key::Integer(1)]]);
+    counters.add(&1, 1)?;
+    rig.engine.flush().await?;
+    assert_eq!((counters.get_fresh(&1).await?, rig.rejects()), (i64::MIN, vec![]));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_open_name_keeps_its_options_and_its_integer_type() {
     let (rig, column) = (Rig::new().await, Column::new("posts", "views"));
     open(&rig, "posts", "views").await;

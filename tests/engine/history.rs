@@ -163,7 +163,7 @@ async fn top_sums_the_periods_that_overlap() -> Outcome {
 async fn bad_zones_lengths_times_and_ranges_are_named() -> Outcome {
     let Setup { engine, history, .. } =
         setup(Period::minute(), Duration::MAX, "2026-03-01T00:00Z").await;
-    for zone in ["Mars/Olympus", "", "+02:00", "Etc/Unknown", "../../etc/passwd"] {
+    for zone in ["Mars/Olympus", "", "+02:00", "Etc/Unknown", "localtime", "../../etc/passwd"] {
         invalid(Period::day().in_zone(zone), "is no time zone");
     }
     invalid(Period::every(7 * DAY).in_zone("Europe/Paris"), "only minutes");

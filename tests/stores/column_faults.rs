@@ -15,6 +15,7 @@ on_all!(
     a_trigger_may_clamp_a_buffered_add_but_not_a_call,
     one_rows_error,
     an_error_of_every_row_rejects_none,
+    new_rows_go_in_while_every_update_fails,
     undo_before_do,
     an_undo_that_nothing_matches_is_rejected,
     a_refused_call_does_not_cost_its_key_the_buffered_adds,
@@ -104,16 +105,22 @@ async fn a_trigger_may_clamp_a_buffered_add_but_not_a_call(db: Db) {
 fn odd_errors(db: &Db) -> &'static [(&'static str, &'static str)] {
     const EMPTY_FETCH: &str = "BEGIN DECLARE v int; DECLARE c CURSOR FOR SELECT id FROM parts; OPEN c; FETCH c INTO v; END";
     db.pick(
-        &[("SELECT abs(-9223372036854775807 - 1 + 0 * new.id)", "integer overflow")][..],
+        &[
+            ("SELECT abs(-9223372036854775807 - 1 + 0 * new.id)", "integer overflow"),
+            ("INSERT INTO parts VALUES (NULL)", "NOT NULL"),
+        ][..],
         &[
             ("PERFORM repeat('x', 2000000000 + new.id)", "54000"),
             ("CASE new.id WHEN -1 THEN NULL; END CASE", "20000"),
+            ("PERFORM ('x' || new.id)::integer", "22P02"),
+            ("INSERT INTO parts VALUES (NULL)", "23502"),
             ("PERFORM FROM nowhere", "\"nowhere\" does not exist"),
         ],
         &[
             ("INSERT INTO parts VALUES (new.id)", "1526"),
             ("INSERT INTO parts VALUES (STR_TO_DATE('x', '%Y'))", "1411"),
             (EMPTY_FETCH, "1329"),
+            ("INSERT INTO parts VALUES (NULL)", "1048"),
             ("SIGNAL SQLSTATE 'MY001' SET MYSQL_ERRNO = 30001", "30001"),
         ],
     )
@@ -122,7 +129,7 @@ fn odd_errors(db: &Db) -> &'static [(&'static str, &'static str)] {
 async fn table_for_odd_errors(db: &Db) -> (Engine, Rejects, StoredCounters<i64>) {
     let column = table(db, "", 101).await;
     let partitions = db.pick("", "", "PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (0))");
-    db.run(&format!("CREATE TABLE parts (id integer) {partitions}")).await;
+    db.run(&format!("CREATE TABLE parts (id integer NOT NULL) {partitions}")).await;
     let (engine, rejects) = db.engine_with_rejects().await;
     let counters = engine.counters_in("n", column).await.unwrap();
     (engine, rejects, counters)
@@ -153,6 +160,48 @@ async fn an_error_of_every_row_rejects_none(db: Db) {
         rejects.expect(&[]);
         assert_eq!(db.number("SELECT sum(n) FROM t").await, 101 * round);
     }
+}
+
+async fn new_rows_go_in_while_every_update_fails(db: Db) {
+    let column = table(&db, "", 3).await.insert_missing();
+    db.run("CREATE TABLE parts (id integer NOT NULL)").await;
+    create_trigger(&db, "TRUE", "INSERT INTO parts VALUES (NULL)").await;
+    let (engine, rejects) = db.engine_with_rejects().await;
+    let counters = engine.counters_in::<i64>("n", column).await.unwrap();
+    (1..=5).for_each(|key| counters.inc(&key).unwrap());
+    fails(engine.flush().await, Invalid, "id");
+    assert_eq!(db.number("SELECT sum(id * n) FROM t").await, 4 + 5);
+    drop_trigger(&db).await;
+    engine.flush().await.unwrap();
+    rejects.expect(&[]);
+    assert_eq!(db.number("SELECT count(*) FROM t WHERE n = 1").await, 5);
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_trigger_may_rely_on_a_deferred_constraint_and_outlive_a_widening() {
+    let db = Db::postgres().await;
+    let column = table(&db, "CHECK (n < 9)", 20).await;
+    db.run(
+        "CREATE TABLE parents (id uuid PRIMARY KEY, n bigint);
+         CREATE TABLE children (parent uuid REFERENCES parents DEFERRABLE INITIALLY DEFERRED)",
+    )
+    .await;
+    let body = "DECLARE made uuid := gen_random_uuid(); BEGIN
+        INSERT INTO children VALUES (made); INSERT INTO parents VALUES (made, new.n); END";
+    create_trigger(&db, "TRUE", body).await;
+    let (engine, rejects) = db.engine_with_rejects().await;
+    let counters = engine.counters_in::<i64>("n", column).await.unwrap();
+    for round in 1..=4 {
+        (1..=20).for_each(|key| counters.add(&key, if key == 7 { 9 } else { 1 }).unwrap());
+        engine.flush().await.unwrap();
+        rejects.expect(&[("7", Unstorable)]);
+        if round == 2 {
+            db.run("ALTER TABLE t ALTER n TYPE bigint").await;
+        }
+    }
+    assert_eq!(db.number("SELECT sum(n) FROM t").await, 4 * 19);
 }
 
 async fn undo_before_do(db: Db) {

@@ -93,7 +93,7 @@ async fn a_key_that_its_column_cannot_hold_affects_no_other(db: Db) {
     assert_eq!(engine.stats().rejects, bad.len() as u64);
     assert_eq!(scan_by_ones(&counters).await, good.map(|key| (key, 1)));
     assert_eq!(counters.get_many(&Vec::from_iter(&bad)).await.unwrap(), vec![0; bad.len()]);
-    fails(counters.add_and_get(&bad[0], 1).await, Unstorable, "");
+    fails(counters.add_and_get(&bad[0], 1).await, Unstorable, "a date such as");
 }
 
 async fn the_largest_u64_is_not_the_largest_i64(db: Db) {

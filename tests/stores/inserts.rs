@@ -1,7 +1,7 @@
 //! Rows of the user's table that are created with their first delta.
 
 use hotcount::store::Column;
-use hotcount::store::ErrorKind::{Insufficient, Invalid, Unstorable};
+use hotcount::store::ErrorKind::{Insufficient, Invalid, MissingRow, Unstorable};
 use tokio::task::JoinSet;
 
 use crate::common::errors::fails;
@@ -13,6 +13,8 @@ on_all!(
     replicas_that_meet_new_rows_create_each_once,
     a_row_that_cannot_be_inserted_spares_the_rest,
     calls_insert_only_when_they_store_a_value,
+    large_batches_fare_as_small_ones_do,
+    a_row_that_a_trigger_has_just_made_gets_its_delta,
 );
 
 fn inserting() -> Column {
@@ -112,4 +114,63 @@ async fn calls_insert_only_when_they_store_a_value(db: Db) {
     stock.put("delivery", &2, 3).await.unwrap();
     stock.take("order", &2, 1).await.unwrap();
     assert_eq!(db.run("SELECT concat(id, ':', n) FROM t ORDER BY id").await, ["1:0", "2:2"]);
+}
+
+/// PostgreSQL has another statement for a thousand keys or more.
+async fn large_batches_fare_as_small_ones_do(db: Db) {
+    db.run(
+        "CREATE TABLE t (id integer, tag varchar(2), n integer CHECK (n < 99), PRIMARY KEY (id, tag));
+         INSERT INTO t VALUES (1, 'a', NULL)",
+    )
+    .await;
+    let (engine, rejects) = db.engine_with_rejects().await;
+    let column = Column::new("t", "n").by_columns(&["id", "tag"]);
+    let open =
+        async |name, column| engine.counters_in::<(i32, String)>(name, column).await.unwrap();
+    let names =
+        [open("inserts", column.clone().insert_missing()).await, open("plain", column).await];
+    let flush = async |name: usize, ids: std::ops::Range<i32>, (id, tag): (i32, &str), delta| {
+        ids.for_each(|id| names[name].inc(&(id, "a".into())).unwrap());
+        names[name].add(&(id, tag.into()), delta).unwrap();
+        engine.flush().await.unwrap();
+    };
+    flush(0, 0..3000, (2000, "b"), 1).await;
+    flush(0, 0..4000, (2000, "b"), 100).await;
+    rejects.expect(&[(r#"[2000,"b"]"#, Unstorable)]);
+    flush(1, 0..4000, (2000, "c"), 1).await;
+    rejects.expect(&[(r#"[2000,"c"]"#, MissingRow)]);
+    if db.pick(false, true, true) {
+        flush(0, 0..4000, (2000, "cc  "), 1).await;
+        rejects.expect(&[(r#"[2000,"cc  "]"#, Unstorable)]);
+    }
+    assert_eq!(db.number("SELECT sum(n) FROM t").await, db.pick(11_001, 15_001, 15_001));
+
+    if db.pick(false, true, false) {
+        db.run(
+            "CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN old; END';
+             CREATE TRIGGER skip BEFORE UPDATE ON t FOR EACH ROW WHEN (new.tag = 'b') EXECUTE FUNCTION skip()",
+        )
+        .await;
+        flush(0, 0..4000, (2000, "b"), 1).await;
+        rejects.expect(&[(r#"[2000,"b"]"#, Unstorable)]);
+    }
+}
+
+/// MySQL lets no trigger write its own table.
+async fn a_row_that_a_trigger_has_just_made_gets_its_delta(db: Db) {
+    let make = "INSERT INTO t VALUES (2, 1)";
+    let trigger = db.pick(
+        format!("CREATE TRIGGER roll AFTER INSERT ON t WHEN new.id = 1 BEGIN {make}; END"),
+        format!(
+            "CREATE FUNCTION roll() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {make}; RETURN new; END';
+             CREATE TRIGGER roll BEFORE INSERT ON t FOR EACH ROW WHEN (new.id = 1) EXECUTE FUNCTION roll()"
+        ),
+        make.to_owned(),
+    );
+    db.run(&format!("CREATE TABLE t (id integer PRIMARY KEY, n integer); {trigger}")).await;
+    let engine = db.engine().await;
+    let counters = engine.counters_in::<i64>("n", inserting()).await.unwrap();
+    [(1, 1), (2, 50)].iter().for_each(|(key, delta)| counters.add(key, *delta).unwrap());
+    engine.flush().await.unwrap();
+    assert_eq!(counters.scan(None, 9).await.unwrap(), [(1, 1), (2, 51)]);
 }

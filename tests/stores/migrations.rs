@@ -41,7 +41,7 @@ async fn new_rows_wait_while_another_column_needs_a_value(db: Db) {
     let counters = engine.counters_in::<i64>("n", column).await.unwrap();
     db.run(&format!("DROP TABLE t; {}", create(", shop integer NOT NULL"))).await;
     counters.add(&1, 3).unwrap();
-    fails(engine.flush().await, Invalid, "\"shop\"");
+    fails(engine.flush().await, Invalid, "shop");
     db.run(&format!("DROP TABLE t; {}", create(", shop integer"))).await;
     engine.flush().await.unwrap();
     rejects.expect(&[]);

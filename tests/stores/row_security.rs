@@ -1,4 +1,4 @@
-//! PostgreSQL's row-level security, which hides rows without an error.
+//! A PostgreSQL role's rights: row-level security, which hides rows without an error, and sequences.
 
 use hotcount::Engine;
 use hotcount::store::ErrorKind::{Invalid, MissingRow, Unstorable};
@@ -52,6 +52,27 @@ async fn hidden_rows() {
     rejects.expect(&[("2", Unstorable), ("3", MissingRow)]);
     // The table's owner is not subject to its policies.
     db.engine().await.counters_in::<i64>("n", column).await.unwrap().set(&3, 1).await.unwrap();
+    assert_eq!(db.number("SELECT sum(n) FROM t").await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn new_rows_need_the_sequence_of_a_default() {
+    let db = Db::postgres().await;
+    let (engine, rejects, role) = as_a_plain_role(&db).await;
+    db.run("ALTER TABLE t ADD number serial").await;
+    let open =
+        async || engine.counters_in::<i64>("n", Column::new("t", "n").insert_missing()).await;
+    fails(open().await, Invalid, "the sequence of \"number\"");
+    let grant = format!("GRANT USAGE ON t_number_seq TO {role}");
+    db.run(&grant).await;
+    let counters = open().await.unwrap();
+    db.run(&format!("REVOKE USAGE ON t_number_seq FROM {role}")).await;
+    (3..=4).for_each(|key| counters.inc(&key).unwrap());
+    fails(engine.flush().await, Invalid, "permission denied for sequence");
+    db.run(&grant).await;
+    engine.flush().await.unwrap();
+    rejects.expect(&[]);
     assert_eq!(db.number("SELECT sum(n) FROM t").await, 2);
 }
 

@@ -66,7 +66,7 @@ pub fn state_after(error: &sqlx::Error) -> State {
     match number(error) {
         None => State::Broken,
         // 1047 comes from a Galera node that has lost its cluster.
-        Some(number) if READ_ONLY.contains(&number) || number == 1047 => State::ReadOnly,
+        Some(number) if READ_ONLY.contains(&number) || number == 1047 => State::Outdated,
         Some(_) => State::InUse,
     }
 }
@@ -94,17 +94,21 @@ pub fn fault(error: sqlx::Error) -> Fault {
         // A wait that timed out, a deadlock, and NOWAIT.
         (1205 | 1213 | 3572, _) => Fault::Locked,
         (1264 | 1690, _) => Fault::Refused(Refusal::Overflow, failed(error).to_string()),
-        // Bad data, constraints and triggers. The numbers are those of a trigger's many rows,
-        // cut data, missing default, bad value and two signals, and of MySQL's CHECK.
-        (_, Some("20" | "21" | "22" | "23" | "44" | "45"))
-        | (1172 | 1265 | 1364 | 1366 | 1643 | 1644 | 3819, _) => {
-            Fault::Refused(Refusal::Unstorable, failed(error).to_string())
-        }
+        // hotcount writes no NULL into a user's table, so this comes from a trigger or a default.
+        (1048, _) => Fault::Unexplained(failed(error)),
+        // Constraints and signals. The numbers are those of two signals, of MySQL's CHECK, and of
+        // text that its column cannot hold.
+        (_, Some("23" | "44" | "45"))
+        | (1643 | 1644 | 3819 | 1265 | 1366 | 1406 | 1977 | 3854, _) => refused(error),
         // A connection that is ending, a killed statement, and a lack of disk or memory.
         (_, Some("08" | "70")) | (1021 | 1030 | 1037 | 1038 | 1041 | 1114, _) => {
             failed(error).into()
         }
-        _ if state_after(&error) == State::ReadOnly => failed(error).into(),
+        _ if state_after(&error) == State::Outdated => failed(error).into(),
         _ => Fault::Unexplained(failed(error)),
     }
+}
+
+pub fn refused(error: sqlx::Error) -> Fault {
+    Fault::Refused(Refusal::Unstorable, failed(error).to_string())
 }

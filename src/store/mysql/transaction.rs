@@ -18,6 +18,7 @@ use crate::store::logic::plan::{Changes, Found, Lookup, Request};
 use crate::store::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
 
 const NO_SUCH_SAVEPOINT: u16 = 1305;
+const NO_PARTITION: u16 = 1526;
 
 pub struct Script<'a> {
     session: Session<'a>,
@@ -47,8 +48,13 @@ impl<'a> Script<'a> {
     }
 
     async fn send(&mut self) -> Result<Vec<MySqlRow>, Fault> {
-        let rows = self.session.send().await.map_err(|error| {
-            if errors::timed_out(&error) { Fault::Locked } else { fault(error) }
+        let inserts =
+            |batch: &&Batch| batch.name.column.as_ref().is_some_and(|c| c.inserts_missing);
+        let rows = self.session.send().await.map_err(|error| match errors::number(&error) {
+            _ if errors::timed_out(&error) => Fault::Locked,
+            // Which partition a new row needs depends on its key, as it does on PostgreSQL.
+            Some(NO_PARTITION) if self.batches.iter().any(inserts) => errors::refused(error),
+            _ => fault(error),
         })?;
         if self.entries.is_none() {
             let (entries, parts) = ledger::entries(&rows, self.batches.len())?.into_iter().unzip();
@@ -135,10 +141,17 @@ impl Transaction for Script<'_> {
         Ok(self.entries.replace(Vec::new()).unwrap_or_default())
     }
 
-    async fn add(&mut self, table: &Table, deltas: &[(&str, i64)]) -> Result<bool, Fault> {
+    async fn add(
+        &mut self,
+        table: &Table,
+        deltas: &[(&str, i64)],
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        if table.column.is_some() {
+            return Ok(None);
+        }
         self.refuse_to_wait(table, &deltas.iter().map(|(key, _)| *key).collect::<Vec<_>>());
         self.upsert(table, deltas.iter().copied(), "COALESCE(value, 0) + VALUES(value)");
-        Ok(true)
+        Ok(Some(Vec::new()))
     }
 
     async fn busy(&mut self, table: &Table, keys: &[&str]) -> Result<Vec<usize>, Fault> {

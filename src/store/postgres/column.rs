@@ -28,7 +28,12 @@ const COLUMNS: &str = "SELECT 'column', attname::text,
       ((attnotnull OR d.required) AND NOT (atthasdef OR d.has_default OR attidentity <> ''))::text,
       has_column_privilege(c.oid, attnum, 'SELECT')::text,
       has_column_privilege(c.oid, attnum, 'UPDATE')::text,
-      has_column_privilege(c.oid, attnum, 'INSERT')::text
+      has_column_privilege(c.oid, attnum, 'INSERT')::text,
+      (NOT EXISTS (SELECT FROM pg_attrdef a
+         JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = a.oid
+         JOIN pg_class s ON refclassid = 'pg_class'::regclass AND s.oid = refobjid
+         WHERE adrelid = c.oid AND adnum = attnum
+           AND CASE s.relkind WHEN 'S' THEN NOT has_sequence_privilege(s.oid, 'USAGE, UPDATE') END))::text
     FROM c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped, LATERAL (
       WITH RECURSIVE chain AS (
         SELECT oid, typbasetype, typtypmod, typnotnull, typdefault FROM pg_type WHERE oid = atttypid
@@ -103,7 +108,7 @@ fn attribute(row: &PgRow) -> Result<Attribute, Error> {
         _ => range.map(|_| KeyColumn::Integer),
     };
     let mut denied = Vec::new();
-    for (privilege, at) in ["SELECT", "UPDATE", "INSERT"].into_iter().zip(6..) {
+    for (privilege, at) in ["SELECT", "UPDATE", "INSERT", "USAGE"].into_iter().zip(6..) {
         denied.extend((!field::<bool>(row, at)?).then_some(privilege));
     }
     Ok(Attribute {

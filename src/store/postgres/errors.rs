@@ -64,7 +64,14 @@ pub fn statement_error(error: &sqlx::Error) -> Option<&PgDatabaseError> {
 pub fn state_after(error: &sqlx::Error) -> State {
     match statement_error(error) {
         None => State::Broken,
-        Some(cause) if cause.code() == READ_ONLY && !raised(cause) => State::ReadOnly,
+        Some(cause) if cause.code() == READ_ONLY && !raised(cause) => State::Outdated,
+        // A session's plans for a PL/pgSQL trigger keep the types that its columns had before a
+        // migration, and then fail for as long as the session lasts.
+        Some(cause)
+            if cause.routine().is_some_and(|name| name.starts_with("plpgsql_param_eval")) =>
+        {
+            State::Outdated
+        }
         Some(_) => State::InUse,
     }
 }
@@ -76,16 +83,18 @@ fn raised(error: &PgDatabaseError) -> bool {
 
 pub fn fault(error: sqlx::Error) -> Fault {
     let Some(cause) = statement_error(&error) else { return failed(error).into() };
-    // Bad data, constraints, and the failures of triggers and their functions.
-    const ONE_ROW: [&str; 10] = ["09", "21", "22", "23", "27", "2F", "38", "39", "44", "P0"];
+    // Constraints, and data that is too large for its column or its index.
+    const ONE_ROW: [&str; 5] = ["23", "44", "22001", "22003", "54000"];
     // Read-only and failed transactions, a lack of resources, and a cancelled statement.
     const NO_ROW: [&str; 3] = ["25", "53", "57"];
     let is_in = |classes: &[&str]| classes.iter().any(|class| cause.code().starts_with(class));
     let row_security = cause.routine() == Some("ExecWithCheckOptions");
+    // An error with a context comes from inside a trigger or a function, and may be about any table.
+    let is_direct = cause.r#where().is_none();
     match cause.code() {
         "55P03" | "40P01" | "40001" => Fault::Locked,
-        "22003" => Fault::Refused(Refusal::Overflow, failed(error).to_string()),
-        _ if raised(cause) || row_security || is_in(&ONE_ROW) => {
+        "22003" if is_direct => Fault::Refused(Refusal::Overflow, failed(error).to_string()),
+        _ if raised(cause) || (is_direct && (row_security || is_in(&ONE_ROW))) => {
             Fault::Refused(Refusal::Unstorable, failed(error).to_string())
         }
         _ if is_in(&NO_ROW) => failed(error).into(),

@@ -13,7 +13,12 @@ pub fn text(text: &str) -> String {
 
 /// One literal for the whole array, which parses far faster than one for each element.
 pub fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    array(items, "text", |sql, item| {
+    array_of("text", items)
+}
+
+/// As [`texts`], for an array of any type, from the text of each element.
+pub fn array_of(element: &str, items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    array(items, element, |sql, item| {
         sql.push('"');
         let mut rest = item.as_ref();
         while let Some(at) = rest.bytes().position(|byte| matches!(byte, b'\\' | b'"' | b'\'')) {

@@ -6,7 +6,7 @@
 
 use sqlx::postgres::PgRow;
 
-use super::literal::{integer_column, integers, text, texts};
+use super::literal::{array_of, integer_column, integers, text, texts};
 use super::session::{field, nullable};
 use crate::store::Error;
 use crate::store::contract::Writer;
@@ -101,16 +101,24 @@ impl<'a> Source<'a> {
         (0..self.keys.len()).map(|at| format!("u.k{at}")).collect()
     }
 
-    /// The keys as rows `u`, each with its position from 1 as `i`, or else its value as `v`.
+    /// The keys as rows `u`, each with its position from 1 as `i`, and any value as `v`.
     fn unnest(&self, keys: &[&str], values: Option<Vec<i64>>) -> String {
         let split: Vec<_> = keys.iter().map(|key| self.table.split(key)).collect();
-        let array = |at: usize| texts(split.iter().map(|parts| &parts[at]));
-        let arrays = joined((0..self.keys.len()).map(array), ", ");
-        let names = joined((0..self.keys.len()).map(|at| format!("k{at}")), ", ");
-        match values {
-            Some(values) => format!("unnest({arrays}, {}) u({names}, v)", integers(values)),
-            None => format!("unnest({arrays}) WITH ORDINALITY u({names}, i)"),
-        }
+        let array = |(at, (_, column)): (usize, &(String, KeyColumn))| {
+            // An array of the column's type spares a conversion at each use.
+            let element = match column {
+                KeyColumn::Integer => "int8",
+                KeyColumn::Uuid => "uuid",
+                KeyColumn::Date => "date",
+                _ => "text",
+            };
+            array_of(element, split.iter().map(|parts| &parts[at]))
+        };
+        let value_name = values.as_ref().map(|_| "v".into());
+        let arrays =
+            joined(self.keys.iter().enumerate().map(array).chain(values.map(integers)), ", ");
+        let names = joined((0..self.keys.len()).map(|at| format!("k{at}")).chain(value_name), ", ");
+        format!("unnest({arrays}) WITH ORDINALITY u({names}, i)")
     }
 
     /// Selects `what` from each key's row. `ending` is a locking clause, or `OFFSET 0`.
@@ -163,10 +171,54 @@ impl<'a> Source<'a> {
     /// A plain insert. An upsert would use up a number of each of the table's sequences for every
     /// row that it found, and would check the delta against the table's constraints.
     pub fn insert(&self, updates: &[Update<'_>]) -> String {
-        let (Self { path, value, keys, .. }, (parts, new, from)) = (self, self.rows(updates));
+        let (parts, new, from) = self.rows(updates);
+        self.insert_from(&parts, &new, &from)
+    }
+
+    fn insert_from(&self, parts: &[String], new: &str, from: &str) -> String {
+        let Self { path, value, keys, .. } = self;
         let names = joined(keys.iter().map(|(name, _)| name.clone()), ", ");
-        let parts = joined(keys.iter().zip(&parts).map(|(key, part)| typed(key.1, part)), ", ");
+        let parts = joined(keys.iter().zip(parts).map(|(key, part)| typed(key.1, part)), ", ");
         format!("INSERT INTO {path} ({names}, {value}) SELECT {parts}, {new} {from}")
+    }
+
+    /// Selects a row if the table and its partitions have no trigger, rule or policy, and the server
+    /// keeps the value column within an `i64`.
+    pub fn is_plain(&self) -> String {
+        let Self { path, value, .. } = self;
+        let table = format!("{}::regclass", text(path));
+        format!(
+            "SELECT 'plain' WHERE pg_typeof((SELECT {value} + 0::int8 FROM {path} LIMIT 0)) = 'int8'::regtype \
+             AND NOT EXISTS (SELECT FROM pg_class c \
+               WHERE oid = ANY (ARRAY(SELECT relid FROM pg_partition_tree({table})) || {table}) \
+               AND (relhasrules OR relrowsecurity OR (relhassubclass AND relkind = 'r') \
+                 OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)))"
+        )
+    }
+
+    /// Adds the deltas, and inserts the keys that have no row or else selects their positions. The
+    /// settings leave the planner a probe for each key in turn, which locks the rows in key order.
+    pub fn add(&self, deltas: &[(&str, i64)]) -> String {
+        let (Self { path, value, .. }, parts) = (self, self.unnested());
+        let (keys, deltas): (Vec<_>, _) = deltas.iter().copied().unzip();
+        let missing = format!(
+            "FROM u WHERE (SELECT count(*) FROM updated) < {} AND i NOT IN (SELECT i FROM updated)",
+            keys.len()
+        );
+        let ending = match self.table.inserts_missing() {
+            true => self.insert_from(&parts, "u.v", &missing),
+            false => format!("SELECT 'missing', i {missing}"),
+        };
+        format!(
+            "{BY_INDEX} SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; \
+             WITH u AS MATERIALIZED (SELECT * FROM {}), \
+             updated AS (UPDATE {path} t SET {value} = coalesce(t.{value}, 0) + u.v FROM u WHERE {} RETURNING u.i) \
+             {ending}; \
+             SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_hashjoin TO DEFAULT; \
+             SET LOCAL enable_mergejoin TO DEFAULT",
+            self.unnest(&keys, Some(deltas)),
+            self.matches(&parts)
+        )
     }
 
     /// Selects each row's value, and then the parts of its key.

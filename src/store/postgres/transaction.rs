@@ -28,7 +28,7 @@ const NO_WAIT: &str = "SET LOCAL lock_timeout = 10;";
 /// A row's value after an add.
 const SUM: &str = "coalesce(t.value, 0) + excluded.value";
 
-/// From this many keys, finding out whether all are new costs little beside writing them.
+/// From this many keys, finding out whether a faster statement will do costs little.
 const MANY_KEYS: usize = 1000;
 
 pub struct Script<'a> {
@@ -64,8 +64,7 @@ impl<'a> Script<'a> {
                 encode_writer(batch.writer)
             );
         }
-        // A deferred trigger must run before the user's rows are read back, since it can change them.
-        if mode == WriteMode::InParts || batches.iter().any(|batch| batch.name.column.is_some()) {
+        if mode == WriteMode::InParts && batches.iter().all(|batch| batch.name.column.is_none()) {
             queued += "SET CONSTRAINTS ALL IMMEDIATE;";
         }
         if mode == WriteMode::InParts && may_defer {
@@ -173,6 +172,37 @@ impl<'a> Script<'a> {
         if !inserts.is_empty() {
             self.queue(&source.insert(&inserts));
         }
+        // Deferred triggers must run before the rows are read back, since they can change them. They
+        // must not run during a write, since a trigger may rely on their being deferred.
+        self.queue("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED");
+    }
+
+    /// Adds to many rows of the user's in one statement, if nothing can make the table store anything
+    /// else. That takes a third of the time of locking, writing and reading them back.
+    async fn add_to_column(
+        &mut self,
+        table: &Table,
+        deltas: &[(&str, i64)],
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        // A column drops the spaces at the end of a new key with no error.
+        let may_be_cut = |(key, _): &(&str, i64)| key.ends_with(' ') || key.contains(" \"");
+        if self.mode == WriteMode::InParts
+            || deltas.len() < MANY_KEYS
+            || deltas.iter().any(may_be_cut)
+        {
+            return Ok(None);
+        }
+        let source = Source::new(table);
+        self.queue(&source.is_plain());
+        if self.send().await?.is_empty() {
+            return Ok(None);
+        }
+        self.queue_query(&source.add(deltas));
+        let rows = self.send().await?;
+        rows.iter()
+            .map(|row| Ok(field::<usize>(row, 1)?.wrapping_sub(1)))
+            .collect::<Result<_, _>>()
+            .map(Some)
     }
 }
 
@@ -190,14 +220,21 @@ impl Transaction for Script<'_> {
         Ok(std::mem::take(&mut self.entries))
     }
 
-    async fn add(&mut self, table: &Table, deltas: &[(&str, i64)]) -> Result<bool, Fault> {
+    async fn add(
+        &mut self,
+        table: &Table,
+        deltas: &[(&str, i64)],
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        if table.column.is_some() {
+            return self.add_to_column(table, deltas).await;
+        }
         let (keys, deltas): (Vec<_>, Vec<_>) = deltas.iter().copied().unzip();
         if self.mode == WriteMode::Whole && keys.len() >= MANY_KEYS {
             self.queue_many_adds(table, &keys, deltas);
         } else {
             self.queue(&Self::upsert(table, &keys, &integer_column(&deltas), SUM));
         }
-        Ok(true)
+        Ok(Some(Vec::new()))
     }
 
     async fn busy(&mut self, table: &Table, keys: &[&str]) -> Result<Vec<usize>, Fault> {

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::dialect::{Database, EntryChange, Fault, Transaction, WriteMode};
-use super::step::{is_turned_away, write, write_part};
+use super::step::{is_turned_away, split, write, write_part};
 use super::table::Table;
-use super::trial::some_row_works;
+use super::trial::Trials;
 use crate::store::contract::{Applied, Batch, Outcome, Refusal};
 use crate::store::logic::ledger::{conclude, is_replay, judge};
-use crate::store::logic::plan::{self, Cell, Lookup, Outcomes, Unit};
+use crate::store::logic::plan::{Cell, Lookup, Outcomes, Unit};
 use crate::store::logic::search::Search;
 use crate::store::{Error, ErrorKind};
 
@@ -28,9 +28,9 @@ pub async fn apply(
     batch: &Batch,
     is_current: bool,
 ) -> Result<Applied, Fault> {
-    let (units, rejected) = plan::units(batch, |key| table.encode(key));
+    let (units, rejected) = split(table, batch);
     let units = units.iter().collect();
-    let mut attempt = Attempt { table, batch, units, rejected, is_current, table_works: false };
+    let mut attempt = Attempt { table, batch, units, rejected, is_current, trials: None };
     let batches = [batch];
 
     let mut transaction = db.begin(&batches, WriteMode::Whole).await?;
@@ -41,7 +41,7 @@ pub async fn apply(
         Ok(Some(applied)) => return Ok(applied),
         Err(Fault::Refused(..)) if !is_current => return Err(Fault::Outdated),
         Ok(None) | Err(Fault::Locked | Fault::Refused(..)) => {}
-        Err(Fault::Unexplained(error)) => attempt.rule_out_the_table(db, error).await?,
+        Err(Fault::Unexplained(error)) => attempt.prepare_trials(db, error).await?,
         Err(fault) => return Err(fault),
     }
 
@@ -54,8 +54,11 @@ pub async fn apply(
         match result {
             Ok(Some(applied)) => return Ok(applied),
             Ok(None) => {}
-            Err(Fault::Unexplained(error)) if !attempt.table_works => {
-                attempt.rule_out_the_table(db, error).await?;
+            Err(Fault::Unexplained(error)) if attempt.trials.is_none() => {
+                attempt.prepare_trials(db, error).await?;
+            }
+            Err(Fault::Unexplained(error)) => {
+                return Err(error.with_kind(ErrorKind::Invalid).into());
             }
             Err(fault) => return Err(fault),
         }
@@ -94,7 +97,7 @@ async fn each_in_turn(
             Some(reply) if is_replay(&reply) => (EntryChange::Touch, reply),
             Some(reply) => (EntryChange::Nothing, reply),
             None => {
-                let (units, mut outcomes) = plan::units(batch, |key| table.encode(key));
+                let (units, mut outcomes) = split(table, batch);
                 outcomes.extend(write(transaction, table, batch, &Vec::from_iter(&units)).await?);
                 check_currency(is_current, &outcomes)?;
                 let (receipt, reply) = conclude(batch, outcomes);
@@ -142,21 +145,19 @@ struct Attempt<'a> {
     units: Vec<&'a Unit<'a>>,
     rejected: Outcomes,
     is_current: bool,
-    /// A trial has shown that some row can be written, so an unexplained error is a row's.
-    table_works: bool,
+    /// Set after an unexplained error. The search then begins with these trials, and keeps only the
+    /// units for which another such error would be their own.
+    trials: Option<Trials>,
 }
 
 impl<'a> Attempt<'a> {
-    /// Fails with the error unless it turns out to be the fault of single rows.
-    async fn rule_out_the_table(&mut self, db: &impl Database, error: Error) -> Result<(), Fault> {
-        if !self.is_current {
-            return Err(Fault::Unexplained(error));
+    async fn prepare_trials(&mut self, db: &impl Database, error: Error) -> Result<(), Fault> {
+        match self.table.column {
+            None => return Err(Fault::Failed(error)),
+            Some(_) if !self.is_current => return Err(Fault::Unexplained(error)),
+            Some(_) => self.trials = Some(Trials::new(db, self.table, error).await?),
         }
-        if self.table.column.is_none() {
-            return Err(Fault::Failed(error));
-        }
-        self.table_works = some_row_works(db, self.table, self.batch).await?;
-        if self.table_works { Ok(()) } else { Err(error.with_kind(ErrorKind::Invalid).into()) }
+        Ok(())
     }
 
     fn rejection(&self, refusal: Refusal, reason: String) -> Outcome {
@@ -183,7 +184,7 @@ impl<'a> Attempt<'a> {
     /// Tries parts under savepoints. `None` asks for another transaction, because a trigger rolled
     /// this one back; the search then goes on from what it has learnt.
     async fn write_in_parts(
-        &self,
+        &mut self,
         transaction: &mut dyn Transaction,
         kept: &mut Option<Search<'a>>,
         deadline: Instant,
@@ -194,10 +195,10 @@ impl<'a> Attempt<'a> {
             }
             return Ok(Some(applied));
         }
-        let mut search = match kept.take() {
-            Some(search) => search,
-            None => self.begin_search(transaction).await?,
-        };
+        if kept.is_none() {
+            *kept = self.begin_search(transaction).await?;
+        }
+        let Some(mut search) = kept.take() else { return Ok(None) };
         let mut outcomes = Vec::new();
         while let Some(part) = search.next_part() {
             let outcome = match write_part(transaction, self.table, self.batch, &part).await {
@@ -207,7 +208,7 @@ impl<'a> Attempt<'a> {
                 }
                 Err(Fault::Locked) if self.batch.may_defer => Some(Outcome::Deferred),
                 Err(Fault::Refused(refusal, reason)) => Some(self.rejection(refusal, reason)),
-                Err(Fault::Unexplained(error)) if self.table_works => {
+                Err(Fault::Unexplained(error)) if self.trials.is_some() => {
                     Some(self.rejection(Refusal::Unstorable, error.to_string()))
                 }
                 Err(fault) => return Err(fault),
@@ -238,15 +239,25 @@ impl<'a> Attempt<'a> {
         self.commit(transaction, outcomes).await.map(Some)
     }
 
-    /// Sets aside the rows that others hold, in one statement however many they are.
-    async fn begin_search(&self, transaction: &mut dyn Transaction) -> Result<Search<'a>, Fault> {
+    /// Sets aside the rows that others hold, in one statement however many they are. `None` asks
+    /// for another transaction.
+    async fn begin_search(
+        &mut self,
+        transaction: &mut dyn Transaction,
+    ) -> Result<Option<Search<'a>>, Fault> {
         let keys: Vec<_> = self.units.iter().map(|unit| &*unit.encoded).collect();
-        let busy =
+        let mut busy =
             if keys.is_empty() { vec![] } else { transaction.busy(self.table, &keys).await? };
         if !busy.is_empty() && !self.batch.may_defer {
             return Err(Fault::Locked);
         }
-        Ok(Search::new(&self.units, busy))
+        if let Some(trials) = &mut self.trials {
+            let deferred =
+                trials.units_to_defer(transaction, (self.table, self.batch), &self.units, &busy);
+            let Some(deferred) = deferred.await? else { return Ok(None) };
+            busy.extend(deferred);
+        }
+        Ok(Some(Search::new(&self.units, busy)))
     }
 
     async fn verdict(&self, transaction: &mut dyn Transaction) -> Result<Option<Applied>, Fault> {

@@ -35,7 +35,8 @@ pub struct Attribute {
     pub needs_value: bool,
     /// The database sets it at each update of its row.
     pub is_set_on_update: bool,
-    /// Which of `SELECT`, `UPDATE` and `INSERT` the catalogue says that this user lacks on it.
+    /// Which of `SELECT`, `UPDATE` and `INSERT` the catalogue says that this user lacks on it, and
+    /// `USAGE` if the user lacks that on the sequence of its default.
     pub denied: Vec<&'static str>,
 }
 
@@ -45,7 +46,10 @@ pub fn unfit(column: &Column, cause: impl std::fmt::Display) -> Error {
 }
 
 pub fn no_table(column: &Column) -> Error {
-    unfit(column, format_args!("there is no table {:?}", column.place.table))
+    let table = &column.place.table;
+    let hint =
+        if table.contains('.') { "name a schema with `in_schema`" } else { "a view will not do" };
+    unfit(column, format_args!("there is no table {table:?}; {hint}"))
 }
 
 /// The range of a type such as `numeric(10,0)` or `DECIMAL(5)`, if its scale is 0, within an `i64`.
@@ -76,7 +80,7 @@ impl Catalogue {
         }
         let (min, max) = value.range.ok_or_else(|| {
             let found = &value.declared;
-            format!("the value column is {found:?}, not an integer or a decimal with a scale of 0")
+            format!("the value column is {found:?}, not an integer or a decimal declared with a scale of 0")
         })?;
         let key_parts = keys.iter().zip(parts).map(|(key, part)| key.as_key(*part));
         let key_parts: Vec<_> = key_parts.collect::<Result<_, _>>()?;
@@ -142,6 +146,10 @@ impl Catalogue {
                 lacking.join(", ")
             ));
         }
+        let is_denied = |other: &&Attribute| other.denied.contains(&"USAGE") && !is_written(other);
+        if let Some(Attribute { name, .. }) = self.attributes.iter().find(is_denied) {
+            return Err(format!("this user lacks the USAGE privilege on the sequence of {name:?}"));
+        }
         written.iter().try_for_each(|written| written.check_privileges(&["INSERT"]))
     }
 }
@@ -154,8 +162,12 @@ impl Attribute {
             PartType::Text => Some(KeyColumn::Text),
             PartType::Integer => Some(KeyColumn::Integer),
             PartType::Bytes => Some(KeyColumn::Bytes),
-            // Nothing tells whether the column's UUIDs are text or bytes.
-            PartType::Uuid => None,
+            PartType::Uuid => {
+                return Err(format!(
+                    "the key column {name:?} is {declared:?}, which may hold UUIDs as text or as \
+                     bytes; use `String` or `Vec<u8>` keys"
+                ));
+            }
         };
         let column = column.ok_or_else(|| {
             let part = part.as_str();

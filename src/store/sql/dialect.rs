@@ -161,10 +161,14 @@ pub trait Transaction: Send {
     /// Each batch's ledger entry. Called once.
     async fn entries(&mut self) -> Result<Vec<Option<Entry>>, Fault>;
 
-    /// Applies all the deltas to hotcount's own table without reading their rows. False if there is no
-    /// such short cut.
-    async fn add(&mut self, _table: &Table, _deltas: &[(&str, i64)]) -> Result<bool, Fault> {
-        Ok(false)
+    /// Applies all the deltas without reading their rows, and returns the positions of the keys that
+    /// have none and get none. `None` if there is no such short cut.
+    async fn add(
+        &mut self,
+        _table: &Table,
+        _deltas: &[(&str, i64)],
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        Ok(None)
     }
 
     /// Locks the rows that are free, and returns the positions of those that are not.

@@ -128,9 +128,9 @@ pub enum State {
     InUse,
     /// It has failed, and is treated as one in use, without a rollback.
     Broken,
-    /// Its server takes no writes. The idle ones lead there too, so all are closed: after a failover,
-    /// only a new connection finds the new primary.
-    ReadOnly,
+    /// Only a new connection will do, as when its server takes no writes after a failover. The idle ones
+    /// are no better, so all are closed.
+    Outdated,
 }
 
 pub struct Borrowed<'a, DB: Database> {
@@ -146,7 +146,9 @@ impl<DB: Database> Borrowed<'_, DB> {
     }
 
     pub fn mark(&mut self, state: State) {
-        self.state = state;
+        if self.state != State::Outdated {
+            self.state = state;
+        }
     }
 }
 
@@ -176,7 +178,7 @@ impl<DB: Database> Drop for Borrowed<'_, DB> {
                 connection.for_each(close);
                 pool.take_idle().into_iter().for_each(give_back);
             }
-            State::ReadOnly => connection.chain(pool.take_idle()).for_each(close),
+            State::Outdated => connection.chain(pool.take_idle()).for_each(close),
         }
     }
 }

@@ -5,6 +5,17 @@ use super::table::Table;
 use crate::store::contract::{Answer, Batch, Outcome, Refusal, Work};
 use crate::store::logic::plan::{self, Lookup, Outcomes, Unit, Update};
 
+/// The units of a batch, and the outcomes of its keys that the table cannot hold.
+pub fn split<'a>(table: &Table, batch: &'a Batch) -> (Vec<Unit<'a>>, Outcomes) {
+    let (units, mut rejected) = plan::units(batch, |key| table.encode(key));
+    for (key, outcome) in &mut rejected {
+        if let (Outcome::Rejected(refusal), Some(reason)) = (&*outcome, table.objection(key)) {
+            *outcome = Outcome::RejectedBecause(*refusal, reason);
+        }
+    }
+    (units, rejected)
+}
+
 pub async fn write(
     transaction: &mut dyn Transaction,
     table: &Table,
@@ -14,11 +25,12 @@ pub async fn write(
     if units.is_empty() {
         return Ok(Vec::new());
     }
-    if table.column.is_none()
-        && let Some(deltas) = plan::deltas(units)
-        && transaction.add(table, &deltas).await?
+    if let Some(deltas) = plan::deltas(units)
+        && let Some(missing) = transaction.add(table, &deltas).await?
     {
-        return Ok(Vec::new());
+        let rejected =
+            |unit: &&Unit<'_>| (unit.key.clone(), Outcome::Rejected(Refusal::MissingRow));
+        return Ok(missing.into_iter().filter_map(|at| units.get(at)).map(rejected).collect());
     }
     let found = transaction.lock(table, &plan::lookup(units)).await?;
     let column = table.column.as_ref().map(|column| column.limits);

@@ -148,6 +148,22 @@ impl Table {
         }
     }
 
+    /// Why `encode` refuses the key, if that is for what one of its parts holds.
+    pub fn objection(&self, key: &Key) -> Option<String> {
+        if has_nul(key) {
+            return Some("text cannot hold a NUL".into());
+        }
+        let mut parts = self.key_parts().iter().zip(key.parts());
+        let (of, _) = parts.find(|(of, part)| !of.column.can_compare(part))?;
+        let takes = match of.column {
+            KeyColumn::Date => "a date such as 2026-03-01",
+            KeyColumn::Uuid => "a UUID in lower case with hyphens, or its 16 bytes",
+            KeyColumn::Unsigned => "no negative number",
+            _ => "no number beyond an i64",
+        };
+        Some(format!("the column {:?} takes {takes}", of.name))
+    }
+
     /// Like `encode`, for the key that a scan starts after. That may be longer than the limit, as a
     /// key in the user's table may be, and its numbers may be beyond their columns.
     pub fn encode_bound(&self, key: &Key) -> Option<String> {

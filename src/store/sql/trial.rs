@@ -2,66 +2,122 @@
 //!
 //! An error's code cannot tell: a trigger may fail in the same way for one row or for all. If the
 //! fault is the table's, every key would be rejected for it, when they should all wait for its mending.
+//! Updates and inserts are judged apart, since either can fail alone. The trials run in the batch's
+//! own transaction, since a fault can also be one connection's.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::dialect::{Database, Fault, Listing, WriteMode};
-use super::step::{is_turned_away, write_part};
+use super::dialect::{Database, Fault, Listing, Transaction};
+use super::step::{is_turned_away, write};
 use super::table::Table;
 use crate::store::contract::{Batch, Call, Work};
-use crate::store::logic::plan;
-use crate::store::{Error, Key};
+use crate::store::logic::plan::{self, Cell, Lookup, Unit};
+use crate::store::{Error, ErrorKind, Key};
 
-/// How many of the table's own rows are tried, beside the batch's first, middle and last key.
+/// How many of the table's first rows are tried, beside three of the batch's keys of each kind.
 const STORED_ROWS: i64 = 3;
 
-/// Whether some row takes an add of 1. Each trial is rolled back.
-pub async fn some_row_works(
-    db: &impl Database,
-    table: &Table,
-    batch: &Batch,
-) -> Result<bool, Error> {
-    let stored = match db.list(table, Listing::After(None), STORED_ROWS).await {
-        Err(error) if error.is_transient() => return Err(error),
-        listed => listed.unwrap_or_default(),
-    };
-    let count = batch.work.key_count();
-    let sampled = [0, count / 2, count.saturating_sub(1)].map(|at| batch.work.keys().nth(at));
-    let keys: BTreeSet<Key> = (stored.iter().filter_map(|(texts, _)| table.join(texts).ok()))
-        .chain(sampled.into_iter().flatten().cloned())
-        .collect();
-    for key in keys {
-        if takes_an_add(db, table, batch, key).await? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+/// An error whose cause is to be found.
+pub struct Trials {
+    error: Error,
+    stored: Vec<Key>,
+    /// Keys whose trial took the whole transaction with it.
+    skipped: HashSet<Key>,
 }
 
-async fn takes_an_add(
-    db: &impl Database,
-    table: &Table,
-    batch: &Batch,
-    key: Key,
-) -> Result<bool, Error> {
-    // The trial of a call has a request id, so that it needs all the tables that a call needs.
+impl Trials {
+    pub async fn new(db: &impl Database, table: &Table, error: Error) -> Result<Self, Error> {
+        let rows = match db.list(table, Listing::After(None), STORED_ROWS).await {
+            Err(error) if error.is_transient() => return Err(error),
+            listed => listed.unwrap_or_default(),
+        };
+        let stored = rows.iter().filter_map(|(texts, _)| table.join(texts).ok()).collect();
+        Ok(Self { error: error.with_kind(ErrorKind::Invalid), stored, skipped: HashSet::new() })
+    }
+
+    /// The positions of the units that must wait, because no write of their kind works. It fails if
+    /// that is all of them. `None` asks for another transaction.
+    pub async fn units_to_defer(
+        &mut self,
+        transaction: &mut dyn Transaction,
+        (table, batch): (&Table, &Batch),
+        units: &[&Unit<'_>],
+        busy: &[usize],
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        let busy: HashSet<_> = busy.iter().copied().collect();
+        let free: Vec<_> = (0..units.len()).filter(|position| !busy.contains(position)).collect();
+        if free.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let keys = free.iter().map(|position| &*units[*position].encoded).collect();
+        let cells = match transaction.lock(table, &Lookup { keys, ..Lookup::default() }).await {
+            Err(Fault::Unexplained(_)) => return Err(self.error.clone().into()),
+            found => found?.cells,
+        };
+        let (mut updated, mut inserted) = (Vec::new(), Vec::new());
+        for (position, cell) in free.into_iter().zip(cells) {
+            match cell {
+                Cell::NoRow => inserted.extend(table.inserts_missing().then_some(position)),
+                _ => updated.push(position),
+            }
+        }
+        let (mut deferred, mut any_works) = (Vec::new(), false);
+        for (positions, others) in [(updated, self.stored.clone()), (inserted, Vec::new())] {
+            let Some(last) = positions.len().checked_sub(1) else { continue };
+            let mut keys =
+                Vec::from([0, last / 2, last].map(|at| units[positions[at]].key.clone()));
+            keys.dedup();
+            match self.any_works(transaction, (table, batch), [keys, others].concat()).await? {
+                Some(true) => any_works = true,
+                Some(false) => deferred.extend(positions),
+                None => return Ok(None),
+            }
+        }
+        if !any_works || !(deferred.is_empty() || batch.may_defer) {
+            return Err(self.error.clone().into());
+        }
+        if !deferred.is_empty() {
+            let (name, keys, error) = (&table.name, deferred.len(), &self.error);
+            tracing::warn!(name, keys, %error, "the table takes no write of these keys' kind");
+        }
+        Ok(Some(deferred))
+    }
+
+    /// Whether one of the keys takes an add of 1, which is rolled back.
+    async fn any_works(
+        &mut self,
+        transaction: &mut dyn Transaction,
+        (table, batch): (&Table, &Batch),
+        keys: Vec<Key>,
+    ) -> Result<Option<bool>, Fault> {
+        for key in keys.into_iter().filter(|key| !self.skipped.contains(key)).collect::<Vec<_>>() {
+            let trial = add_of_one(batch, key.clone());
+            let (units, _) = plan::units(&trial, |key| table.encode(key));
+            transaction.savepoint().await?;
+            let works = match write(transaction, table, &trial, &Vec::from_iter(&units)).await {
+                Ok(outcomes) => !units.is_empty() && !outcomes.iter().any(|o| is_turned_away(&o.1)),
+                Err(Fault::Failed(error)) => return Err(error.into()),
+                Err(_) => false,
+            };
+            if !transaction.roll_back_to_savepoint().await? {
+                self.skipped.insert(key);
+                return Ok(None);
+            }
+            if works {
+                return Ok(Some(true));
+            }
+        }
+        Ok(Some(false))
+    }
+}
+
+/// The trial of a call has a request id, so that it needs all the tables that a call needs.
+fn add_of_one(batch: &Batch, key: Key) -> Batch {
     let id = Some(format!("hotcount-trial-{:032x}", batch.writer));
     let work = match batch.work {
         Work::Adds(_) => Work::Adds(vec![(key, 1)]),
         Work::Calls(_) => Work::Calls(vec![(key, vec![Call::Add { id, delta: 1 }])]),
     };
-    let trial = Batch { name: Arc::clone(&batch.name), work, ..*batch };
-    let (units, _) = plan::units(&trial, |key| table.encode(key));
-    let Some(unit) = units.first() else { return Ok(false) };
-
-    let batches = [&trial];
-    let mut transaction = db.begin(&batches, WriteMode::InParts).await?;
-    let result = write_part(&mut *transaction, table, &trial, &[unit]).await;
-    transaction.close().await;
-    match result {
-        Ok(outcomes) => Ok(!outcomes.iter().any(|(_, outcome)| is_turned_away(outcome))),
-        Err(Fault::Failed(error)) => Err(error),
-        Err(_) => Ok(false),
-    }
+    Batch { name: Arc::clone(&batch.name), work, ..*batch }
 }

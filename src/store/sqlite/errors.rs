@@ -16,6 +16,9 @@ const MISMATCH: u32 = 20;
 const AUTH: u32 = 23;
 const NOTADB: u32 = 26;
 
+/// The extended code of a `NOT NULL` constraint.
+const NOT_NULL: &str = "1299";
+
 /// The primary result code.
 pub fn code(error: &sqlx::Error) -> Option<u32> {
     Some(error.as_database_error()?.code()?.parse::<u32>().ok()? & 0xff)
@@ -33,7 +36,11 @@ pub fn failed(error: sqlx::Error) -> Error {
 }
 
 pub fn fault(error: sqlx::Error) -> Fault {
+    let extended = error.as_database_error().and_then(|cause| cause.code());
+    let is_null = extended.as_deref() == Some(NOT_NULL);
     match code(&error) {
+        // hotcount writes no NULL, so this comes from a trigger or a default.
+        _ if is_null => Fault::Unexplained(failed(error)),
         Some(TOOBIG | CONSTRAINT | MISMATCH) => {
             Fault::Refused(Refusal::Unstorable, failed(error).to_string())
         }

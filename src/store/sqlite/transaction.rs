@@ -66,7 +66,11 @@ impl<'a> WriteTransaction<'a> {
                 let query = sqlx::query(AssertSqlSafe(statement.clone()));
                 let query = query.bind(json(table.split(key))).bind(new);
                 let query = query.bind(old.value().unwrap_or(0));
-                query.execute(self.connection()?).await.map_err(fault)?;
+                if query.execute(self.connection()?).await.map_err(fault)?.rows_affected() == 0 {
+                    let reason =
+                        "a trigger skipped the row, or another row has an equal key".into();
+                    return Err(Fault::Refused(Refusal::Unstorable, reason));
+                }
             }
         }
         Ok(())
