@@ -1,7 +1,7 @@
 //! The default hasher, wrapped so that the algorithm can change.
 
 use std::fmt;
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
 use foldhash::SharedSeed;
@@ -41,6 +41,15 @@ impl BuildHasher for RandomState {
     #[inline(always)]
     fn build_hasher(&self) -> KeyHasher {
         KeyHasher(FoldHasher::with_seed(self.own, self.shared))
+    }
+
+    // Left out of line, the provided method hashes a history's borrowed key through a vtable.
+    #[inline(always)]
+    #[allow(clippy::manual_hash_one)]
+    fn hash_one<T: Hash>(&self, value: T) -> u64 {
+        let mut hasher = self.build_hasher();
+        value.hash(&mut hasher);
+        hasher.finish()
     }
 }
 
