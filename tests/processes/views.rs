@@ -97,7 +97,8 @@ pub fn a_failed_shutdown_is_replayed_once(
     assert_ne!(database.totals("views"), expected);
 
     let files = fs::read_dir(database.dir()).unwrap().map(|entry| entry.unwrap().path());
-    let is_saved = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
+    let is_saved =
+        |path: &PathBuf| path.to_str().is_some_and(|path| path.contains("unflushed-views"));
     let [path]: [PathBuf; 1] = files.filter(is_saved).collect::<Vec<_>>().try_into().unwrap();
     let (name, saved) = (path.file_name().unwrap().to_str().unwrap(), fs::read(&path).unwrap());
     assert!(service.log().contains(name), "{}", service.log());
