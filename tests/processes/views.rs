@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use crate::database::{Database, Totals};
 use crate::load::Load;
@@ -30,10 +31,11 @@ pub fn a_kill_loses_only_the_unflushed(database: &dyn Database) {
         let mut service = Service::start(database.url(), database.dir(), OFTEN);
         let load = Load::on(&[&service]);
         load.wait_for_more(300);
-        let flushed = load.books().accepted;
-        // The next batch may have been cut already; the one after it holds all of the above.
-        let goal = service.metric("batches_total") + 2.0;
-        wait_for("two flushes", || (service.metric("batches_total") >= goal).then_some(()));
+        let (flushed, counted) = (load.books().accepted, Instant::now());
+        wait_for("the service to report them flushed", || {
+            let age = counted.elapsed().as_secs_f64();
+            (service.metric("oldest_unflushed_seconds") < age).then_some(())
+        });
         assert_eq!(service.end("KILL"), None);
         for (page, sent) in load.finish().sent {
             *at_least.entry(page.clone()).or_default() += flushed.get(&page).unwrap_or(&0);
