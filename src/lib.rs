@@ -10,7 +10,7 @@
 //! | units that must not go below zero | [`Stock`], [`StockMap`] |
 //! | unique numbers | [`Sequence`] |
 //! | events per key and period, with a limit | [`Window`] |
-//! | counts, their history, and stock in a database | `Engine`, with a store's feature |
+//! | counts, their history, limits and stock in a database | `Engine`, with a store's feature |
 //!
 //! ```
 //! use hotcount::{Counter, CounterMap, Stock};
@@ -82,7 +82,7 @@ pub use counters::{Counter, OwnedReservation, Pick, Reservation, Sequence, Stock
 #[cfg(feature = "engine")]
 pub use engine::{
     Engine, EngineBuilder, Rejected, ShutdownError, Stats, StoreKey, StoredCounters, StoredHistory,
-    StoredStock, Unflushed,
+    StoredLimits, StoredStock, Unflushed, Usage,
 };
 pub use error::{
     AddError, CartRefused, CompareError, Exhausted, Insufficient, InvalidShardCount, MapFull,

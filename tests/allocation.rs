@@ -268,3 +268,53 @@ fn expired_keys_give_memory_back_during_hot_reads_alone() {
         assert!((0..300_000).all(|_| map.get(&0) == 1));
     });
 }
+
+#[cfg(feature = "engine")]
+mod limits {
+    use futures_util::FutureExt;
+    use hotcount::store::memory::MemoryStore;
+    use hotcount::{Engine, Period, StoredLimits};
+
+    use super::*;
+
+    async fn open() -> StoredLimits<String> {
+        let builder = Engine::builder(MemoryStore::new().connection()).max_cached_keys(1000);
+        let decade = Period::every(3650 * 86_400 * SECOND);
+        builder.start().await.unwrap().limits("api", decade).await.unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn leased_calls_and_remembered_refusals_allocate_nothing() {
+        let api = open().await;
+        // A refusal is forgotten after a second of real time, which spoils a round or two.
+        for (key, limit, most_spoilt) in [("leased", u64::MAX, 0), ("refused", 1, 50)] {
+            let mut spoilt = 0;
+            for round in 0..300 {
+                let mut ready = 0;
+                let allocations = allocations_in(|| {
+                    ready =
+                        (0..1000).map_while(|_| api.try_add(key, 1, limit).now_or_never()).count();
+                });
+                // The first rounds win the lease, and this thread's shard.
+                spoilt += usize::from(round >= 100 && (ready, allocations) != (1000, 0));
+                assert_eq!(api.try_add(key, 1, limit).await.is_ok(), limit > 1 || round == 0);
+                for _ in 0..10 {
+                    tokio::task::yield_now().await;
+                }
+            }
+            assert!(spoilt <= most_spoilt, "{spoilt} rounds of {key} waited or allocated");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_of_keys_takes_bounded_memory() {
+        let (api, mut held) = (open().await, Vec::new());
+        let bytes = bytes_from_now();
+        for key in 0..20_000 {
+            // An amount of 0 leaves no row in the store, whose memory is this thread's too.
+            api.try_add(&key.to_string(), 0, 1).await.unwrap();
+            held.extend((key % 5000 == 4999).then(&bytes));
+        }
+        assert!(held[3] < held[0] * 3 / 2, "{held:?}");
+    }
+}

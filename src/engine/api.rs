@@ -7,8 +7,11 @@ use std::time::Duration;
 use super::counters::StoredCounters;
 use super::history::StoredHistory;
 use super::key::{self, StoreKey};
+use super::limiter::KEEP_ROWS;
+use super::limits::StoredLimits;
 use super::open_name::OpenName;
 use super::period_key::PeriodKey;
+use super::periods::Periods;
 use super::registry::{Owner, Registry};
 use super::replay::replay;
 use super::shutdown::ShutdownError;
@@ -102,17 +105,42 @@ impl Engine {
         period: Period,
         keep: Duration,
     ) -> Result<StoredHistory<K>, Error> {
+        let (open, periods) = self.open_by_period(name, Kind::History, period, keep).await?;
+        Ok(StoredHistory::new(Arc::clone(&self.0), open, periods))
+    }
+
+    /// Opens rate limits or quotas that hold across all replicas, in hotcount's own table. The count
+    /// of each key starts again in each period, and this engine deletes the rows of past ones.
+    ///
+    /// # Errors
+    /// As for [`history`](Self::history), and `Unsupported` on ClickHouse.
+    pub async fn limits<K: StoreKey>(
+        &self,
+        name: &str,
+        period: Period,
+    ) -> Result<StoredLimits<K>, Error> {
+        let (open, periods) = self.open_by_period(name, Kind::Limits, period, KEEP_ROWS).await?;
+        Ok(StoredLimits::new(Arc::clone(&self.0), self.registry().limiter(open, &periods)?))
+    }
+
+    async fn open_by_period<K: StoreKey>(
+        &self,
+        name: &str,
+        kind: Kind,
+        period: Period,
+        keep: Duration,
+    ) -> Result<(Arc<OpenName<PeriodKey<K>>>, Arc<Periods>), Error> {
         period.check()?;
         let name = Name {
             name: key::checked_id("name", name)?,
-            kind: Kind::History,
+            kind,
             key_type: K::KEY_TYPE.in_periods(),
             column: None,
             period: Some(period.to_string()),
         };
         let open = self.registry().open::<PeriodKey<K>>(name).await?;
         let periods = self.registry().periods(open.writes().name(), period, keep).await?;
-        Ok(StoredHistory::new(Arc::clone(&self.0), open, periods))
+        Ok((open, periods))
     }
 
     /// Opens stock in hotcount's own table.
@@ -165,6 +193,7 @@ impl Engine {
 
     /// Refuses further adds and calls, through every clone, and flushes for up to `patience`.
     ///
+    /// Leases of limits go back to the store meanwhile.
     /// Acknowledged calls that were not sent yet fail as `ShutDown`. Calling it again gives the
     /// same result. If the store is on your own pool, close that afterwards.
     ///

@@ -7,6 +7,7 @@ use crate::shards::random;
 /// Pauses that double, each cut by up to half at random so that replicas do not retry in step.
 pub(super) struct Backoff {
     millis: usize,
+    longest: usize,
 }
 
 impl Backoff {
@@ -16,12 +17,16 @@ impl Backoff {
     const LONGEST_MILLIS: usize = 2000;
 
     pub(super) fn new() -> Self {
-        Self { millis: Self::FIRST_MILLIS }
+        Self::up_to(Self::LONGEST_MILLIS)
+    }
+
+    pub(super) fn up_to(longest_millis: usize) -> Self {
+        Self { millis: Self::FIRST_MILLIS, longest: longest_millis }
     }
 
     pub(super) async fn pause(&mut self) {
         let millis = self.millis - random::below(self.millis / 2);
-        self.millis = (2 * self.millis).min(Self::LONGEST_MILLIS);
+        self.millis = (2 * self.millis).min(self.longest);
         tokio::time::sleep(Duration::from_millis(millis as u64)).await;
     }
 }

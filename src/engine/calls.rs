@@ -13,7 +13,7 @@ use super::lane::new_writer;
 use super::queue::{CALLS_PER_BATCH, Waiter};
 use super::writes::{BatchEntry, Writes};
 use crate::keyed::pending::LaneKind;
-use crate::store::contract::{Answer, Call, Limits, decide};
+use crate::store::contract::{Answer, Call, Kind, Limits, decide};
 use crate::store::{Error, ErrorKind};
 
 /// How long a key whose row was locked stays out of batches, so that it does not slow the rest.
@@ -25,6 +25,10 @@ const LOCKED_MEMORY: Duration = Duration::from_secs(3);
 /// The most yields between two batches. tokio runs some 60 tasks in a yield, so this lets a full
 /// batch of callers through.
 const MAX_YIELDS: usize = 32;
+
+/// The longest pause between a limit's attempts. Its callers do not wait out an outage, so a longer
+/// one would fail them when the store is back.
+const LIMITS_PAUSE_MILLIS: usize = 200;
 
 type Groups<K> = BTreeMap<K, Vec<Waiter<K>>>;
 
@@ -63,7 +67,7 @@ impl<K: StoreKey> Committer<K> {
     }
 
     /// Names the fault that has been holding up this name's writes, if there is one.
-    fn timed_out(&self, key: &K::Borrowed, kind: ErrorKind) -> Error {
+    pub(super) fn timed_out(&self, key: &K::Borrowed, kind: ErrorKind) -> Error {
         let (client, of_lane) =
             (self.writes.client(), |kind| self.writes.lane(kind).health().error());
         let cause = of_lane(LaneKind::Calls).or_else(|| of_lane(LaneKind::Flush));
@@ -97,14 +101,26 @@ impl<K: StoreKey> Committer<K> {
 
     /// Sends the queue's calls for as long as the engine runs.
     pub(super) async fn run(&self) {
-        let (queue, mut backoff) = (self.writes.queue(), Backoff::new());
+        loop {
+            self.drain().await;
+            self.writes.queue().woken().await;
+        }
+    }
+
+    /// Sends calls until none is waiting or in flight.
+    pub(super) async fn drain(&self) {
+        let new_backoff = || match self.writes.name().kind {
+            Kind::Limits => Backoff::up_to(LIMITS_PAUSE_MILLIS),
+            _ => Backoff::new(),
+        };
+        let (queue, mut backoff) = (self.writes.queue(), new_backoff());
         loop {
             match self.send_batch().await {
                 Ok(true) => {
-                    backoff = Backoff::new();
+                    backoff = new_backoff();
                     self.let_callers_return().await;
                 }
-                Ok(false) if queue.len() == 0 => queue.woken().await,
+                Ok(false) if queue.len() == 0 => return,
                 // Every waiting key is paused, or has earlier adds in a flush's batch.
                 Ok(false) => _ = timeout(LOCKED_PAUSE, queue.woken()).await,
                 Err(error) => {

@@ -8,6 +8,8 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
+
 use super::client::Client;
 use crate::shards::clock as monotonic;
 use crate::store::Error;
@@ -16,11 +18,17 @@ pub(super) const MILLISECOND: i64 = 1_000_000;
 
 const UNKNOWN: i64 = i64::MIN;
 
+/// Two machines' clocks are taken to drift apart by at most one part in this many.
+const DRIFT: i64 = 10_000;
+
 pub(super) struct StoreClock {
     /// A store in this process, whose clock is read directly because a test may set it.
     local: Option<Arc<Client>>,
     /// Relaxed: it is one value, and publishes nothing else.
     offset: AtomicI64,
+    /// The most that the offset was wrong by, and at what monotonic time. Its lock also orders
+    /// changes to the offset.
+    error: Mutex<(i64, i64)>,
 }
 
 fn nanos(time: SystemTime) -> i64 {
@@ -28,11 +36,17 @@ fn nanos(time: SystemTime) -> i64 {
     since_1970.as_nanos().try_into().unwrap_or(i64::MAX)
 }
 
+/// An error that held at one monotonic time, with the drift up to another.
+fn grown((error, since): (i64, i64), now: i64) -> i64 {
+    error + (now - since).max(0) / DRIFT
+}
+
 impl StoreClock {
     pub(super) fn new(client: &Arc<Client>) -> Self {
         Self {
             local: client.store().local_time().map(|_| Arc::clone(client)),
             offset: UNKNOWN.into(),
+            error: Mutex::default(),
         }
     }
 
@@ -45,11 +59,25 @@ impl StoreClock {
     pub(super) async fn refresh(&self, client: &Client) -> Result<(), Error> {
         let sent = monotonic::now().cast_signed();
         let time = nanos(client.ask(client.store().time()).await?);
-        let least = time - monotonic::now().cast_signed();
+        let received = monotonic::now().cast_signed();
         // Stores give whole milliseconds.
-        let most = (time - sent).saturating_add(MILLISECOND);
-        _ = self.offset.fetch_update(Relaxed, Relaxed, |offset| Some(offset.clamp(least, most)));
+        let (least, most) = (time - received, (time - sent).saturating_add(MILLISECOND));
+        let (mut error, old) = (self.error.lock(), self.offset.load(Relaxed));
+        let offset = old.clamp(least, most);
+        let by_this_reading = (offset - least).max(most - offset);
+        let by_earlier = if offset == old { grown(*error, received) } else { i64::MAX };
+        *error = (by_this_reading.min(by_earlier), received);
+        self.offset.store(offset, Relaxed);
         Ok(())
+    }
+
+    /// The most that `now` is ahead of the store's clock or behind it, unless that clock has been set
+    /// since it was last read.
+    pub(super) fn error(&self) -> i64 {
+        match self.local {
+            Some(_) => 0,
+            None => grown(*self.error.lock(), monotonic::now().cast_signed()),
+        }
     }
 
     pub(super) fn now(&self) -> i64 {

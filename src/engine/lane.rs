@@ -70,6 +70,7 @@ struct State<P> {
     /// When the writer's entry was last registered or renewed, at the earliest.
     renewed: Instant,
     size: BatchSize,
+    keep_ids: Duration,
     /// The last batch had a fault of its own, such as a locked row, so the next should not share a
     /// transaction.
     goes_alone: bool,
@@ -114,6 +115,7 @@ impl<P> Lane<P> {
             handed_over: false,
             renewed: Instant::now(),
             size: BatchSize::new(client.options().max_batch_keys),
+            keep_ids: client.options().keep_ids,
             goes_alone: false,
             batches_at_failure: None,
         };
@@ -143,6 +145,11 @@ impl<P> Lane<P> {
 
     pub(super) fn batch_size(&self) -> BatchSize {
         self.state.lock().size
+    }
+
+    /// Sets the life of request records, in place of the engine's option.
+    pub(super) fn keep_ids_for(&self, keep: Duration) {
+        self.state.lock().keep_ids = keep;
     }
 
     /// Notes that the writer's entry was there after a renewal that began at `asked`.
@@ -253,6 +260,7 @@ impl<P> Sender<'_, P> {
         let lane = self.lane;
         let (mut state, Position { writer, number }) = (lane.state.lock(), lane.position());
         let writer = writer.filter(|_| !state.handed_over).ok_or_else(shut_down)?;
+        let keep_ids = state.keep_ids;
         state.in_flight = fill().map(|(work, payload)| {
             let batch = Batch {
                 name: Arc::clone(&lane.name),
@@ -260,7 +268,7 @@ impl<P> Sender<'_, P> {
                 number: number + 1,
                 work,
                 may_defer: true,
-                keep_ids: lane.client.options().keep_ids,
+                keep_ids,
                 withdrawn: false,
             };
             InFlight { batch: Arc::new(batch), payload, in_doubt: false, failures: 0 }

@@ -36,6 +36,9 @@ mod open_name;
 mod read;
 mod writes;
 
+// The limits of one name.
+mod limiter;
+
 // All names.
 mod registry;
 mod replay;
@@ -47,6 +50,7 @@ mod api;
 mod builder;
 mod counters;
 mod history;
+mod limits;
 #[cfg(feature = "prometheus")]
 pub(crate) mod metrics;
 mod stock;
@@ -56,6 +60,8 @@ pub use builder::EngineBuilder;
 pub use counters::StoredCounters;
 pub use history::StoredHistory;
 pub use key::StoreKey;
+pub use limiter::Usage;
+pub use limits::StoredLimits;
 pub use monitor::Rejected;
 pub use shutdown::ShutdownError;
 pub use stats::Stats;

@@ -19,7 +19,7 @@ use super::unflushed::Saved;
 use super::writes::Writes;
 use crate::keyed::pending::LaneKind;
 use crate::store::Error;
-use crate::store::contract::{Kind, Name, Writer};
+use crate::store::contract::{Name, Writer};
 
 pub(super) struct OpenName<K> {
     writes: Arc<Writes<K>>,
@@ -43,7 +43,7 @@ impl<K: StoreKey> OpenName<K> {
         client.ask(client.store().open(&name)).await?;
         let writes = Arc::new(Writes::new(Arc::clone(client), name));
         // The flush lane registers now, so that a shutdown during an outage can number its batches.
-        if writes.name().kind != Kind::Stock {
+        if writes.name().kind.is_buffered() {
             writes.sending(LaneKind::Flush).await.register().await?;
         }
         Ok(Arc::new(Self {

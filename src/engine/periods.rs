@@ -1,4 +1,4 @@
-//! One history's periods: which is current, which have expired, and the deleting of those.
+//! One name's periods: which is current, which have expired, and the deleting of those.
 //!
 //! Times are milliseconds since 1970, by the store's clock, unless they are said to be nanoseconds.
 
@@ -69,6 +69,14 @@ impl Periods {
 
     pub(super) fn set_keep(&self, keep: Duration) {
         self.keep.store(keep.as_millis().min(END_OF_TIME as u128) as i64, Relaxed);
+    }
+
+    pub(super) fn period(&self) -> &Period {
+        &self.period
+    }
+
+    pub(super) fn clock(&self) -> &Arc<StoreClock> {
+        &self.clock
     }
 
     pub(super) fn now(&self) -> SystemTime {

@@ -22,6 +22,9 @@ pub(super) type Ticket = u64;
 
 pub(super) type Reply = Result<Answer, Error>;
 
+/// A call that has been queued, and where its reply will come.
+pub(super) type Queued = (Ticket, oneshot::Receiver<Reply>);
+
 /// A call, and the way back to its caller.
 pub(super) struct Waiter<K> {
     ticket: Ticket,
@@ -31,6 +34,16 @@ pub(super) struct Waiter<K> {
 }
 
 impl<K> Waiter<K> {
+    /// Whether the call gives back units of a limit. Nobody would repeat it, so it waits for the store
+    /// through failures and shutdown, and whether or not its caller does.
+    fn gives_back(&self) -> bool {
+        matches!(self.call, Call::Settle { .. } | Call::Refund(_))
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.reply.is_closed() && !self.gives_back()
+    }
+
     pub(super) fn call(&self) -> &Call {
         &self.call
     }
@@ -57,8 +70,17 @@ struct State<K> {
 }
 
 impl<K> State<K> {
+    fn insert(&mut self, key: K, call: Call) -> Queued {
+        let (reply, replied) = oneshot::channel();
+        self.last_ticket += 1;
+        let ticket = self.last_ticket;
+        self.waiting.insert(ticket, Waiter { ticket, key, call, reply });
+        (ticket, replied)
+    }
+
+    /// Fails every call that does not give units back.
     fn fail_all(&mut self, error: &Error) {
-        for waiter in std::mem::take(&mut self.waiting).into_values() {
+        for (_, waiter) in self.waiting.extract_if(.., |_, waiter| !waiter.gives_back()) {
             waiter.answer(Err(error.clone()));
         }
     }
@@ -75,12 +97,16 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         self.state.lock().waiting.len()
     }
 
-    pub(super) fn push(
-        &self,
-        key: K,
-        call: Call,
-    ) -> Result<(Ticket, oneshot::Receiver<Reply>), Error> {
-        let ((reply, replied), mut state) = (oneshot::channel(), self.state.lock());
+    pub(super) fn last_ticket(&self) -> Ticket {
+        self.state.lock().last_ticket
+    }
+
+    /// Fails if `push` would.
+    pub(super) fn check_room(&self) -> Result<(), Error> {
+        self.check(&self.state.lock())
+    }
+
+    fn check(&self, state: &State<K>) -> Result<(), Error> {
         if state.closed {
             return Err(shut_down());
         }
@@ -89,12 +115,24 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
                 format!("{} acknowledged calls are already waiting for the store", self.capacity);
             return Err(Error::new(ErrorKind::Full, message));
         }
-        state.last_ticket += 1;
-        let ticket = state.last_ticket;
-        state.waiting.insert(ticket, Waiter { ticket, key, call, reply });
+        Ok(())
+    }
+
+    pub(super) fn push(&self, key: K, call: Call) -> Result<Queued, Error> {
+        let mut state = self.state.lock();
+        self.check(&state)?;
+        let queued = state.insert(key, call);
         drop(state);
         self.wake();
-        Ok((ticket, replied))
+        Ok(queued)
+    }
+
+    /// Queues a call that gives back what an earlier one got, even if the queue is full or closed.
+    /// Each such call follows one that had room, which bounds them.
+    pub(super) fn push_return(&self, key: K, call: Call) -> Queued {
+        let queued = self.state.lock().insert(key, call);
+        self.wake();
+        queued
     }
 
     /// True if the call was still waiting, and so will never be applied.
@@ -121,7 +159,7 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         let (mut decided, mut room) = (HashMap::new(), max_keys);
         let goes = |_: &Ticket, waiter: &mut Waiter<K>| {
             // Deciding once for each key keeps its calls in order.
-            waiter.reply.is_closed()
+            waiter.is_abandoned()
                 || decided.get(&waiter.key).copied().unwrap_or_else(|| {
                     let goes = room > 0 && is_ready(&waiter.key);
                     room -= usize::from(goes);
@@ -129,7 +167,7 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
                 })
         };
         let wanted =
-            state.waiting.extract_if(.., goes).filter(|(_, waiter)| !waiter.reply.is_closed());
+            state.waiting.extract_if(.., goes).filter(|(_, waiter)| !waiter.is_abandoned());
         for (_, waiter) in wanted.take(CALLS_PER_BATCH.min(max_keys * CALLS_PER_KEY)) {
             match groups.get_mut(&waiter.key) {
                 Some(group) => group.push(waiter),
@@ -180,7 +218,7 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         let key = state.waiting.values().next().map(|waiter| waiter.key.clone());
         match error.kind() {
             kind if error.is_transient() || kind == ErrorKind::WentBackInTime => {
-                state.waiting.retain(|_, waiter| !waiter.reply.is_closed());
+                state.waiting.retain(|_, waiter| !waiter.is_abandoned());
             }
             // The batch in flight is in doubt, but these calls were never sent.
             ErrorKind::OutcomeUnknown => {
@@ -195,5 +233,10 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         let mut state = self.state.lock();
         state.closed = true;
         state.fail_all(&shut_down());
+    }
+
+    /// Drops the calls that a closed queue still holds, when nothing will send them any more.
+    pub(super) fn clear(&self) {
+        self.state.lock().waiting.clear();
     }
 }

@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use super::client::{Client, shut_down};
 use super::clock::StoreClock;
 use super::key::StoreKey;
+use super::limiter::{AnyLimiter, Limiter};
 use super::open_name::{AnyName, OpenName};
 use super::options::LONGEST;
+use super::period_key::PeriodKey;
 use super::periods::Periods;
 use super::shutdown::ShutdownError;
 use super::stats::Stats;
@@ -37,8 +39,9 @@ pub(super) struct Registry {
 #[derive(Default)]
 struct State {
     names: BTreeMap<String, Arc<dyn AnyName>>,
-    /// The periods of those names that are histories.
+    /// The periods of those names that have them.
     periods: BTreeMap<String, Arc<Periods>>,
+    limiters: BTreeMap<String, Arc<dyn AnyLimiter>>,
     tasks: Vec<AbortHandle>,
     closed: bool,
 }
@@ -111,7 +114,7 @@ impl Registry {
         self.client.opening(open_if_still_new).await
     }
 
-    /// The periods of a history that is open. The first call starts its expiry, and later ones change
+    /// The periods of a name that is open. The first call starts its expiry, and later ones change
     /// its `keep`.
     pub(super) async fn periods(
         &self,
@@ -138,6 +141,22 @@ impl Registry {
             self.client.runtime().spawn(async move { expiring.expire(&client, &name).await });
         state.tasks.push(task.abort_handle());
         Ok(periods)
+    }
+
+    /// The limiter of a name that is open, which all of its handles share.
+    pub(super) fn limiter<K: StoreKey>(
+        &self,
+        open: Arc<OpenName<PeriodKey<K>>>,
+        periods: &Periods,
+    ) -> Result<Arc<Limiter<K>>, Error> {
+        let (mut state, name) = (self.state.lock(), open.name().clone());
+        if state.closed {
+            return Err(shut_down());
+        }
+        let limiter = state.limiters.entry(name.name.clone());
+        let limiter = Arc::clone(limiter.or_insert_with(|| Arc::new(Limiter::new(open, periods))));
+        let typed = (limiter as Arc<dyn Any + Send + Sync>).downcast();
+        typed.map_err(|_| already_open(&name, "another integer type"))
     }
 
     /// Of several callers who opened one name at once, all get the first to finish, so that the name
@@ -169,9 +188,14 @@ impl Registry {
         stats
     }
 
+    fn limiters(&self) -> Vec<Arc<dyn AnyLimiter>> {
+        self.state.lock().limiters.values().cloned().collect()
+    }
+
     fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
+        state.limiters.values().for_each(|limiter| limiter.close());
         state.names.values().for_each(|name| name.close());
         state.tasks.drain(..).for_each(|task| task.abort());
     }
@@ -183,7 +207,11 @@ impl Registry {
             return result.clone();
         }
         let (names, errors_before) = (self.names(), self.client.monitor().stats().errors);
-        let finishing = join_all(names.iter().map(|name| name.finish()));
+        let limiters = self.limiters();
+        let finishing = join(
+            join_all(names.iter().map(|name| name.finish())),
+            join_all(limiters.iter().map(|limiter| limiter.finish())),
+        );
         _ = tokio::time::timeout(patience.min(LONGEST), finishing).await;
 
         let saved: Vec<_> = names.iter().flat_map(|name| name.hand_over()).collect();
@@ -226,6 +254,8 @@ impl Drop for Owner {
                 pending_keys,
                 "the engine was dropped with unflushed counts; call `shutdown` to be sure of them"
             );
+        }
+        if pending_keys > 0 || !registry.limiters().is_empty() {
             // A last flush is worth a try, though the runtime may be about to end.
             self.0.client.runtime().spawn(async move {
                 if let Err(error) = registry.shutdown(registry.client.options().timeout).await {

@@ -19,6 +19,7 @@ mod harness;
 mod keys;
 mod pending;
 mod recent;
+mod renewal;
 mod scan;
 mod sequence;
 mod slot;

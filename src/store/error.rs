@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 type Source = dyn std::error::Error + Send + Sync;
 
@@ -26,7 +27,7 @@ type Source = dyn std::error::Error + Send + Sync;
 pub struct Error {
     kind: ErrorKind,
     retry: Retry,
-    detail: Arc<Detail>,
+    detail: Detail,
 }
 
 /// Whether repeating the failed call is safe and may help.
@@ -38,7 +39,14 @@ enum Retry {
     No,
 }
 
-struct Detail {
+#[derive(Clone)]
+enum Detail {
+    Report(Arc<Report>),
+    /// The nanoseconds until a limit's period ends. Refusals come in floods, so they allocate nothing.
+    Wait(u64),
+}
+
+struct Report {
     message: String,
     /// The source is only ever read, so a panic cannot leave it half changed.
     source: Option<AssertUnwindSafe<Arc<Source>>>,
@@ -91,6 +99,8 @@ pub enum ErrorKind {
     Unsupported,
     /// The time for it has passed: an add's period ended more than `keep` ago.
     Expired,
+    /// The key has too little left of its limit in this period. See [`Error::retry_after`].
+    OverLimit,
 }
 
 impl Error {
@@ -101,21 +111,24 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        let detail = Arc::new(Detail { message: message.to_string(), source: None });
-        Self { kind, retry: Retry::after(kind), detail }
+        Self { kind, retry: Retry::after(kind), detail: Detail::report(message, None) }
+    }
+
+    #[inline]
+    pub(crate) fn over_limit(wait_nanos: u64) -> Self {
+        Self { kind: ErrorKind::OverLimit, retry: Retry::No, detail: Detail::Wait(wait_nanos) }
     }
 
     /// Gives it a source, which must hold no password.
     #[allow(dead_code, reason = "only the stores have sources")]
     pub(crate) fn caused_by(self, source: impl Into<Box<Source>>) -> Self {
-        let source = Some(AssertUnwindSafe(source.into().into()));
-        Self { detail: Arc::new(Detail { message: self.to_string(), source }), ..self }
+        Self { detail: Detail::report(&self, Some(source.into().into())), ..self }
     }
 
     /// Puts what was being done in front of the message.
     pub(crate) fn context(self, context: impl fmt::Display) -> Self {
-        let source = self.detail.source.as_ref().map(|source| AssertUnwindSafe(Arc::clone(source)));
-        Self { detail: Arc::new(Detail { message: format!("{context}: {self}"), source }), ..self }
+        let source = self.detail.source().cloned();
+        Self { detail: Detail::report(format_args!("{context}: {self}"), source), ..self }
     }
 
     /// The same fault with another outcome for the call. A lasting fault stays lasting.
@@ -158,6 +171,30 @@ impl Error {
     pub fn is_retryable(&self) -> bool {
         self.retry == Retry::Yes
     }
+
+    /// For `OverLimit`, the time until the next period, in which the same call can succeed. It is
+    /// `None` if the amount is larger than the whole limit, and for every other kind.
+    ///
+    /// For a `Retry-After` header use `as_secs() + 1`: rounded down, the wait is too short.
+    #[must_use]
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self.detail {
+            Detail::Wait(nanos) => Some(Duration::from_nanos(nanos)),
+            Detail::Report(_) => None,
+        }
+    }
+}
+
+impl Detail {
+    fn report(message: impl fmt::Display, source: Option<Arc<Source>>) -> Self {
+        let (message, source) = (message.to_string(), source.map(AssertUnwindSafe));
+        Self::Report(Arc::new(Report { message, source }))
+    }
+
+    fn source(&self) -> Option<&Arc<Source>> {
+        let Self::Report(report) = self else { return None };
+        report.source.as_deref()
+    }
 }
 
 impl Retry {
@@ -172,7 +209,12 @@ impl Retry {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.detail.message)
+        match &self.detail {
+            Detail::Report(report) => f.write_str(&report.message),
+            Detail::Wait(nanos) => {
+                write!(f, "over the limit; retry in {:.1?}", Duration::from_nanos(*nanos))
+            }
+        }
     }
 }
 
@@ -181,13 +223,13 @@ impl fmt::Debug for Error {
         f.debug_struct("Error")
             .field("kind", &self.kind)
             .field("retryable", &self.is_retryable())
-            .field("message", &self.detail.message)
+            .field("message", &self.to_string())
             .finish_non_exhaustive()
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.detail.source.as_ref().map(|source| &*source.0 as _)
+        self.detail.source().map(|source| &**source as _)
     }
 }

@@ -53,6 +53,8 @@ pub struct Plan {
     pub black_hole: bool,
     /// Makes the engine ask for the time, as it must ask a server.
     pub hides_clock: bool,
+    /// How far the clock that is not hidden is behind the store's.
+    pub clock_lag: Duration,
     pub refusing_writes: Option<Refusal>,
     /// Picks faults for the rest.
     pub dice: Option<StdRng>,
@@ -210,8 +212,8 @@ impl Store for Link {
     }
 
     fn local_time(&self) -> Option<SystemTime> {
-        let is_hidden = self.plan().hides_clock;
-        (!is_hidden).then(|| self.database().time())
+        let Plan { hides_clock, clock_lag, .. } = *self.plan();
+        (!hides_clock).then(|| self.database().time() - clock_lag)
     }
 
     async fn start(&self, _: bool) -> Result<(), Error> {

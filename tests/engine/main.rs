@@ -10,6 +10,8 @@ mod health;
 mod history;
 mod inputs;
 mod ledger;
+mod limit_simulation;
+mod limits;
 mod link;
 mod load;
 mod peek;

@@ -247,7 +247,11 @@ async fn simulate(seed: u64) {
 
 #[test]
 fn totals_are_exact_once_the_links_heal() {
-    let seeds = std::env::var("HOTCOUNT_TEST_SEEDS").map_or(30, |seeds| seeds.parse().unwrap());
+    for_each_seed(30, simulate);
+}
+
+pub fn for_each_seed(usual: u64, simulate: impl AsyncFn(u64)) {
+    let seeds = std::env::var("HOTCOUNT_TEST_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut runtime = tokio::runtime::Builder::new_current_thread();

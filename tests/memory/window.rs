@@ -150,3 +150,23 @@ fn counts_stop_at_i64_max() {
         }
     }
 }
+
+#[test]
+fn remaining_and_reset_after_follow_the_count() {
+    for is_fixed in [false, true] {
+        let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+        let builder = Window::<u64>::builder(10 * second).clock(clock.clone());
+        let window = if is_fixed { builder.fixed() } else { builder }.build();
+        assert_eq!((window.remaining(&1, 10), window.reset_after(&1)), (10, Duration::ZERO));
+        window.try_add(&1, 3, 10).unwrap();
+        clock.advance(4 * second);
+        window.try_add(&1, 3, 10).unwrap();
+        assert_eq!((window.remaining(&1, 10), window.remaining(&1, 5)), (4, 0));
+        let wait = window.reset_after(&1);
+        assert_eq!(wait, if is_fixed { 6 * second } else { 10 * second });
+        clock.advance(wait - Duration::from_nanos(1));
+        assert!(window.remaining(&1, 10) < 10);
+        clock.advance(Duration::from_nanos(1));
+        assert_eq!((window.remaining(&1, 10), window.reset_after(&1)), (10, Duration::ZERO));
+    }
+}

@@ -26,6 +26,7 @@ scenarios! {
     on Postgres::new() =>
     views::a_signal_flushes_everything,
     views::a_kill_loses_only_the_unflushed,
+    limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
     views::two_copies_converge,
     views::the_page_limit_counts_stored_pages,
     sales::a_killed_replica_loses_no_sale,

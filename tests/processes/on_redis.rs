@@ -38,6 +38,7 @@ scenarios! {
     on shared("redis") =>
     views::a_signal_flushes_everything,
     views::a_kill_loses_only_the_unflushed,
+    limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
 }
 
 scenarios! {

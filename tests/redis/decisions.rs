@@ -44,7 +44,8 @@ fn calls(random: &mut StdRng, value: i64, ids: &[String]) -> Vec<Call> {
     for _ in 0..random.random_range(1..8) {
         let (id, delta) = (ids.choose(random).unwrap().clone(), amount(random, value));
         let units = delta.saturating_abs();
-        let call = match random.random_range(0..13) {
+        let limit = amount(random, 0).saturating_abs();
+        let call = match random.random_range(0..19) {
             0..3 => Call::Add { id: None, delta },
             3 | 4 => Call::Add { id: Some(id), delta },
             5 => Call::Set(delta),
@@ -52,6 +53,11 @@ fn calls(random: &mut StdRng, value: i64, ids: &[String]) -> Vec<Call> {
             7 => Call::Remove,
             8 => Call::Put { id, units },
             9 | 10 => Call::Take { id, units },
+            11 => Call::Admit { units, limit },
+            12 | 13 => Call::Lease { units, limit },
+            14 => Call::Settle { settled: delta, unspent: limit },
+            15 => Call::Refund(units),
+            16 => Call::Reset,
             _ => Call::Release { id },
         };
         calls.extend(vec![call; *[1, 1, 1, 2, 12].choose(random).unwrap()]);
@@ -98,7 +104,7 @@ async fn agrees_with_decide(server: &str, seed: u64) {
     let values = ["", "a", "a11", "a\"", "k\0/", "ключ"].map(|key| (text(key), None)).into();
     let (mut model, mut refusals) = (Model { values, ..Model::default() }, HashSet::new());
     for number in 1..=1000 {
-        let ids: Vec<_> = (0..4).map(|older| (number / 2 + older).to_string()).collect();
+        let mut ids: Vec<_> = (0..4).map(|older| (number / 2 + older).to_string()).collect();
         let keys = model.values.iter().map(|(key, value)| (key.clone(), value.unwrap_or(0)));
         let work = match number % 4 {
             0 => Work::Adds(keys.map(|(key, value)| (key, amount(random, value))).collect()),
@@ -116,6 +122,7 @@ async fn agrees_with_decide(server: &str, seed: u64) {
             "{context}"
         );
 
+        ids.extend(Call::Reset.id().map(String::from));
         let keys: Vec<_> = model.values.keys().cloned().collect();
         let requests: Vec<_> =
             keys.iter().flat_map(|key| ids.iter().map(|id| (key.clone(), id.clone()))).collect();

@@ -14,8 +14,8 @@ pub(super) const VACANT: Tick = 0;
 
 /// What a kind of keyed counter keeps under the lock.
 pub(crate) trait Value: Default {
-    /// What a thread may do with its shard, fixed when the shard is lent.
-    type Grant: Copy + Default;
+    /// What a thread may do with its shard, fixed when the shard is lent or renewed.
+    type Grant: Clone + Default;
 
     /// Whether every key has a lifetime, which makes reading the clock the common case.
     const ALWAYS_EXPIRES: bool = false;

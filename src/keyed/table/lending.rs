@@ -299,7 +299,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 shard.interval_nanos.store(0, Relaxed);
             }
             shard.gate.open_until(entry.deadline());
-            let loan = Loan { slab, index, owner: slot::current(), grant };
+            let loan = Loan { slab, index, owner: slot::current(), grant: grant.clone() };
             entry.end_view();
             let loans = &mut entry.make_hot(key.hash).loans;
             // Most warm keys have one loan, and a first push would make room for four.

@@ -20,6 +20,7 @@ mod drain;
 mod entry;
 #[cfg(all(test, not(hotcount_loom)))]
 mod fence_tests;
+mod for_engine;
 mod gate;
 mod lending;
 mod locked;
@@ -28,7 +29,6 @@ mod pin;
 mod reading;
 mod schedule;
 mod sets;
-mod sweep;
 mod upkeep;
 mod view;
 

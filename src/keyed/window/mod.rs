@@ -30,6 +30,7 @@ use spent::{MAX_ALLOWANCE, MAX_ALLOWANCE_SPAN, Spent};
 /// Counts each key's recent events, and limits them: requests per user per minute.
 ///
 /// **The limit is per process.** Three replicas with a limit of 100 admit up to 300 between them.
+/// For one limit across replicas, use `Engine::limits`.
 ///
 /// A key's first period starts with its first add. A *fixed* window counts that period alone, so up
 /// to twice the limit can pass around a boundary. A *sliding* window, the default, adds the part of
@@ -336,13 +337,53 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let used = self.table.read(key, |entry, now| {
+        self.measure(key, Rule::used).min(MAX_UNITS)
+    }
+
+    /// The largest amount that [`try_add`](Self::try_add) would admit now under this limit.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let requests = hotcount::Window::<String>::new(Duration::from_secs(60));
+    /// requests.try_add("ada", 3, 10)?;
+    /// assert_eq!(requests.remaining("ada", 10), 7);
+    /// assert!(requests.reset_after("ada") > Duration::ZERO);
+    /// # Ok::<(), hotcount::WindowError>(())
+    /// ```
+    #[must_use]
+    pub fn remaining<Q>(&self, key: &Q, limit: u64) -> u64
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        limit.min(UNLIMITED).saturating_sub(self.get(key))
+    }
+
+    /// The time until the key's count is 0 again, unless more is counted. In a sliding window, some
+    /// of the limit may come free before then.
+    #[must_use]
+    pub fn reset_after<Q>(&self, key: &Q) -> Duration
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        Duration::from_nanos(self.measure(key, Rule::until_empty))
+    }
+
+    /// What `measure` makes of the key's present tally, or 0 for a key that has none.
+    #[inline]
+    fn measure<Q>(&self, key: &Q, measure: impl FnOnce(Rule, &Tally, Tick) -> u64) -> u64
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let measured = self.table.read(key, |entry, now| {
             let mut tally = entry.value.get();
             entry.shards().for_each(|(grant, count)| tally.settle(grant, count));
-            let tally = self.rule.rolled(tally, now.get());
-            self.rule.used(&tally, now.get())
+            measure(self.rule, &self.rule.rolled(tally, now.get()), now.get())
         });
-        used.unwrap_or(0).min(MAX_UNITS)
+        measured.unwrap_or(0)
     }
 
     /// How many keys it holds: those whose counts still matter, and in a sliding window those

@@ -75,6 +75,16 @@ impl Rule {
         tally.current + part as u64
     }
 
+    /// The nanoseconds until `used` is 0, if nothing more is counted. The tally is current.
+    pub(super) fn until_empty(self, tally: &Tally, now: Tick) -> u64 {
+        let out_of_view = match (tally.current, tally.previous) {
+            (0, 0) => now,
+            (0, _) => after(tally.start, self.period),
+            _ => self.deadline(tally.start),
+        };
+        out_of_view.min(after(tally.last_add, self.period)).saturating_sub(now)
+    }
+
     /// What `wait` says, if it would say the same at any time up to `ROUGH_LAG` after `rough`.
     ///
     /// Within a period the count in view only falls, so an admission stands. A wait is too long

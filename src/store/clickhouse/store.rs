@@ -10,7 +10,7 @@ use super::server::CONNECTIONS;
 use super::table::{Table, unsupported};
 use super::{apply, statements};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, Kind, Name, Rows, Snapshot, Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
 };
 use crate::store::faults::{check_name, damaged};
 use crate::store::logic::encoding::decode_time;
@@ -35,8 +35,8 @@ impl Store for ClickHouse {
     }
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
-        if name.kind == Kind::Stock {
-            return Err(unsupported("stock"));
+        if !name.kind.is_buffered() {
+            return Err(unsupported(name.kind.as_str()));
         }
         if name.column.is_some() {
             return Err(unsupported("a column of yours"));

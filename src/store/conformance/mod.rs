@@ -26,6 +26,8 @@ pub mod history;
 #[doc(hidden)]
 pub mod ledger;
 #[doc(hidden)]
+pub mod limits;
+#[doc(hidden)]
 pub mod requests;
 #[doc(hidden)]
 pub mod sharing;
@@ -112,7 +114,7 @@ macro_rules! store_conformance {
             unsupported:
                 acknowledged_calls_are_unsupported
                 a_batch_of_calls_takes_no_number
-                stock_is_unsupported;
+                stock_and_limits_are_unsupported;
         }
     };
     ($(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
@@ -144,6 +146,9 @@ macro_rules! store_conformance {
                 stock_is_refused_only_when_short
                 a_restock_on_another_replica_is_seen
                 a_refused_call_does_not_spoil_its_batch;
+            limits:
+                refusals_refunds_raised_limits_and_resets
+                replicas_with_leases_admit_the_limit_exactly;
             requests:
                 an_id_repeats_its_first_answer
                 an_id_is_scoped_to_its_name_and_key

@@ -32,9 +32,10 @@ pub async fn a_batch_of_calls_takes_no_number(subject: &Subject) -> Result<(), E
     Ok(())
 }
 
-pub async fn stock_is_unsupported(subject: &Subject) -> Result<(), Error> {
+pub async fn stock_and_limits_are_unsupported(subject: &Subject) -> Result<(), Error> {
     assert_eq!(kind(subject.stock().await).err(), UNSUPPORTED);
-    // The refusal has not recorded the name.
+    assert_eq!(kind(super::limits::open(subject).await).err(), UNSUPPORTED);
+    // The refusals have not recorded the name.
     assert_eq!(subject.stored("k").await?, 0);
     Ok(())
 }

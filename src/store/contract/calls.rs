@@ -9,17 +9,51 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::{Error, ErrorKind};
 
+/// The id under which a limit's key records the units that are out on lease.
+const LEASES: &str = "leases";
+
 /// An acknowledged call on one key. Units are never negative.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "they are the engine's methods")]
 pub enum Call {
-    Add { id: Option<String>, delta: i64 },
+    Add {
+        id: Option<String>,
+        delta: i64,
+    },
     Set(i64),
     SetIfAbsent(i64),
     Remove,
-    Put { id: String, units: i64 },
-    Take { id: String, units: i64 },
-    Release { id: String },
+    Put {
+        id: String,
+        units: i64,
+    },
+    Take {
+        id: String,
+        units: i64,
+    },
+    Release {
+        id: String,
+    },
+    /// Adds the units if the value then stays within the limit.
+    Admit {
+        units: i64,
+        limit: i64,
+    },
+    /// Like `Admit`, and records the units as out on lease.
+    Lease {
+        units: i64,
+        limit: i64,
+    },
+    /// Takes `settled` units off the record of leases, and `unspent` of them off the value.
+    /// `settled` is negative if more was refunded into a lease than was spent of it.
+    Settle {
+        settled: i64,
+        unspent: i64,
+    },
+    /// Subtracts the units, stopping at 0.
+    Refund(i64),
+    /// Lowers the value to what is out on lease, since those units may yet be spent or returned.
+    Reset,
 }
 
 impl Call {
@@ -29,21 +63,28 @@ impl Call {
         match self {
             Self::Add { id, .. } => id.as_deref(),
             Self::Put { id, .. } | Self::Take { id, .. } | Self::Release { id } => Some(id),
+            Self::Lease { .. } | Self::Settle { .. } | Self::Reset => Some(LEASES),
             Self::Set(_) | Self::SetIfAbsent(_) | Self::Remove => None,
+            Self::Admit { .. } | Self::Refund(_) => None,
         }
     }
 
-    /// The function of `decide.lua` that answers it on Redis, and that function's amount.
+    /// The function of `decide.lua` that answers it on Redis, and that function's amounts.
     #[cfg(feature = "redis")]
-    pub(crate) fn in_lua(&self) -> (&'static str, i64) {
+    pub(crate) fn in_lua(&self) -> (&'static str, String) {
         match *self {
-            Self::Add { delta, .. } => ("add", delta),
-            Self::Set(value) => ("set", value),
-            Self::SetIfAbsent(value) => ("set_if_absent", value),
-            Self::Remove => ("remove", 0),
-            Self::Put { units, .. } => ("put", units),
-            Self::Take { units, .. } => ("take", units),
-            Self::Release { .. } => ("release", 0),
+            Self::Add { delta, .. } => ("add", delta.to_string()),
+            Self::Set(value) => ("set", value.to_string()),
+            Self::SetIfAbsent(value) => ("set_if_absent", value.to_string()),
+            Self::Remove => ("remove", String::new()),
+            Self::Put { units, .. } => ("put", units.to_string()),
+            Self::Take { units, .. } => ("take", units.to_string()),
+            Self::Release { .. } => ("release", String::new()),
+            Self::Admit { units, limit } => ("admit", format!("{units} {limit}")),
+            Self::Lease { units, limit } => ("lease", format!("{units} {limit}")),
+            Self::Settle { settled, unspent } => ("settle", format!("{settled} {unspent}")),
+            Self::Refund(units) => ("refund", units.to_string()),
+            Self::Reset => ("reset", String::new()),
         }
     }
 }
@@ -60,6 +101,8 @@ pub enum Answer {
     No,
     /// Nothing was done.
     Refused(Refusal),
+    /// Nothing was done, because the units would take this value past the limit.
+    Over(i64),
 }
 
 /// Why a store would not apply a delta or a call. Each is the [`ErrorKind`] of its name.
@@ -105,6 +148,8 @@ pub enum Record {
     Taken(i64),
     /// It was released, after its take or ahead of it.
     Released,
+    /// This many units of a limit's key are out on lease.
+    Leased(i64),
 }
 
 impl Record {
@@ -116,6 +161,7 @@ impl Record {
             ["put", units] => Self::Put(units.parse().ok()?),
             ["taken", units] => Self::Taken(units.parse().ok()?),
             ["released"] => Self::Released,
+            ["leased", units] => Self::Leased(units.parse().ok()?),
             _ => return None,
         })
     }
@@ -190,6 +236,7 @@ fn answer(
     earlier: Option<Record>,
 ) -> Result<(Answer, Option<Record>), Refusal> {
     let left = value.unwrap_or(0).max(0);
+    let leased = if let Some(Record::Leased(units)) = earlier { units } else { 0 };
     let mut add = |delta| limits.add(*value, delta).inspect(|sum| *value = Some(*sum));
     Ok(match (call, earlier) {
         (&Call::Add { delta, .. }, None) => {
@@ -225,6 +272,17 @@ fn answer(
         }
         (Call::Release { .. }, None) => (Answer::No, Some(Record::Released)),
         (Call::Release { .. }, Some(Record::Released)) => (Answer::No, None),
+        (&Call::Admit { units, limit }, _) => (admit(value, units, limit), None),
+        (&Call::Lease { units, limit }, _) => match admit(value, units, limit) {
+            over @ Answer::Over(_) => (over, None),
+            answer => (answer, Some(Record::Leased(leased.saturating_add(units)))),
+        },
+        (&Call::Settle { settled, unspent }, _) => {
+            let record = Record::Leased(leased.saturating_sub(settled).max(0));
+            (lower(value, left - unspent), Some(record))
+        }
+        (&Call::Refund(units), _) => (lower(value, left - units), None),
+        (Call::Reset, _) => (lower(value, left.min(leased)), None),
         (_, Some(_)) => return Err(Refusal::IdReused),
         (Call::SetIfAbsent(_), None) if value.is_some() => (Answer::No, None),
         (&(Call::Set(new) | Call::SetIfAbsent(new)), None) => {
@@ -233,4 +291,20 @@ fn answer(
         }
         (Call::Remove, None) => (value.take().map_or(Answer::No, Answer::Value), None),
     })
+}
+
+fn admit(value: &mut Option<i64>, units: i64, limit: i64) -> Answer {
+    let used = value.unwrap_or(0);
+    match used.checked_add(units).filter(|sum| *sum <= limit) {
+        // Admitting nothing must not create the key.
+        Some(_) if units == 0 => Answer::Value(used),
+        Some(sum) => Answer::Value(*value.insert(sum)),
+        None => Answer::Over(used),
+    }
+}
+
+/// Gives a key that has a value a new one, of at least 0.
+fn lower(value: &mut Option<i64>, new: i64) -> Answer {
+    *value = value.map(|_| new.max(0));
+    Answer::Yes
 }

@@ -21,6 +21,8 @@ pub enum Kind {
     Stock,
     /// Buffered adds, to keys that each have a period.
     History,
+    /// What each key has used of its limit, by period.
+    Limits,
 }
 
 impl Kind {
@@ -31,7 +33,14 @@ impl Kind {
             Self::Counters => "counters",
             Self::Stock => "stock",
             Self::History => "history",
+            Self::Limits => "limits",
         }
+    }
+
+    /// Whether it takes buffered adds. The other kinds take only acknowledged calls.
+    #[must_use]
+    pub fn is_buffered(self) -> bool {
+        matches!(self, Self::Counters | Self::History)
     }
 }
 
@@ -46,7 +55,7 @@ pub struct Name {
     pub key_type: KeyType,
     /// Where its values are, if not in hotcount's own table.
     pub column: Option<Column>,
-    /// For a history, its [`Period`](crate::Period) as that displays.
+    /// For a history or a limit, its [`Period`](crate::Period) as that displays.
     pub period: Option<String>,
 }
 

@@ -100,6 +100,7 @@ fn answer(word: &str) -> Option<Answer> {
     match word {
         "yes" => Some(Answer::Yes),
         "no" => Some(Answer::No),
+        _ if word.starts_with('>') => word[1..].parse().ok().map(Answer::Over),
         _ => word.parse().ok().map(Answer::Value).or_else(|| refusal(word).map(Answer::Refused)),
     }
 }

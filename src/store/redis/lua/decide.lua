@@ -92,4 +92,55 @@ function decide.remove(value)
   return value or 'no', false
 end
 
+-- The calls of a limit. Those with two amounts get them as one text.
+
+local function negated(amount)
+  return integer.is_negative(amount) and string.sub(amount, 2) or amount == '0' and '0' or '-' .. amount
+end
+
+-- `a - b`, kept between 0 and the highest integer.
+local function less(a, b)
+  local rest = add(a, negated(b))
+  if not rest then
+    return integer.is_negative(b) and integer.MAX or '0'
+  end
+  return integer.is_negative(rest) and '0' or rest
+end
+
+local function leased(record)
+  return record and string.match(record, '^leased (%S+)$') or '0'
+end
+
+function decide.admit(value, amounts)
+  local units, limit = string.match(amounts, '^(%S+) (%S+)$')
+  local used = value or '0'
+  local sum = add(used, units)
+  if not sum or integer.is_above(sum, limit) then
+    return '>' .. used, value
+  end
+  -- Admitting nothing must not create the key.
+  return sum, units ~= '0' and sum or value
+end
+
+function decide.lease(value, amounts, record)
+  local answer, new = decide.admit(value, amounts)
+  if string.sub(answer, 1, 1) == '>' then
+    return answer, value
+  end
+  return answer, new, 'leased ' .. (add(leased(record), string.match(amounts, '^%S+')) or integer.MAX)
+end
+
+function decide.settle(value, amounts, record)
+  local settled, unspent = string.match(amounts, '^(%S+) (%S+)$')
+  return 'yes', value and less(value, unspent), 'leased ' .. less(leased(record), settled)
+end
+
+function decide.refund(value, units)
+  return 'yes', value and less(value, units)
+end
+
+function decide.reset(value, _, record)
+  return 'yes', value and (integer.is_above(value, leased(record)) and leased(record) or less(value, '0'))
+end
+
 return decide

@@ -4,7 +4,7 @@ local format, sub = string.format, string.sub
 local BILLION = 1e9
 local MAX_BILLIONS, MAX_REST = 9223372036, 854775807
 
-local integer = {}
+local integer = { MAX = '9223372036854775807' }
 
 function integer.is_negative(text)
   return sub(text, 1, 1) == '-'
@@ -40,6 +40,11 @@ function integer.add(a, b)
     return nil
   end
   return format('%.0f%09.0f', billions, math.abs(rest))
+end
+
+-- Whether `a` is above `b`, which is not negative.
+function integer.is_above(a, b)
+  return not integer.is_negative(a) and (#a > #b or #a == #b and a > b)
 end
 
 -- Whether HINCRBY would take it as a value.
