@@ -411,3 +411,78 @@ async fn slow_clock() {
     let counts = Vec::from_iter(periods.chunk_by(|a, b| a == b).map(<[_]>::len));
     assert!(counts.iter().all(|count| *count <= 100), "{counts:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn steady_refunds_do_not_keep_a_refusal_waiting() {
+    let replica = Replica::new().await;
+    replica.link.plan().round_trip = Duration::from_millis(5);
+    replica.add(50, 100).await.unwrap();
+    let api = replica.api.clone();
+    // A request arrives every 4 ms, takes a unit, works for a while and gives it back.
+    let others = tokio::spawn(async move {
+        loop {
+            let api = api.clone();
+            tokio::spawn(async move {
+                let usage = api.try_add("k", 1, 100).await?;
+                wait(7).await;
+                api.refund(usage, 1).await
+            });
+            wait(4).await;
+        }
+    });
+    wait(100).await;
+    let began = Instant::now();
+    let answer = replica.add(60, 100).await;
+    others.abort();
+    assert_eq!(answer, Err(OverLimit), "after {:?}", began.elapsed());
+    assert!(began.elapsed() < SECOND / 10, "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_does_not_free_what_was_refunded_into_a_lease() -> Outcome {
+    let first = Replica::new().await;
+    let second = first.another().await;
+    let usage = first.api.try_add("k", LARGE / 2, LARGE).await?;
+    first.heat(LARGE).await;
+    first.api.refund(usage, LARGE / 2).await?;
+    second.api.reset("k").await?;
+    let admitted = second.exhaust(LARGE).await + first.exhaust(LARGE).await;
+    assert!(admitted <= LARGE, "{admitted} were admitted after the reset");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_does_not_free_a_cancelled_call_twice() -> Outcome {
+    let first = Replica::new().await;
+    let second = first.another().await;
+    first.link.plan().on_apply.push_back(Fault::Slow(0, 200));
+    assert!(tokio::time::timeout(SECOND / 20, first.add(10, 10)).await.is_err());
+    second.api.reset("k").await?;
+    let mut admitted = second.exhaust(10).await;
+    sleep(SECOND).await;
+    admitted += second.exhaust(10).await;
+    assert_eq!(admitted, 10);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_is_raised_and_lowered_again_is_not_served_from_the_old_lease() {
+    let replica = Replica::new().await;
+    replica.heat(LARGE).await;
+    replica.add(5 * LARGE, 10 * LARGE).await.unwrap();
+    assert_eq!(replica.exhaust(LARGE).await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn leases_that_wait_to_go_back_do_not_turn_an_outage_into_full() {
+    let short_queue = |builder: EngineBuilder| builder.max_queued_calls(10);
+    let replica = Replica::with(Replica::new().await.link, Period::minute(), short_queue).await;
+    for key in 0..10 {
+        for _ in 0..100 {
+            replica.api.try_add(&key.to_string(), 1, LARGE).await.unwrap();
+        }
+    }
+    replica.link.plan().down = true;
+    sleep(3 * SECOND).await;
+    assert_eq!(replica.add(1, LARGE).await, Err(Unavailable));
+}
