@@ -69,7 +69,8 @@ impl<K: StoreKey> StoredLimits<K> {
     }
 
     /// What the key has used in the present period, from a read of the store that begins after this
-    /// call. Other replicas' leases count as used.
+    /// call. Other replicas' leases count as used, and so does one that this replica is fetching or
+    /// returning at that moment.
     ///
     /// # Errors
     /// If the store cannot be read.

@@ -235,8 +235,9 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         state.fail_all(&shut_down());
     }
 
-    /// Drops the calls that a closed queue still holds, when nothing will send them any more.
-    pub(super) fn clear(&self) {
-        self.state.lock().waiting.clear();
+    /// Drops the calls that a closed queue still holds, when nothing will send them any more, and
+    /// counts them.
+    pub(super) fn clear(&self) -> usize {
+        std::mem::take(&mut self.state.lock().waiting).len()
     }
 }

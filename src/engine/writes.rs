@@ -162,7 +162,14 @@ impl<K: StoreKey> Writes<K> {
     pub(super) fn hand_over(&self) -> Vec<Saved> {
         // Both lanes stop first, so that nothing returns to the buffer after it is emptied.
         let lanes = self.lanes.each_ref().map(Lane::hand_over);
-        self.queue.clear();
+        let (name, returns) = (&self.name.name, self.queue.clear());
+        if returns > 0 {
+            tracing::warn!(
+                name,
+                returns,
+                "refunds or leases were not given back before the shutdown"
+            );
+        }
         let mut cache = self.cache.write();
         cache.clear();
         let mut saved = Vec::new();

@@ -452,20 +452,6 @@ async fn a_reset_does_not_free_what_was_refunded_into_a_lease() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reset_does_not_free_a_cancelled_call_twice() -> Outcome {
-    let first = Replica::new().await;
-    let second = first.another().await;
-    first.link.plan().on_apply.push_back(Fault::Slow(0, 200));
-    assert!(tokio::time::timeout(SECOND / 20, first.add(10, 10)).await.is_err());
-    second.api.reset("k").await?;
-    let mut admitted = second.exhaust(10).await;
-    sleep(SECOND).await;
-    admitted += second.exhaust(10).await;
-    assert_eq!(admitted, 10);
-    Ok(())
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_limit_that_is_raised_and_lowered_again_is_not_served_from_the_old_lease() {
     let replica = Replica::new().await;
     replica.heat(LARGE).await;

@@ -25,15 +25,16 @@ use super::key::{self, StoreKey};
 use super::open_name::OpenName;
 use super::period_key::PeriodKey;
 use super::periods::Periods;
-use super::queue::{Queued, Reply};
+use super::queue::{Queued, Reply, Ticket};
 use super::writes::Writes;
 use crate::counters::units::MAX_UNITS;
 use crate::keyed::pending::LaneKind;
+use crate::keyed::table::Entry;
 use crate::store::contract::{Answer, Call};
 use crate::store::{Error, ErrorKind};
 use calendar::Span;
 use outage::Outage;
-use quota::{Admission, Decision, Request};
+use quota::{Admission, Decision, Quota, Request};
 use quotas::Quotas;
 pub use usage::Usage;
 
@@ -69,24 +70,25 @@ impl<K: StoreKey> Drop for Asked<'_, K> {
         let key = self.key.to_owned();
         limiter.quotas.spawn(async move {
             if let Ok(Ok(Answer::Value(_))) = reply.await {
-                drop(queue_refund(&quotas, &writes, key.borrow(), start, units));
+                let key = key.borrow();
+                drop(queue_refund((&quotas, &writes), key, (start, units), Entry::note_returned));
             }
         });
     }
 }
 
+/// Queues a refund of units to the period with this start, and tells the key of it through `note`.
 fn queue_refund<K: StoreKey>(
-    quotas: &Quotas<K>,
-    writes: &Writes<PeriodKey<K>>,
+    (quotas, writes): (&Quotas<K>, &Writes<PeriodKey<K>>),
     key: &K::Borrowed,
-    start: i64,
-    units: i64,
+    (start, units): (i64, i64),
+    note: fn(&mut Entry<Quota<K>>, Ticket, i64),
 ) -> oneshot::Receiver<Reply> {
     let push = || writes.queue().push_return(PeriodKey::new(start, key), Call::Refund(units));
     let noted = quotas.change(key, |entry, _| {
         let (ticket, reply) = push();
         if entry.is_in(start) {
-            entry.note_lowered(ticket, units);
+            note(entry, ticket, units);
         }
         reply
     });
@@ -171,8 +173,12 @@ impl<K: StoreKey> Limiter<K> {
         let (writes, calendar) = (self.writes(), self.quotas.calendar());
         let (Request { units, limit }, start) = (request, span.start);
         let (_turn, asked_at) = (self.outage.enter(writes)?, calendar.now());
-        let queued =
-            writes.queue().push(PeriodKey::new(start, key), Call::Admit { units, limit })?;
+        let queued = writes.queue().push(PeriodKey::new(start, key), Call::Admit { units, limit });
+        // Refunds and leases fill the queue in an outage, which is then the cause to report.
+        let queued = queued.map_err(|error| match error.kind() {
+            ErrorKind::Full => self.outage.cause(writes, Duration::ZERO).unwrap_or(error),
+            _ => error,
+        })?;
         let mut asked = Asked { limiter: self, key, start, units, queued: None };
         let (ticket, reply) = asked.queued.insert(queued);
         let (ticket, reply) = (*ticket, self.outage.wait(writes, reply, deadline).await);
@@ -217,7 +223,8 @@ impl<K: StoreKey> Limiter<K> {
         }
         let writes = self.writes();
         writes.queue().check_room()?;
-        let mut reply = queue_refund(&self.quotas, writes, key, start, units);
+        let mut reply =
+            queue_refund((&self.quotas, writes), key, (start, units), Entry::note_lowered);
         let answer = match self.outage.enter(writes) {
             Ok(_turn) => {
                 let deadline = Instant::now() + writes.client().options().timeout;

@@ -46,7 +46,8 @@ fn as_unavailable(error: Error) -> Error {
 }
 
 impl Outage {
-    fn cause<K: StoreKey>(&self, writes: &Writes<K>, least: Duration) -> Option<Error> {
+    /// Why the store counts as down, if it is silent or has been failing for `least`.
+    pub(super) fn cause<K: StoreKey>(&self, writes: &Writes<K>, least: Duration) -> Option<Error> {
         let lane = writes.lane(LaneKind::Calls);
         if lane.health().failing_for() >= Some(least) {
             return lane.health().error().map(as_unavailable);

@@ -82,8 +82,10 @@ pub(super) struct Quota<K> {
     /// The store's count after the call with the ticket `known`.
     used: i64,
     known: Ticket,
-    /// The last call by which this replica lowered the store's count.
-    lowered: Ticket,
+    /// The last call whose answer gave `used`. Any later one up to `known` only lowered it.
+    counted: Ticket,
+    /// The last call that gave back units which no caller had been admitted for.
+    returned: Ticket,
     refused_until: i64,
 
     /// Leased units that are neither spent nor lent to a thread.
@@ -110,7 +112,8 @@ impl<K> Default for Quota<K> {
             span: Span::default(),
             used: 0,
             known: 0,
-            lowered: 0,
+            counted: 0,
+            returned: 0,
             refused_until: 0,
             free: 0,
             spent: 0,
@@ -318,7 +321,7 @@ impl<K: StoreKey> Entry<Quota<K>> {
             let (ticket, _) = context.queue.push_return(context.row(self.value.span.start), call);
             self.value.free -= unspent;
             if unspent > 0 {
-                self.note_lowered(ticket, unspent);
+                self.note_returned(ticket, unspent);
             }
         }
     }
@@ -327,7 +330,13 @@ impl<K: StoreKey> Entry<Quota<K>> {
     pub(super) fn note_lowered(&mut self, ticket: Ticket, units: i64) {
         self.forget_refusal();
         self.value.used = self.value.used.saturating_sub(units).max(0);
-        (self.value.known, self.value.lowered) = (ticket, ticket);
+        self.value.known = ticket;
+    }
+
+    /// Like `note_lowered`, for units that should not have stood in an earlier call's way.
+    pub(super) fn note_returned(&mut self, ticket: Ticket, units: i64) {
+        self.note_lowered(ticket, units);
+        self.value.returned = ticket;
     }
 
     fn forget_refusal(&mut self) {
@@ -337,7 +346,12 @@ impl<K: StoreKey> Entry<Quota<K>> {
 
     fn note_count(&mut self, ticket: Ticket, used: i64) {
         if ticket > self.value.known {
-            (self.value.known, self.value.used) = (ticket, used);
+            (self.value.known, self.value.counted, self.value.used) = (ticket, ticket, used);
+        }
+        // Calls with a higher limit have taken the count past the lease's.
+        if used > self.value.lease_limit {
+            self.recall(Quota::may_write);
+            self.value.lease_limit = used;
         }
     }
 
@@ -357,22 +371,26 @@ impl<K: StoreKey> Entry<Quota<K>> {
         Request { units, limit }: Request,
     ) -> bool {
         self.note_count(ticket, used);
-        if ticket <= self.value.lowered {
+        if ticket <= self.value.returned {
             return false;
         }
         let stands = self.admitted_of(used) > limit - units;
-        if stands {
-            self.value.refused_until = self.value.refused_until.max(asked + context.interval);
-        } else {
+        if !stands {
             // The next lease would be in the call's way again.
             self.value.no_fetch_until = context.now + context.interval;
+        } else if self.value.counted == self.value.known {
+            self.value.refused_until = self.value.refused_until.max(asked + context.interval);
         }
         stands
     }
 
     /// Puts refunded units back into the lease, if the key has one for the period with this start.
+    ///
+    /// The lease takes back no more than was spent of it. Beyond that it would be larger than the store
+    /// has on record, and a reset would free the difference twice.
     pub(super) fn refund_into_lease(&mut self, start: i64, units: i64) -> bool {
-        let has_lease = self.unspent_in(start) > 0 && units <= self.admitted();
+        let spent = self.value.spent + self.shards().map(|(_, spent)| spent).sum::<i64>();
+        let has_lease = self.unspent_in(start) > 0 && units <= spent;
         if has_lease {
             self.forget_refusal();
             self.value.free += units;
@@ -434,7 +452,7 @@ impl<K: StoreKey> Entry<Quota<K>> {
                     self.value.lease_limit = lease.limit;
                 }
                 // A return that was queued meanwhile has kept the count from being noted.
-                if (ticket + 1..=self.value.lowered).contains(&self.value.known) {
+                if (self.value.counted..=self.value.known).contains(&ticket) {
                     self.value.used = self.value.used.saturating_add(lease.units);
                 }
                 self.note_count(ticket, used);

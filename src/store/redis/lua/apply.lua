@@ -77,15 +77,18 @@ end
 local function plan_records(fields, records, expiries)
   local time = redis.call('TIME')
   local expiry = string.format('%.0f', time[1] * 1000 + math.ceil(time[2] / 1000) + keep_ids)
-  for at, field in ipairs(fields) do
-    -- A release must not shorten its take's life. The take's group is still there to prune it.
+  local renewed = {}
+  for _, field in ipairs(fields) do
+    -- A release must not shorten its take's life. A record of leases outlasts its period from the
+    -- start, and changes too often to join a new group each time. The earlier group prunes either.
     local earlier = expiries[field]
-    local latest = earlier and tonumber(earlier) > tonumber(expiry) and earlier or expiry
-    recorded[2 * at - 1], recorded[2 * at] = field, latest .. ' ' .. records[field]
+    local stays = earlier and (tonumber(earlier) > tonumber(expiry) or string.find(records[field], '^leased'))
+    append(recorded, field, (stays and earlier or expiry) .. ' ' .. records[field])
+    append(renewed, not stays and field or nil)
   end
-  for first = 1, #fields, REQUESTS_PER_EXPIRY do
-    local last = math.min(first + REQUESTS_PER_EXPIRY - 1, #fields)
-    append(expiring, expiry, cjson.encode({ unpack(fields, first, last) }))
+  for first = 1, #renewed, REQUESTS_PER_EXPIRY do
+    local last = math.min(first + REQUESTS_PER_EXPIRY - 1, #renewed)
+    append(expiring, expiry, cjson.encode({ unpack(renewed, first, last) }))
   end
 end
 
