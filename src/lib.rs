@@ -81,8 +81,8 @@ struct Recipes;
 pub use counters::{Counter, OwnedReservation, Pick, Reservation, Sequence, Stock};
 #[cfg(feature = "engine")]
 pub use engine::{
-    Engine, EngineBuilder, Rejected, ShutdownError, Stats, StoreKey, StoredCounters, StoredHistory,
-    StoredLimits, StoredStock, Unflushed, Usage,
+    Engine, EngineBuilder, Hold, Rejected, ShutdownError, Stats, StoreKey, StoredCounters,
+    StoredHistory, StoredLimits, StoredStock, Unflushed, Usage,
 };
 pub use error::{
     AddError, CartRefused, CompareError, Exhausted, Insufficient, InvalidShardCount, MapFull,
@@ -94,3 +94,5 @@ pub use keyed::{
 };
 #[cfg(feature = "engine")]
 pub use period::Period;
+#[cfg(feature = "engine")]
+pub use store::contract::HoldState;

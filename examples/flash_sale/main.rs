@@ -8,9 +8,17 @@
 //! cargo build --release --features sqlite --example flash_sale
 //! for copy in a b c; do target/release/examples/flash_sale --store sqlite://sale.db & done; wait
 //! ```
+//!
+//! With `--checkout` as well, buyers hold whole carts while they pay, and some abandon them.
 
+#[cfg(feature = "engine")]
+mod checkout;
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(feature = "engine")]
+mod orders;
+#[cfg(feature = "engine")]
+mod retry;
 mod sale;
 mod shops;
 #[cfg(feature = "engine")]
@@ -65,6 +73,14 @@ struct Options {
     /// Print each sale's ticket number and order id
     #[arg(long, requires = "store")]
     receipts: bool,
+
+    /// Sell carts of the item and two extras through holds, some of them cancelled or abandoned
+    #[arg(long, requires = "store")]
+    checkout: bool,
+
+    /// Milliseconds that a cart is held
+    #[arg(long, value_name = "N", default_value_t = 2000, requires = "checkout")]
+    hold_ms: u64,
 }
 
 fn main() -> ExitCode {

@@ -1,6 +1,5 @@
 //! One copy of a shop whose stock is in a database, which other copies sell from too.
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,17 +8,11 @@ use std::time::Duration;
 use hotcount::store::{self, ErrorKind};
 use hotcount::{Counter, Engine, StoredCounters, StoredStock};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::Options;
-
-/// How long one call is retried before the copy gives up.
-const PATIENCE: Duration = Duration::from_secs(120);
-const RETRY_AFTER: Duration = Duration::from_millis(100);
-
-static RETRIES: Counter = Counter::new();
-
-type Failure = Box<dyn Error + Send + Sync>;
+use crate::checkout::Checkout;
+use crate::retry::{Failure, RETRIES, settle};
 
 struct Shop {
     options: Options,
@@ -27,6 +20,7 @@ struct Shop {
     copy: String,
     stock: StoredStock<String>,
     tickets: StoredCounters<String>,
+    checkout: Option<Checkout>,
     next_buyer: AtomicU64,
     sold: Counter,
 }
@@ -37,10 +31,16 @@ pub async fn sell(url: &str, options: Options) -> Result<(), Failure> {
     let store = store::connect(url).await?;
     // Starting writes to the store too, so it can meet another copy's lock.
     let engine = settle(|| Engine::builder(store.clone()).start()).await?;
+    let stock = settle(|| engine.stock("flash_sale")).await?;
+    let checkout = match options.checkout {
+        true => Some(Checkout::open(stock.clone(), url, &options).await?),
+        false => None,
+    };
     let shop = Arc::new(Shop {
         copy: options.copy.clone().unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
         options,
-        stock: settle(|| engine.stock("flash_sale")).await?,
+        stock,
+        checkout,
         tickets: settle(|| engine.counters("flash_sale_tickets")).await?,
         next_buyer: AtomicU64::new(0),
         sold: Counter::new(),
@@ -56,9 +56,12 @@ pub async fn sell(url: &str, options: Options) -> Result<(), Failure> {
         let advice = format!("run it again with --copy {copy} to settle its open orders");
         return Err(format!("{error}\nthis copy stopped after {sold} sales; {advice}").into());
     }
+    let carts = match &shop.checkout {
+        Some(checkout) => format!("not sold {} ({})", buyers - sold, checkout.close().await?),
+        None => format!("refused {}", buyers - sold),
+    };
     let left = settle(|| shop.stock.available(item)).await?;
-    let (refused, retries) = (buyers - sold, RETRIES.get());
-    let books = format!("sold {sold}, refused {refused}, retried {retries}, left {left}");
+    let books = format!("sold {sold}, {carts}, retried {}, left {left}", RETRIES.get());
     writeln!(io::stdout(), "copy {copy}: {books}")?;
     Ok(engine.shutdown(Duration::from_secs(10)).await?)
 }
@@ -67,7 +70,18 @@ impl Shop {
     async fn till(self: Arc<Self>) -> Result<(), Failure> {
         let next = |buyer| (buyer < self.options.buyers).then(|| buyer + 1);
         while let Ok(buyer) = self.next_buyer.fetch_update(Relaxed, Relaxed, next) {
-            self.serve(&format!("{}-{buyer}", self.copy)).await?;
+            let order = format!("{}-{buyer}", self.copy);
+            let payment = Duration::from_micros(self.options.pay_micros);
+            match &self.checkout {
+                None => self.serve(&order).await?,
+                Some(checkout) if checkout.serve(&order, buyer, payment).await? => {
+                    self.sold.inc();
+                    if self.options.receipts {
+                        writeln!(io::stdout(), "cart for order {order}")?;
+                    }
+                }
+                Some(_) => {}
+            }
         }
         Ok(())
     }
@@ -88,23 +102,5 @@ impl Shop {
             writeln!(io::stdout(), "ticket {ticket} for order {order}")?;
         }
         Ok(())
-    }
-}
-
-/// Repeats a call until it has an answer. The request id stays the same, so a call that had been
-/// applied is not applied again.
-async fn settle<T, F>(call: impl Fn() -> F) -> Result<T, store::Error>
-where
-    F: Future<Output = Result<T, store::Error>>,
-{
-    let began = Instant::now();
-    loop {
-        match call().await {
-            Err(error) if began.elapsed() >= PATIENCE => return Err(error),
-            Err(error) if error.is_retryable() => {}
-            answer => return answer,
-        }
-        RETRIES.inc();
-        sleep(RETRY_AFTER).await;
     }
 }

@@ -148,7 +148,7 @@ impl Engine {
     /// # Errors
     /// As for [`counters`](Self::counters).
     pub async fn stock<K: StoreKey>(&self, name: &str) -> Result<StoredStock<K>, Error> {
-        Ok(StoredStock::new(Arc::clone(&self.0), self.open(name, Kind::Stock, None).await?))
+        StoredStock::new(Arc::clone(&self.0), self.open(name, Kind::Stock, None).await?)
     }
 
     /// Opens stock in a column of your own, which is checked now.
@@ -160,7 +160,7 @@ impl Engine {
         name: &str,
         column: Column,
     ) -> Result<StoredStock<K>, Error> {
-        Ok(StoredStock::new(Arc::clone(&self.0), self.open(name, Kind::Stock, Some(column)).await?))
+        StoredStock::new(Arc::clone(&self.0), self.open(name, Kind::Stock, Some(column)).await?)
     }
 
     async fn open<K: StoreKey>(

@@ -13,7 +13,7 @@ use super::lane::new_writer;
 use super::queue::{CALLS_PER_BATCH, Waiter};
 use super::writes::{BatchEntry, Writes};
 use crate::keyed::pending::LaneKind;
-use crate::store::contract::{Answer, Call, Kind, Limits, decide};
+use crate::store::contract::{Answer, Call, HoldCall, Kind, Limits, decide};
 use crate::store::{Error, ErrorKind};
 
 /// How long a key whose row was locked stays out of batches, so that it does not slow the rest.
@@ -87,11 +87,14 @@ impl<K: StoreKey> Committer<K> {
         self.locked.lock().get(key).is_some_and(|when| when.elapsed() < within)
     }
 
-    /// Learns whether the store takes calls again, by making one that changes no value: it releases
-    /// an id that nobody has used. An empty batch would not touch the tables that a call needs.
+    /// Learns whether the store takes calls again, by making a harmless one: it releases an id that
+    /// nobody has used, or returns a hold if it has expired. An empty batch would not touch the tables that a call needs.
     pub(super) async fn probe(&self) {
         let key = self.failed_key.lock().clone();
-        let call = Call::Release { id: format!("hotcount-probe-{:032x}", new_writer()) };
+        let call = match self.writes.name().kind {
+            Kind::Holds => Call::OnHold(HoldCall::Expire),
+            _ => Call::Release { id: format!("hotcount-probe-{:032x}", new_writer()) },
+        };
         // The lane's health records the result.
         _ = match key {
             Some(key) => self.call(key.borrow(), call).await.map(drop),

@@ -36,7 +36,8 @@ mod open_name;
 mod read;
 mod writes;
 
-// The limits of one name.
+// What is built on one name: its holds, or its limits.
+mod holds;
 mod limiter;
 
 // All names.
@@ -48,6 +49,7 @@ mod upkeep;
 // What users hold.
 mod api;
 mod builder;
+mod cart;
 mod counters;
 mod history;
 mod limits;
@@ -55,8 +57,13 @@ mod limits;
 pub(crate) mod metrics;
 mod stock;
 
+// What users call with a transaction of their own.
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+pub(crate) mod confirm;
+
 pub use api::Engine;
 pub use builder::EngineBuilder;
+pub use cart::Hold;
 pub use counters::StoredCounters;
 pub use history::StoredHistory;
 pub use key::StoreKey;

@@ -19,7 +19,7 @@ use super::unflushed::Saved;
 use super::writes::Writes;
 use crate::keyed::pending::LaneKind;
 use crate::store::Error;
-use crate::store::contract::{Name, Writer};
+use crate::store::contract::{Kind, Name, Writer};
 
 pub(super) struct OpenName<K> {
     writes: Arc<Writes<K>>,
@@ -41,17 +41,23 @@ impl<K: StoreKey> Drop for CloseOnDrop<K> {
 impl<K: StoreKey> OpenName<K> {
     pub(super) async fn open(client: &Arc<Client>, name: Name) -> Result<Arc<Self>, Error> {
         client.ask(client.store().open(&name)).await?;
-        let writes = Arc::new(Writes::new(Arc::clone(client), name));
+        let open = Self::new(client, name);
         // The flush lane registers now, so that a shutdown during an outage can number its batches.
-        if writes.name().kind.is_buffered() {
-            writes.sending(LaneKind::Flush).await.register().await?;
+        if open.writes.name().kind.is_buffered() {
+            open.writes.sending(LaneKind::Flush).await.register().await?;
         }
-        Ok(Arc::new(Self {
+        Ok(open)
+    }
+
+    /// Wires a name up, with no request to the store.
+    pub(super) fn new(client: &Arc<Client>, name: Name) -> Arc<Self> {
+        let writes = Arc::new(Writes::new(Arc::clone(client), name));
+        Arc::new(Self {
             flusher: Flusher::new(Arc::clone(&writes)),
             committer: Committer::new(Arc::clone(&writes)),
             reader: Reader::new(Arc::clone(&writes)),
             writes,
-        }))
+        })
     }
 
     pub(super) fn spawn_tasks(self: &Arc<Self>) -> [AbortHandle; 2] {
@@ -141,7 +147,11 @@ impl<K: StoreKey> AnyName for OpenName<K> {
         }
         // A probe writes nothing into a column of the user's, but opening checks that it could.
         if !error.is_transient() && self.name().column.is_some() {
-            let opened = client.ask(client.store().open(self.name())).await;
+            let opening = match self.name().kind {
+                Kind::Holds => client.store().open_holds(self.name(), false),
+                _ => client.store().open(self.name()),
+            };
+            let opened = client.ask(opening).await;
             if opened.is_err() {
                 return client.monitor().note_write(lane.health(), &opened);
             }

@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 
 use super::client::{Client, shut_down};
 use super::clock::StoreClock;
+use super::holds::Holds;
 use super::key::StoreKey;
 use super::limiter::{AnyLimiter, Limiter};
 use super::open_name::{AnyName, OpenName};
@@ -21,7 +22,7 @@ use super::shutdown::ShutdownError;
 use super::stats::Stats;
 use super::unflushed::Unflushed;
 use crate::Period;
-use crate::store::contract::Name;
+use crate::store::contract::{Kind, Name};
 use crate::store::{Column, Error, ErrorKind};
 
 /// The most names that an engine opens. Each has its own tasks, buffer and ledger entries, so a
@@ -42,6 +43,8 @@ struct State {
     /// The periods of those names that have them.
     periods: BTreeMap<String, Arc<Periods>>,
     limiters: BTreeMap<String, Arc<dyn AnyLimiter>>,
+    /// The holds of each stock. Each has an open name of its own, among the `names`.
+    holds: BTreeMap<String, Arc<Holds>>,
     tasks: Vec<AbortHandle>,
     closed: bool,
 }
@@ -60,7 +63,7 @@ impl State {
                     false => Err(already_open(name, &open.name().describe())),
                 }
             }
-            None if self.names.len() >= MAX_NAMES => {
+            None if self.names.len() - self.holds.len() >= MAX_NAMES => {
                 let message =
                     format!("an engine opens at most {MAX_NAMES} names; use keys for more");
                 Err(Error::new(ErrorKind::Full, message).lasting())
@@ -141,6 +144,28 @@ impl Registry {
             self.client.runtime().spawn(async move { expiring.expire(&client, &name).await });
         state.tasks.push(task.abort_handle());
         Ok(periods)
+    }
+
+    /// The holds on a stock that is open. The first call starts their expiry.
+    pub(super) fn holds(&self, stock: &Name) -> Result<Arc<Holds>, Error> {
+        let mut state = self.state.lock();
+        if state.closed {
+            return Err(shut_down());
+        }
+        if let Some(holds) = state.holds.get(&stock.name) {
+            return Ok(Arc::clone(holds));
+        }
+        let orders = OpenName::new(&self.client, Name { kind: Kind::Holds, ..stock.clone() });
+        state.tasks.extend(orders.spawn_tasks());
+        // No name of the user's has a NUL.
+        state.names.insert(format!("{}\0holds", stock.name), orders.clone());
+        let holds = Holds::new(orders);
+        let expiring = Arc::clone(&holds);
+        state
+            .tasks
+            .push(self.client.runtime().spawn(async move { expiring.run().await }).abort_handle());
+        state.holds.insert(stock.name.clone(), Arc::clone(&holds));
+        Ok(holds)
     }
 
     /// The limiter of a name that is open, which all of its handles share.

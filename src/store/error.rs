@@ -50,6 +50,8 @@ struct Report {
     message: String,
     /// The source is only ever read, so a panic cannot leave it half changed.
     source: Option<AssertUnwindSafe<Arc<Source>>>,
+    /// The index of a cart's line that was short.
+    line: Option<usize>,
 }
 
 /// What went wrong. After any kind but [`OutcomeUnknown`](Self::OutcomeUnknown), the call changed
@@ -81,7 +83,7 @@ pub enum ErrorKind {
     MissingRow,
     /// The request id was used before, for a different request.
     IdReused,
-    /// The take with this request id has been released.
+    /// The take with this request id has been released, or the hold of this order cancelled.
     Released,
     /// The store refuses this key or value, as with a NUL in text or a constraint of the user's.
     Unstorable,
@@ -97,10 +99,12 @@ pub enum ErrorKind {
     WentBackInTime,
     /// This store, or this build, cannot serve the call.
     Unsupported,
-    /// The time for it has passed: an add's period ended more than `keep` ago.
+    /// The time for it has passed: a hold has expired, or an add's period ended more than `keep` ago.
     Expired,
     /// The key has too little left of its limit in this period. See [`Error::retry_after`].
     OverLimit,
+    /// The order has no hold: it never had one, or that ended so long ago that it has been deleted.
+    UnknownOrder,
 }
 
 impl Error {
@@ -117,6 +121,11 @@ impl Error {
     #[inline]
     pub(crate) fn over_limit(wait_nanos: u64) -> Self {
         Self { kind: ErrorKind::OverLimit, retry: Retry::No, detail: Detail::Wait(wait_nanos) }
+    }
+
+    pub(crate) fn short_line(line: usize, message: String) -> Self {
+        let detail = Detail::Report(Arc::new(Report { message, source: None, line: Some(line) }));
+        Self { kind: ErrorKind::Insufficient, retry: Retry::No, detail }
     }
 
     /// Gives it a source, which must hold no password.
@@ -183,12 +192,19 @@ impl Error {
             Detail::Report(_) => None,
         }
     }
+
+    /// For a hold that is refused as `Insufficient`, the index in the cart of an item that was short; of
+    /// its first line, if it has several.
+    #[must_use]
+    pub fn line(&self) -> Option<usize> {
+        if let Detail::Report(report) = &self.detail { report.line } else { None }
+    }
 }
 
 impl Detail {
     fn report(message: impl fmt::Display, source: Option<Arc<Source>>) -> Self {
         let (message, source) = (message.to_string(), source.map(AssertUnwindSafe));
-        Self::Report(Arc::new(Report { message, source }))
+        Self::Report(Arc::new(Report { message, source, line: None }))
     }
 
     fn source(&self) -> Option<&Arc<Source>> {

@@ -39,7 +39,7 @@ mod liveness;
     )),
     allow(dead_code, reason = "each store uses a part of it")
 )]
-mod logic;
+pub(crate) mod logic;
 pub mod memory;
 #[cfg(feature = "mongodb")]
 pub mod mongodb;

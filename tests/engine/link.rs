@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use hotcount::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
+    Writer,
 };
 use hotcount::store::memory::Database;
 use hotcount::store::{Connection, Error, ErrorKind, Key};
@@ -297,6 +298,18 @@ impl Store for Link {
 
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
         self.ask(|database| database.delete_periods(&name.name, before)).await
+    }
+
+    async fn open_holds(&self, _: &Name, _: bool) -> Result<(), Error> {
+        self.ask(|_| ()).await
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        self.ask(|database| database.find_holds(&name.name, query)).await
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        self.ask(|database| database.prune_holds(&name.name)).await.map(|()| false)
     }
 
     async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {

@@ -8,6 +8,7 @@ mod failover;
 mod flush;
 mod health;
 mod history;
+mod holds;
 mod inputs;
 mod ledger;
 mod limit_simulation;

@@ -38,6 +38,7 @@ mod shop;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+mod checkout;
 mod limits;
 mod outages;
 mod sales;

@@ -65,6 +65,7 @@ scenarios! {
     on Mongo::new() =>
     views::a_signal_flushes_everything,
     views::two_copies_converge,
+    checkout::a_kill_and_a_pause_lose_no_unit,
     limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
     views::the_page_limit_counts_stored_pages,
     sales::a_killed_replica_loses_no_sale,

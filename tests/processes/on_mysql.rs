@@ -49,16 +49,16 @@ macro_rules! on_server {
             const SERVER: &str = stringify!($server);
 
             scenarios! {
-                        #[$ignore]
-                        on super::fresh(SERVER) =>
-                        views::a_signal_flushes_everything,
-                        views::a_kill_loses_only_the_unflushed,
-            limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
-                        views::two_copies_converge,
-                        views::the_page_limit_counts_stored_pages,
-                        sales::a_killed_replica_loses_no_sale,
-                        sales::a_paused_replica_does_not_hold_up_the_others,
-                    }
+                #[$ignore]
+                on super::fresh(SERVER) =>
+                views::a_signal_flushes_everything,
+                views::a_kill_loses_only_the_unflushed,
+                limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
+                views::two_copies_converge,
+                views::the_page_limit_counts_stored_pages,
+                sales::a_killed_replica_loses_no_sale,
+                sales::a_paused_replica_does_not_hold_up_the_others,
+            }
 
             #[test]
             #[$ignore]
@@ -70,6 +70,14 @@ macro_rules! on_server {
             #[$ignore]
             fn cut_replies_neither_lose_nor_double_a_view() {
                 super::cut_replies_neither_lose_nor_double_a_view(SERVER);
+            }
+
+            #[test]
+            #[$ignore]
+            fn a_kill_a_pause_and_cut_replies_lose_no_held_unit() {
+                let database = super::fresh(SERVER);
+                let (proxy, url) = super::behind_a_proxy(&database);
+                crate::checkout::faults_lose_no_unit(&database, &url, || proxy.cut(20));
             }
 
             #[test]

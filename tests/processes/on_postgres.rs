@@ -64,3 +64,11 @@ fn cut_replies_neither_lose_nor_double_a_sale() {
     let (proxy, url) = behind_a_proxy(&database);
     outages::cut_replies_neither_lose_nor_double_a_sale(&database, &url, &proxy);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_kill_a_pause_and_cut_replies_lose_no_held_unit() {
+    let database = Postgres::new();
+    let (proxy, url) = behind_a_proxy(&database);
+    crate::checkout::faults_lose_no_unit(&database, &url, || proxy.cut(20));
+}

@@ -96,3 +96,11 @@ fn cut_replies_neither_lose_nor_double_a_sale() {
     sales::assert_sold_out_exactly(&database, &shops.each_mut().map(Shop::finish));
     assert!(shops.iter().any(|shop| shop.output().contains("OutcomeUnknown")));
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_kill_a_pause_and_cut_replies_lose_no_held_unit() {
+    let database = shared("redis");
+    let (proxy, url) = behind_a_proxy(&database);
+    crate::checkout::faults_lose_no_unit(&database, &url, || proxy.cut(2));
+}

@@ -8,6 +8,7 @@ scenarios! {
     on Sqlite::new() =>
     views::a_signal_flushes_everything,
     views::a_kill_loses_only_the_unflushed,
+    checkout::a_kill_and_a_pause_lose_no_unit,
     limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
     views::two_copies_converge,
     views::the_page_limit_counts_stored_pages,

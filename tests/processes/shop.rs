@@ -22,9 +22,13 @@ pub struct Shop {
 
 impl Shop {
     pub fn open(url: &str, dir: &Path, copy: &str) -> Self {
+        Self::open_with(url, dir, copy, &[])
+    }
+
+    pub fn open_with(url: &str, dir: &Path, copy: &str, flags: &[&str]) -> Self {
         let output = dir.join(format!("{copy}-{:016x}.log", rand::random::<u64>()));
         let mut command = example("flash_sale");
-        command.args(["--store", url, "--copy", copy, "--receipts"]);
+        command.args(["--store", url, "--copy", copy, "--receipts"]).args(flags);
         // The payment makes the sale last long enough for a fault to land in it.
         let payment = ("--pay-micros", 30_000);
         for (flag, n) in [("--stock", STOCK), ("--buyers", BUYERS), ("--threads", TILLS), payment] {

@@ -25,6 +25,7 @@ mod on_valkey {
 
 mod on_cluster {
     hotcount::store_conformance!(
+        without_holds,
         #[ignore = "needs a Redis Cluster"]
         super::subject(crate::support::CLUSTER)
     );

@@ -10,6 +10,7 @@ mod conformance;
 mod connecting;
 mod decisions;
 mod format;
+mod holds;
 mod network;
 mod parts;
 mod traps;

@@ -15,6 +15,7 @@ mod columns;
 #[cfg(feature = "unstable-store")]
 mod direct;
 mod format;
+mod holds;
 mod inserts;
 mod keys;
 mod lasting;

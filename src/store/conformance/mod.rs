@@ -24,6 +24,8 @@ mod faulty_store;
 #[doc(hidden)]
 pub mod history;
 #[doc(hidden)]
+pub mod holds;
+#[doc(hidden)]
 pub mod ledger;
 #[doc(hidden)]
 pub mod limits;
@@ -45,7 +47,8 @@ pub use subject::Subject;
 /// [`Subject`](crate::store::conformance::Subject). Each test makes the call anew.
 ///
 /// For a store that takes no acknowledged calls, begin with `buffered_only,`. The cases that need
-/// them are then left out, and others check that they are refused as `Unsupported`.
+/// them are then left out, and others check that they are refused as `Unsupported`. For a store that
+/// lacks only holds, begin with `without_holds,`.
 #[macro_export]
 macro_rules! store_conformance {
     (@cases $attributes:tt $subject:expr; $($file:ident: $($case:ident)*;)*) => {
@@ -117,9 +120,29 @@ macro_rules! store_conformance {
                 stock_and_limits_are_unsupported;
         }
     };
-    ($(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
-        $crate::store_conformance!(@buffered [$(#[$attribute])*] $($make)::+($($argument)*));
+    (without_holds, $(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
+        $crate::store_conformance!(@acknowledged [$(#[$attribute])*] $($make)::+($($argument)*));
         $crate::store_conformance! { @cases [$(#[$attribute])*] $($make)::+($($argument)*);
+            holds:
+                holds_are_unsupported;
+        }
+    };
+    ($(#[$attribute:meta])* $($make:ident)::+ ($($argument:tt)*)) => {
+        $crate::store_conformance!(@acknowledged [$(#[$attribute])*] $($make)::+($($argument)*));
+        $crate::store_conformance! { @cases [$(#[$attribute])*] $($make)::+($($argument)*);
+            holds:
+                a_hold_takes_all_lines_or_none
+                a_hold_ends_once
+                an_expired_hold_stands_in_nobodys_way
+                many_holds_expire_by_themselves_and_are_deleted
+                opposite_carts_have_exactly_one_winner
+                racing_calls_on_an_order_have_one_outcome
+                carts_take_every_key_type_and_500_lines;
+        }
+    };
+    (@acknowledged $attributes:tt $subject:expr) => {
+        $crate::store_conformance!(@buffered $attributes $subject);
+        $crate::store_conformance! { @cases $attributes $subject;
             ledger:
                 a_replay_returns_the_first_answers
                 an_empty_batch_of_calls_takes_a_number

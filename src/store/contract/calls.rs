@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::holds::HoldCall;
 use crate::store::{Error, ErrorKind};
 
 /// The id under which a limit's key records the units that are out on lease.
@@ -54,6 +55,8 @@ pub enum Call {
     Refund(i64),
     /// Lowers the value to what is out on lease, since those units may yet be spent or returned.
     Reset,
+    /// Its key is an order id, of a name of the kind `Holds`.
+    OnHold(HoldCall),
 }
 
 impl Call {
@@ -65,7 +68,7 @@ impl Call {
             Self::Put { id, .. } | Self::Take { id, .. } | Self::Release { id } => Some(id),
             Self::Lease { .. } | Self::Settle { .. } | Self::Reset => Some(LEASES),
             Self::Set(_) | Self::SetIfAbsent(_) | Self::Remove => None,
-            Self::Admit { .. } | Self::Refund(_) => None,
+            Self::Admit { .. } | Self::Refund(_) | Self::OnHold(_) => None,
         }
     }
 
@@ -85,6 +88,11 @@ impl Call {
             Self::Settle { settled, unspent } => ("settle", format!("{settled} {unspent}")),
             Self::Refund(units) => ("refund", units.to_string()),
             Self::Reset => ("reset", String::new()),
+            Self::OnHold(HoldCall::Hold { lifetime, .. }) => ("hold", lifetime.to_string()),
+            Self::OnHold(HoldCall::Extend { lifetime }) => ("extend", lifetime.to_string()),
+            Self::OnHold(HoldCall::Confirm) => ("confirm", String::new()),
+            Self::OnHold(HoldCall::Cancel) => ("cancel", String::new()),
+            Self::OnHold(HoldCall::Expire) => ("expire", String::new()),
         }
     }
 }
@@ -103,6 +111,12 @@ pub enum Answer {
     Refused(Refusal),
     /// Nothing was done, because the units would take this value past the limit.
     Over(i64),
+    /// Nothing was held, because the line at this position is short.
+    Short(usize),
+    /// An expired hold was not returned, because another transaction holds its row.
+    HoldLocked,
+    /// An expired hold was not returned, because another transaction holds the row of one of its items.
+    StockLocked,
 }
 
 /// Why a store would not apply a delta or a call. Each is the [`ErrorKind`] of its name.
@@ -116,6 +130,8 @@ pub enum Refusal {
     IdReused,
     Released,
     Unstorable,
+    Expired,
+    UnknownOrder,
 }
 
 impl Refusal {
@@ -131,6 +147,10 @@ impl Refusal {
                 (ErrorKind::Released, "the take with this request id has been released")
             }
             Self::Unstorable => (ErrorKind::Unstorable, "the database refuses this key or value"),
+            Self::Expired => (ErrorKind::Expired, "the hold has expired"),
+            Self::UnknownOrder => {
+                (ErrorKind::UnknownOrder, "this order has no hold, or one that ended too long ago")
+            }
         };
         Error::new(kind, message)
     }
@@ -283,6 +303,7 @@ fn answer(
         }
         (&Call::Refund(units), _) => (lower(value, left - units), None),
         (Call::Reset, _) => (lower(value, left.min(leased)), None),
+        (Call::OnHold(_), _) => return Err(Refusal::Unstorable),
         (_, Some(_)) => return Err(Refusal::IdReused),
         (Call::SetIfAbsent(_), None) if value.is_some() => (Answer::No, None),
         (&(Call::Set(new) | Call::SetIfAbsent(new)), None) => {

@@ -100,12 +100,14 @@ impl KeyType {
     }
 
     /// Whether the key has this type.
+    #[allow(dead_code, reason = "only the SQL stores use it")]
     pub(crate) fn takes(&self, key: &Key) -> bool {
         self.in_periods == matches!(key, Key::InPeriod(..))
             && key.parts().iter().map(PartType::of).eq(self.parts().iter().copied().map(Some))
     }
 
     /// The key that has these parts, and no period.
+    #[allow(dead_code, reason = "only the SQL stores use it")]
     pub(crate) fn join(self, mut parts: Vec<Key>) -> Option<Key> {
         if self.count == 1 { parts.pop() } else { Some(Key::Tuple(parts)) }
     }

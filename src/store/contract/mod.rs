@@ -5,6 +5,7 @@
 
 mod batch;
 mod calls;
+mod holds;
 mod key_type;
 mod names;
 
@@ -14,10 +15,11 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-use super::{Error, Key};
+use super::{Error, ErrorKind, Key};
 pub use batch::{Applied, Batch, Outcome, Receipt, Work};
 #[cfg_attr(not(feature = "unstable-store"), allow(unused_imports))]
 pub use calls::{Answer, Call, Decision, Limits, Record, Refusal, decide};
+pub use holds::{FoundHolds, HoldCall, HoldQuery, HoldRecord, HoldState, Lines};
 pub(crate) use key_type::undecodable;
 pub use key_type::{KeyType, PartType};
 #[allow(unused_imports, reason = "only some stores use it")]
@@ -169,6 +171,23 @@ pub trait Store: Send + Sync + 'static {
     /// Deletes a bounded number of a history's rows whose periods start before this time, in
     /// milliseconds since 1970. True if more may remain.
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error>;
+
+    /// Readies a name of the kind `Holds`, whose stock has been opened. It records nothing. If the store
+    /// lacks its table for holds, it creates that if `create` is set, and otherwise says how to.
+    async fn open_holds(&self, _name: &Name, _create: bool) -> Result<(), Error> {
+        Err(Error::new(ErrorKind::Unsupported, "this store has no holds"))
+    }
+
+    /// Reads some of a stock's holds. A store that lacks its table for holds has none.
+    async fn find_holds(&self, _name: &Name, _query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        Ok(FoundHolds::default())
+    }
+
+    /// Deletes a bounded number of a stock's holds that have ended, and whose time has passed. True if
+    /// more may remain.
+    async fn prune_holds(&self, _name: &Name) -> Result<bool, Error> {
+        Ok(false)
+    }
 
     /// Up to `limit` keys that follow `after`, in a fixed order of the store's choosing.
     async fn scan(

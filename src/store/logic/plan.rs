@@ -27,9 +27,18 @@ enum Task<'a> {
 }
 
 impl<'a> Task<'a> {
+    fn calls(self) -> &'a [Call] {
+        if let Self::Calls(calls) = self { calls } else { &[] }
+    }
+
     fn ids(self) -> impl Iterator<Item = &'a str> {
-        let calls = if let Self::Calls(calls) = self { calls } else { &[] };
-        calls.iter().filter_map(Call::id)
+        self.calls().iter().filter_map(Call::id)
+    }
+}
+
+impl<'a> Unit<'a> {
+    pub fn calls(&self) -> &'a [Call] {
+        self.task.calls()
     }
 }
 
@@ -137,6 +146,17 @@ pub struct Changes<'a> {
 }
 
 impl<'a> Changes<'a> {
+    /// Gives a key that was found as `old` its new value.
+    pub fn set(&mut self, key: &'a str, old: Cell, new: Option<i64>, is_own_table: bool) {
+        match new {
+            Some(new) if old.value() != Some(new) => self.updates.push(Update { key, old, new }),
+            None if is_own_table && matches!(old, Cell::Null | Cell::Value(_)) => {
+                self.deletes.push(key);
+            }
+            _ => {}
+        }
+    }
+
     /// The updates of keys that have a row, and of those that have none.
     pub fn updates_and_inserts(&self) -> (Vec<Update<'a>>, Vec<Update<'a>>) {
         self.updates.iter().partition(|update| update.old != Cell::NoRow)
@@ -218,13 +238,9 @@ pub fn changes<'a>(
                 (decision.value, Some(Outcome::Answered(decision.answers)))
             }
         };
-        match new {
-            Some(new) if old != Some(new) => changes.updates.push(Update { key, old: cell, new }),
-            Some(_) if has_records => changes.relied_on.push(key),
-            None if column.is_none() && matches!(cell, Cell::Null | Cell::Value(_)) => {
-                changes.deletes.push(key);
-            }
-            _ => {}
+        changes.set(key, cell, new, column.is_none());
+        if has_records && new.is_some() && new == old {
+            changes.relied_on.push(key);
         }
         outcomes.extend(outcome.map(|outcome| (unit.key.clone(), outcome)));
     }

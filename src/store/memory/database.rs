@@ -5,8 +5,10 @@ use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use super::clock::Clock;
+use super::holds::Holds;
 use crate::store::contract::{
-    Applied, Batch, Limits, Name, Outcome, Record, Snapshot, Work, Writer, decide,
+    Applied, Batch, FoundHolds, HoldQuery, Kind, Limits, Name, Outcome, Record, Snapshot, Work,
+    Writer, decide,
 };
 use crate::store::faults::check_name;
 use crate::store::logic::encoding::millis;
@@ -31,6 +33,7 @@ struct Table {
     name: Name,
     values: BTreeMap<Key, i64>,
     records: HashMap<(Key, String), (Record, SystemTime)>,
+    holds: Holds,
 }
 
 #[allow(missing_docs, clippy::missing_errors_doc, reason = "most are `Store`'s methods")]
@@ -48,12 +51,18 @@ impl Database {
         self.clock.clone()
     }
 
+    fn millis(&self) -> i64 {
+        let since_1970 = self.time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        millis(Duration::from_millis(since_1970.as_millis() as u64))
+    }
+
     fn expiry(&self, keep: Duration) -> SystemTime {
         time_after(keep, self.time())
     }
 
     pub fn open(&mut self, name: &Name) -> Result<(), Error> {
-        let new = || Table { name: name.clone(), values: BTreeMap::new(), records: HashMap::new() };
+        let (values, records, holds) = Default::default();
+        let new = || Table { name: name.clone(), values, records, holds };
         let recorded = &mut self.tables.entry(name.name.clone()).or_insert_with(new).name;
         if name.agrees_with(recorded, Column::succeeds) {
             *recorded = name.clone();
@@ -93,16 +102,19 @@ impl Database {
         if !batch.may_defer && self.meets_a_lock(batch) {
             return Err(Error::new(ErrorKind::Unavailable, "a row is locked"));
         }
-        let (expiry, mut outcomes) = (self.expiry(batch.keep_ids), Vec::new());
+        let (expiry, now) = (self.expiry(batch.keep_ids), self.millis());
         let unopened = || Error::new(ErrorKind::Invalid, "the name has not been opened");
         let table = self.tables.get_mut(&batch.name.name).ok_or_else(unopened)?;
-        for (index, key) in batch.work.keys().enumerate().filter(|_| !batch.withdrawn) {
-            let outcome = match self.locked.contains(key) {
-                true => Some(Outcome::Deferred),
-                false => table.apply(&batch.work, index, expiry),
-            };
-            outcomes.extend(outcome.map(|outcome| (key.clone(), outcome)));
-        }
+        let outcomes = if batch.name.kind == Kind::Holds {
+            table.holds.apply(batch, &mut table.values, &self.locked, now)
+        } else {
+            let keys = batch.work.keys().enumerate().filter(|_| !batch.withdrawn);
+            let outcomes = keys.filter_map(|(index, key)| match self.locked.contains(key) {
+                true => Some((key.clone(), Outcome::Deferred)),
+                false => Some((key.clone(), table.apply(&batch.work, index, expiry)?)),
+            });
+            outcomes.collect()
+        };
         let (receipt, reply) = conclude(batch, outcomes);
         let entry = Entry { number: batch.number, receipt };
         self.ledger.entry(batch.writer).and_modify(|(recorded, _)| *recorded = entry);
@@ -171,6 +183,17 @@ impl Database {
         let Some(table) = self.tables.get_mut(name) else { return false };
         let expired = table.values.extract_if(..first_key(before), |_, _| true);
         expired.take(ROWS_PER_DELETE).count() == ROWS_PER_DELETE
+    }
+
+    #[must_use]
+    pub fn find_holds(&self, name: &str, query: HoldQuery<'_>) -> FoundHolds {
+        let found = self.tables.get(name).map(|table| table.holds.find(query, self.millis()));
+        found.unwrap_or_default()
+    }
+
+    pub fn prune_holds(&mut self, name: &str) {
+        let now = self.millis();
+        self.tables.entry(name.to_owned()).and_modify(|table| table.holds.prune(now));
     }
 
     /// The keys whose rows look held by another transaction.

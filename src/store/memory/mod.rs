@@ -2,6 +2,7 @@
 
 mod clock;
 mod database;
+mod holds;
 
 use std::fmt;
 use std::ops::Range;
@@ -12,7 +13,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
+    Writer,
 };
 use super::{Connection, Error, ErrorKind, Key};
 #[cfg(feature = "unstable-store")]
@@ -83,7 +85,7 @@ impl MemoryStore {
         self.0.state.lock().down = down;
     }
 
-    /// The store's time, by which periods pass, and request ids and ledger entries expire.
+    /// The store's time, by which periods pass, and holds, request ids and ledger entries expire.
     #[must_use]
     pub fn time(&self) -> SystemTime {
         self.0.clock.time()
@@ -194,6 +196,18 @@ impl Store for Shared {
 
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
         self.request(|database| database.delete_periods(&name.name, before)).await
+    }
+
+    async fn open_holds(&self, _: &Name, _: bool) -> Result<(), Error> {
+        self.request(|_| ()).await
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        self.request(|database| database.find_holds(&name.name, query)).await
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        self.request(|database| database.prune_holds(&name.name)).await.map(|()| false)
     }
 
     async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {

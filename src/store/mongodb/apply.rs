@@ -19,9 +19,9 @@ use mongodb::bson::DateTime;
 use super::failure::Fault;
 use super::stalled::StallCheck;
 use super::transaction::Transaction;
-use super::{ledger, rows};
+use super::{holds, ledger, rows};
 use crate::shards::random;
-use crate::store::contract::{Applied, Batch, Outcome};
+use crate::store::contract::{Applied, Batch, Kind, Outcome};
 use crate::store::logic::encoding::encode_key;
 use crate::store::logic::ledger::{conclude, judge};
 use crate::store::logic::plan::{self, Changes, Found, Outcomes, Unit};
@@ -208,6 +208,9 @@ impl<'a> Attempts<'a> {
         units: &[&'a Unit<'a>],
         hottest_first: bool,
     ) -> Result<(Changes<'a>, Outcomes), Fault> {
+        if self.batch.name.kind == Kind::Holds {
+            return Ok((Changes::default(), holds::write(transaction, self.batch, units).await?));
+        }
         let name = &*self.batch.name.name;
         if hottest_first {
             rows::lock(transaction, name, &self.hottest(units)).await?;

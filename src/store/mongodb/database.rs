@@ -11,10 +11,11 @@ use super::client::Clients;
 use super::failure::Fault;
 use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_part};
 use super::stalled::StallCheck;
-use super::transaction::find;
-use super::{apply, ledger, periods, rows, setup};
+use super::transaction::{find, now};
+use super::{apply, holds, ledger, periods, rows, setup};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
+    Writer,
 };
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::encode_writer;
@@ -108,29 +109,11 @@ async fn list(
     Ok(found.iter().map(row).collect::<Result<_, Error>>()?)
 }
 
-async fn now(database: &Database) -> Result<DateTime, Fault> {
-    let hello = database.run_command(doc! { "hello": 1 }).await?;
-    Ok(*hello.get_datetime("localTime").map_err(|_| damaged("clock"))?)
-}
-
 async fn delete_expired(database: &Database) -> Result<bool, Fault> {
-    let now = now(database).await?;
-    let (session, mut more) = (&mut database.client().start_session().await?, false);
+    let (expired, mut more) = (doc! { "expires_at": { "$lt": now(database).await? } }, false);
     for collection in [LEDGER, REQUESTS] {
-        let command = doc! {
-            "find": collection,
-            "filter": { "expires_at": { "$lt": now } },
-            "projection": { "_id": true },
-            "limit": DOCUMENTS_PER_COMMAND as i64,
-        };
-        let found = find(database, session, command).await?;
-        let ids: Vec<_> = found.into_iter().filter_map(|mut one| one.remove("_id")).collect();
-        more |= ids.len() == DOCUMENTS_PER_COMMAND;
-        if !ids.is_empty() {
-            // Check the expiry again, since a document may have been renewed after it was found.
-            let expired = doc! { "_id": { "$in": ids }, "expires_at": { "$lt": now } };
-            database.collection::<Document>(collection).delete_many(expired).await?;
-        }
+        more |= rows::delete_some(database, collection, expired.clone()).await?
+            == DOCUMENTS_PER_COMMAND;
     }
     Ok(more)
 }
@@ -208,6 +191,18 @@ impl Store for Mongo {
 
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
         self.clients.run(async |db| periods::delete(db, name, before).await).await
+    }
+
+    async fn open_holds(&self, _: &Name, create: bool) -> Result<(), Error> {
+        self.clients.run(async |db| holds::open(db, create).await).await
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        self.clients.run(async |db| holds::find_holds(db, name, query).await).await
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        self.clients.run(async |db| holds::prune(db, name).await).await
     }
 
     async fn scan(

@@ -8,6 +8,7 @@ mod client;
 mod database;
 mod failure;
 mod format;
+mod holds;
 mod ledger;
 mod periods;
 mod rows;

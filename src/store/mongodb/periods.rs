@@ -7,7 +7,7 @@ use mongodb::{ClientSession, Database};
 
 use super::failure::Fault;
 use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, counter_id};
-use super::transaction::find;
+use super::rows::delete_some;
 use crate::store::contract::{Name, Rows};
 use crate::store::faults::damaged;
 use crate::store::key::{PERIOD_PREFIX, period_bound};
@@ -49,19 +49,6 @@ pub async fn sums(
 }
 
 pub async fn delete(database: &Database, name: &Name, before: i64) -> Result<bool, Fault> {
-    let command = doc! {
-        "find": COUNTERS,
-        "filter": { "_id": within(name, 0..before) },
-        "projection": { "_id": true },
-        "limit": DOCUMENTS_PER_COMMAND as i64,
-    };
-    let found = find(database, &mut database.client().start_session().await?, command).await?;
-    let ids: Vec<_> = found.into_iter().filter_map(|mut one| one.remove("_id")).collect();
-    if !ids.is_empty() {
-        database
-            .collection::<Document>(COUNTERS)
-            .delete_many(doc! { "_id": { "$in": &ids } })
-            .await?;
-    }
-    Ok(ids.len() == DOCUMENTS_PER_COMMAND)
+    let expired = doc! { "_id": within(name, 0..before) };
+    Ok(delete_some(database, COUNTERS, expired).await? == DOCUMENTS_PER_COMMAND)
 }

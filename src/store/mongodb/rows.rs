@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
-use mongodb::bson::{Bson, DateTime, doc};
+use mongodb::bson::{Bson, DateTime, Document, doc};
 use mongodb::{ClientSession, Database};
 
 use super::failure::Fault;
-use super::format::{self, COUNTERS, REQUESTS, counter_id, id_part, request_id};
-use super::transaction::{Transaction, find_by_id};
+use super::format::{
+    self, COUNTERS, DOCUMENTS_PER_COMMAND, REQUESTS, counter_id, id_part, request_id,
+};
+use super::transaction::{Transaction, find, find_by_id};
 use crate::store::logic::encoding::{decode_record, millis};
 use crate::store::logic::plan::{Cell, Changes, Found, Lookup, Request};
 
@@ -48,7 +50,7 @@ pub async fn read(
     Ok(lookups.iter().map(found).collect())
 }
 
-fn touch(name: &str, key: &str) -> mongodb::bson::Document {
+fn touch(name: &str, key: &str) -> Document {
     doc! { "q": { "_id": counter_id(name, key) }, "u": { "$inc": { "revision": 1_i64 } } }
 }
 
@@ -105,4 +107,26 @@ pub async fn write_requests(
     };
     transaction.insert(REQUESTS, changes.new_requests.iter().map(whole).collect()).await?;
     transaction.update(REQUESTS, changes.changed_requests.iter().map(change).collect()).await
+}
+
+/// Deletes up to `DOCUMENTS_PER_COMMAND` documents that match, and returns how many it found.
+pub async fn delete_some(
+    database: &Database,
+    from: &str,
+    filter: Document,
+) -> Result<usize, Fault> {
+    let command = doc! {
+        "find": from,
+        "filter": &filter,
+        "projection": { "_id": true },
+        "limit": DOCUMENTS_PER_COMMAND as i64,
+    };
+    let found = find(database, &mut database.client().start_session().await?, command).await?;
+    let ids: Vec<_> = found.into_iter().filter_map(|mut one| one.remove("_id")).collect();
+    if !ids.is_empty() {
+        // The filter is checked again, since a document may have been renewed after it was found.
+        let still = doc! { "$and": [{ "_id": { "$in": &ids } }, filter] };
+        database.collection::<Document>(from).delete_many(still).await?;
+    }
+    Ok(ids.len())
 }

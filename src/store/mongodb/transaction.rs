@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::bson::{Bson, DateTime, Document, doc};
 use mongodb::options::{ReadConcern, ReadPreference, TransactionOptions, WriteConcern};
 use mongodb::{ClientSession, Database};
 use tokio::runtime::Handle;
@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use super::failure::{Fault, explain};
 use super::format::{DOCUMENTS_PER_COMMAND, FORMAT};
 use crate::store::ErrorKind;
+use crate::store::faults::damaged;
 
 /// How long to try to end an abandoned transaction.
 const CLEAN_UP: Duration = Duration::from_secs(10);
@@ -18,6 +19,11 @@ pub fn durable() -> WriteConcern {
     let mut concern = WriteConcern::majority();
     concern.journal = Some(true);
     concern
+}
+
+pub async fn now(database: &Database) -> Result<DateTime, Fault> {
+    let hello = database.run_command(doc! { "hello": 1 }).await?;
+    Ok(*hello.get_datetime("localTime").map_err(|_| damaged("clock"))?)
 }
 
 /// All that a `find` command returns.

@@ -9,21 +9,22 @@ use sqlx::mysql::MySqlRow;
 
 use super::literal::{Target, bytes, probes};
 use super::session::{self, Isolation, PACKET_BYTES, Pool, Session, WAIT, field, nullable, tagged};
-use super::statements::{self, FOR_UPDATE, REQUESTS, Source, request_matches};
+use super::statements::{self, FOR_UPDATE, NOW, REQUESTS, Source, request_matches};
 use super::transaction::Script;
-use super::{column, ledger};
-use crate::store::contract::{Batch, KeyType, Writer};
+use super::{column, holds, ledger};
+use crate::store::contract::{Batch, HoldQuery, KeyType, Writer};
 use crate::store::faults::damaged;
 use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::format::TABLES;
+use crate::store::sql::holds::{HoldRow, TABLE};
 use crate::store::sql::{
     Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
 };
 use crate::store::{Column, Error, ErrorKind};
 
-pub const DDL: &str = include_str!("schema.sql");
+pub const DDL: &str = concat!(include_str!("holds.sql"), include_str!("schema.sql"));
 
 pub struct MySql {
     pool: Pool,
@@ -60,6 +61,9 @@ fn encode_writers(writers: &[Writer]) -> Vec<String> {
 
 #[async_trait]
 impl Database for MySql {
+    const DDL: &str = DDL;
+    const HOLDS_DDL: &str = holds::DDL;
+
     fn connections(&self) -> usize {
         self.pool.size()
     }
@@ -69,8 +73,7 @@ impl Database for MySql {
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {
-        let query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000";
-        let rows = session::read(&self.pool, vec![query.into()]).await?;
+        let rows = session::read(&self.pool, vec![format!("SELECT {NOW}")]).await?;
         decode_time(field(rows.first().ok_or_else(|| damaged("row"))?, 0)?)
     }
 
@@ -78,7 +81,7 @@ impl Database for MySql {
         let server = "SELECT 'server', VERSION(), @@max_allowed_packet, DATABASE()".into();
         let catalogue = format!(
             "SELECT 'table', TABLE_NAME, ENGINE FROM information_schema.TABLES \
-             WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN ('{}')",
+             WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN ('{TABLE}', '{}')",
             TABLES.join("', '")
         );
         let rows = session::read(&self.pool, vec![server, catalogue]).await?;
@@ -100,9 +103,9 @@ impl Database for MySql {
         Ok(layout)
     }
 
-    async fn create(&self) -> Result<(), Error> {
+    async fn create(&self, ddl: &'static str) -> Result<(), Error> {
         // The server makes those who create one table take turns.
-        let script = DDL.trim_end().trim_end_matches(';');
+        let script = ddl.trim_end().trim_end_matches(';');
         session::write(&self.pool, vec![script.into()]).await.map(drop)
     }
 
@@ -253,6 +256,18 @@ impl Database for MySql {
         let table = Table { name: name.into(), key_type: KeyType::TEXT, column: None };
         session.finish(Source::new(&table).delete(&keys)).await?;
         Ok(keys.len() as u64)
+    }
+
+    async fn find_holds(
+        &self,
+        name: &str,
+        query: HoldQuery<'_>,
+    ) -> Result<(Vec<HoldRow>, i64, bool), Error> {
+        holds::find(&self.pool, name, query).await
+    }
+
+    async fn prune_holds(&self, name: &str, limit: u64) -> Result<u64, Error> {
+        holds::prune(&self.pool, name, limit).await
     }
 
     async fn begin<'a>(

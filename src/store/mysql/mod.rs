@@ -7,6 +7,7 @@
 mod column;
 mod database;
 mod errors;
+pub(crate) mod holds;
 mod ledger;
 mod literal;
 mod session;
@@ -15,6 +16,7 @@ mod transaction;
 mod url;
 
 use super::{Connection, sql};
+pub use crate::engine::confirm::mysql::confirm_with_sqlx_0_9;
 pub(super) use url::connect;
 
 /// The statements that create hotcount's tables, for your own migrations. Safe to run again.

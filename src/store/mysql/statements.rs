@@ -13,6 +13,9 @@ use crate::store::sql::{KeyColumn, KeyPart, Listing, Table, UserColumn};
 /// Locks the rows of `t`. Only MySQL reads the comment: it needs the words that MariaDB lacks.
 pub const FOR_UPDATE: &str = "FOR UPDATE /*!80000 OF t */";
 
+/// The time of the statement's start, in milliseconds since 1970.
+pub const NOW: &str = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)";
+
 pub const REQUESTS: &str = "hotcount_requests t FORCE INDEX (PRIMARY)";
 
 /// A name's rows, under the alias `t`.

@@ -7,14 +7,17 @@ use async_trait::async_trait;
 use sqlx::mysql::MySqlRow;
 
 use super::errors::{self, fault};
+use super::holds;
 use super::ledger;
 use super::literal::{bytes, expiry, lists};
 use super::session::{Isolation, Pool, Session, field, tagged};
 use super::statements::{self, FOR_UPDATE, Source};
 use crate::store::Error;
 use crate::store::contract::Batch;
+use crate::store::logic::holds::Written;
 use crate::store::logic::ledger::Entry;
 use crate::store::logic::plan::{Changes, Found, Lookup, Request};
+use crate::store::sql::holds::ReadHolds;
 use crate::store::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
 
 const NO_SUCH_SAVEPOINT: u16 = 1305;
@@ -199,6 +202,26 @@ impl Transaction for Script<'_> {
             "ON DUPLICATE KEY UPDATE record = VALUES(record), \
              expires_at = GREATEST(expires_at, VALUES(expires_at))",
         );
+        Ok(())
+    }
+
+    async fn read_holds(
+        &mut self,
+        name: &str,
+        orders: &[&str],
+        lock: bool,
+    ) -> Result<ReadHolds, Fault> {
+        self.session.queue(holds::read(name, orders, lock));
+        Ok(holds::was_read(&self.send().await?)?)
+    }
+
+    async fn write_holds(
+        &mut self,
+        name: &str,
+        holds: &[Written<'_>],
+        are_new: bool,
+    ) -> Result<(), Fault> {
+        self.session.queue(holds::write(name, holds, are_new));
         Ok(())
     }
 

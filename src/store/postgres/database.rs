@@ -7,17 +7,18 @@ use async_trait::async_trait;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::column;
 use super::literal::{expiry, text, texts};
 use super::session::{self, Pool, Session, field};
-use super::statements::{self, BY_INDEX, FEW, Source};
+use super::statements::{self, BY_INDEX, FEW, NOW, Source};
 use super::transaction::Script;
-use crate::store::contract::{Batch, KeyType, Writer};
+use super::{column, holds};
+use crate::store::contract::{Batch, HoldQuery, KeyType, Writer};
 use crate::store::faults::damaged;
 use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
 use crate::store::sql::format::TABLES;
+use crate::store::sql::holds::{HoldRow, TABLE};
 use crate::store::sql::{
     Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
 };
@@ -26,7 +27,7 @@ use crate::store::{Column, Error, ErrorKind};
 /// Makes set-ups, and the recording of names, take turns. The number is "hotcount" in ASCII.
 const TAKE_TURNS: &str = "SELECT WHERE pg_advisory_xact_lock(7525361472779939444) IS NULL";
 
-pub const DDL: &str = include_str!("schema.sql");
+pub const DDL: &str = concat!(include_str!("holds.sql"), include_str!("schema.sql"));
 
 pub struct Postgres {
     pool: Pool,
@@ -54,6 +55,9 @@ fn renewal(keep: Duration) -> String {
 
 #[async_trait]
 impl Database for Postgres {
+    const DDL: &str = DDL;
+    const HOLDS_DDL: &str = holds::DDL;
+
     fn connections(&self) -> usize {
         self.pool.size()
     }
@@ -63,14 +67,14 @@ impl Database for Postgres {
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {
-        let query = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::int8";
-        decode_time(field(self.run(query.into()).await?.first().ok_or_else(|| damaged("row"))?, 0)?)
+        let query = format!("SELECT {NOW}");
+        decode_time(field(self.run(query).await?.first().ok_or_else(|| damaged("row"))?, 0)?)
     }
 
     async fn layout(&self) -> Result<Layout, Error> {
         let query = format!(
             "SHOW server_encoding; SELECT t FROM unnest({}) t WHERE to_regclass(t) IS NOT NULL",
-            texts(TABLES)
+            texts(TABLES.into_iter().chain([TABLE]))
         );
         let rows = self.run(query).await?;
         let mut tables =
@@ -88,8 +92,8 @@ impl Database for Postgres {
         Ok(Layout { version, tables })
     }
 
-    async fn create(&self) -> Result<(), Error> {
-        let script = format!("SET LOCAL client_min_messages = warning; {TAKE_TURNS}; {DDL}");
+    async fn create(&self, ddl: &'static str) -> Result<(), Error> {
+        let script = format!("SET LOCAL client_min_messages = warning; {TAKE_TURNS}; {ddl}");
         self.run(transaction(&script)).await.map(drop)
     }
 
@@ -232,6 +236,24 @@ impl Database for Postgres {
         let script =
             format!("{BY_INDEX} SET LOCAL enable_sort = off; {delete} SELECT count(*) FROM gone");
         field(self.run(transaction(&script)).await?.first().ok_or_else(|| damaged("row"))?, 0)
+    }
+
+    async fn find_holds(
+        &self,
+        name: &str,
+        query: HoldQuery<'_>,
+    ) -> Result<(Vec<HoldRow>, i64, bool), Error> {
+        holds::was_found(&self.run(holds::find(name, query)).await?)
+    }
+
+    async fn prune_holds(&self, name: &str, limit: u64) -> Result<u64, Error> {
+        field(
+            self.run(transaction(&holds::prune(name, limit)))
+                .await?
+                .first()
+                .ok_or_else(|| damaged("row"))?,
+            0,
+        )
     }
 
     async fn begin<'a>(

@@ -7,6 +7,7 @@
 mod column;
 mod database;
 mod errors;
+pub(crate) mod holds;
 mod literal;
 mod session;
 mod statements;
@@ -14,6 +15,7 @@ mod transaction;
 mod url;
 
 use super::{Connection, sql};
+pub use crate::engine::confirm::postgres::confirm_with_sqlx_0_9;
 pub(super) use url::connect;
 
 /// The statements that create hotcount's tables, for your own migrations. Safe to run again.

@@ -19,6 +19,9 @@ use crate::store::sql::{KeyColumn, Listing, Table, quoted};
 /// compiling is slower.
 pub const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;";
 
+/// The real time in milliseconds since 1970, not that of the transaction's start.
+pub const NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::int8";
+
 /// Up to this many lookups, [`BY_INDEX`] costs more than it can save.
 pub const FEW: usize = 4;
 

@@ -7,14 +7,17 @@ use async_trait::async_trait;
 use sqlx::postgres::PgRow;
 
 use super::errors::{failed, fault, statement_error};
+use super::holds;
 use super::literal::{expiry, integer_column, integers, text, text_column, texts};
 use super::session::{Session, field, nullable};
 use super::statements::{self, BY_INDEX, FEW, Source};
 use crate::store::contract::Batch;
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::encode_writer;
+use crate::store::logic::holds::Written;
 use crate::store::logic::ledger::Entry;
 use crate::store::logic::plan::{Changes, Found, Lookup, Request};
+use crate::store::sql::holds::ReadHolds;
 use crate::store::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
 
 /// How long a paused client can keep its locks.
@@ -299,6 +302,28 @@ impl Transaction for Script<'_> {
 
     fn stop_waiting(&mut self) {
         self.queued += NO_WAIT;
+    }
+
+    async fn read_holds(
+        &mut self,
+        name: &str,
+        orders: &[&str],
+        lock: bool,
+    ) -> Result<ReadHolds, Fault> {
+        // Even one lookup needs the index, since the table may have grown since it was analysed.
+        self.expect_lookups(usize::MAX);
+        self.queue_query(&holds::read(name, orders, lock));
+        Ok(holds::was_read(&self.send().await?)?)
+    }
+
+    async fn write_holds(
+        &mut self,
+        name: &str,
+        holds: &[Written<'_>],
+        are_new: bool,
+    ) -> Result<(), Fault> {
+        self.queue(&holds::write(name, holds, are_new));
+        Ok(())
     }
 
     async fn savepoint(&mut self) -> Result<(), Fault> {

@@ -12,7 +12,7 @@ use super::parts::Parts;
 use super::progress::{Entry, Floors, Writers};
 use super::script::{APPLY, Invocation};
 use super::wire::{self, Share};
-use crate::store::contract::{Applied, Batch, Outcome, Receipt, Writer};
+use crate::store::contract::{Applied, Batch, Kind, Outcome, Receipt, Writer};
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::encode_writer;
 use crate::store::logic::ledger::WITHDRAWN;
@@ -42,7 +42,7 @@ impl Applier {
                 Break(reply) => return Ok(reply),
             },
         };
-        let shares = wire::shares(&batch.work);
+        let shares = wire::shares(batch);
         let parts = shares.keys().fold(0, |parts, part| parts | 1 << part);
         let history = Entry::history(&floors, parts);
         let replies = join_all(shares.iter().map(|(&part, share)| {
@@ -93,6 +93,11 @@ impl Applier {
         // a missing key has to wait.
         if wire::has_ids(work, share) {
             keys.extend([layout.requests(part), layout.request_expiry(part)]);
+        } else if name.kind == Kind::Holds {
+            keys.extend(layout.holds(name));
+            keys.extend(
+                (0..PARTS).flat_map(|at| [layout.values(at, name), layout.index(at, name)]),
+            );
         }
         let script = APPLY.on(part, &keys).arg(encode_writer(batch.writer)).arg(batch.number);
         let script = script.arg(floor).arg(history).arg(wire::kind(batch));
@@ -114,7 +119,7 @@ impl Applier {
             "receipt" if text == WITHDRAWN => {
                 Ok(Applied::Receipt(Receipt(share.iter().map(deferred).collect())))
             }
-            "receipt" => wire::receipt(&text, batch.name.key_type)
+            "receipt" => wire::receipt(&text, batch.name.batch_key_type())
                 .map(Applied::Receipt)
                 .ok_or_else(|| Failure { error: damaged("receipt"), may_have_run: true }),
             "superseded" => Ok(Applied::Superseded),

@@ -56,6 +56,11 @@ impl Layout {
         self.key(part, "index:", &name.name)
     }
 
+    /// The hash of a stock's holds, and the sorted set of their times.
+    pub fn holds(&self, name: &Name) -> [String; 2] {
+        ["holds:", "hold-expiry:"].map(|what| self.key(FIRST_PART, what, &name.name))
+    }
+
     pub fn ledger(&self, part: usize) -> String {
         self.key(part, "ledger", "")
     }

@@ -10,6 +10,7 @@
 mod apply;
 mod connector;
 mod failure;
+mod holds;
 mod layout;
 mod parts;
 mod progress;

@@ -29,12 +29,14 @@ macro_rules! script {
     };
 }
 
-script!(APPLY, "", "integer", "decide", => "apply");
+script!(APPLY, "", "integer", "decide", "holds", => "apply");
 script!(EXPIRE, " flags=allow-oom", => "expire");
+script!(FIND_HOLDS, " flags=allow-oom", => "find_holds");
 script!(KEEP, " flags=allow-oom", => "keep");
 script!(OPEN, " flags=allow-oom", => "open");
 script!(PAGE, " flags=allow-oom", => "page");
 script!(PRUNE, " flags=allow-oom", => "prune");
+script!(PRUNE_HOLDS, " flags=allow-oom", => "prune_holds");
 script!(READ, " flags=allow-oom", => "read");
 script!(TIME, " flags=allow-oom", => "time");
 script!(START, " flags=allow-oom", => "start");

@@ -13,9 +13,10 @@ use super::connector::{Client, Connector};
 use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field};
 use super::parts::{Parts, parsed_entry};
 use super::script::{OPEN, PRUNE, START, TIME};
-use super::{rows, wire};
+use super::{holds, rows, wire};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer, describe_keys,
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
+    Writer, describe_keys,
 };
 use crate::store::faults::{check_name, damaged};
 use crate::store::logic::encoding::{decode_time, encode_writer};
@@ -207,6 +208,18 @@ impl Store for Redis {
 
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
         rows::delete_periods(&self.parts, name, before).await
+    }
+
+    async fn open_holds(&self, _: &Name, _: bool) -> Result<(), Error> {
+        holds::check_server(&self.parts)
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        holds::find(&self.parts, name, query).await
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        holds::prune(&self.parts, name).await
     }
 
     async fn scan(

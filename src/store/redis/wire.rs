@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::layout::{PARTS, part_of, request_field};
+use super::layout::{FIRST_PART, PARTS, part_of, request_field};
 use super::script::Invocation;
 use crate::store::Key;
 use crate::store::contract::{
-    Answer, Batch, Call, KeyType, Name, Outcome, Receipt, Record, Refusal, Work,
+    Answer, Batch, Call, HoldCall, KeyType, Kind, Name, Outcome, Receipt, Record, Refusal, Work,
 };
+use crate::store::logic::holds::encode_lines;
 
 /// The most equal adds that travel as one call, which bounds what a receipt can expand to.
 const LONGEST_RUN: usize = 10_000;
@@ -22,8 +23,9 @@ pub fn key_at(work: &Work, place: usize) -> &Key {
     }
 }
 
-/// An empty batch goes to every part, so that it takes its number whichever is asked.
-pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
+/// An empty batch goes to every part, so that it takes its number whichever is asked. A batch of
+/// holds goes whole to one part, whose script reaches into the others.
+pub fn shares(Batch { name, work, .. }: &Batch) -> BTreeMap<usize, Share> {
     let keys = work.key_count();
     if keys == 0 {
         return (0..PARTS).map(|part| (part, Share::new())).collect();
@@ -31,7 +33,8 @@ pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
     let mut shares = BTreeMap::<_, Share>::new();
     for place in 0..keys {
         let encoded = key_at(work, place).to_string();
-        shares.entry(part_of(&encoded)).or_default().push((place, encoded));
+        let part = if name.kind == Kind::Holds { FIRST_PART } else { part_of(&encoded) };
+        shares.entry(part).or_default().push((place, encoded));
     }
     shares
 }
@@ -39,6 +42,7 @@ pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
 pub fn kind(batch: &Batch) -> &'static str {
     match batch.work {
         _ if batch.withdrawn => "withdrawn",
+        _ if batch.name.kind == Kind::Holds => "holds",
         Work::Adds(_) => "adds",
         Work::Calls(_) => "calls",
     }
@@ -64,8 +68,11 @@ fn with_calls(script: Invocation, name: &Name, encoded: &str, calls: &[Call]) ->
             return script.arg("adds").arg(delta).arg(run.len());
         }
         let (call, amount) = run[0].in_lua();
-        let field = run[0].id().map(|id| request_field(name, encoded, id));
-        script.arg(call).arg(amount).arg(field.unwrap_or_default())
+        let tail = match &run[0] {
+            Call::OnHold(HoldCall::Hold { lines, .. }) => Some(encode_lines(lines)),
+            other => other.id().map(|id| request_field(name, encoded, id)),
+        };
+        script.arg(call).arg(amount).arg(tail.unwrap_or_default())
     })
 }
 
@@ -101,6 +108,7 @@ fn answer(word: &str) -> Option<Answer> {
         "yes" => Some(Answer::Yes),
         "no" => Some(Answer::No),
         _ if word.starts_with('>') => word[1..].parse().ok().map(Answer::Over),
+        _ if word.starts_with('<') => word[1..].parse().ok().map(Answer::Short),
         _ => word.parse().ok().map(Answer::Value).or_else(|| refusal(word).map(Answer::Refused)),
     }
 }

@@ -7,7 +7,7 @@ use super::dialect::{Database, EntryChange, Fault, Transaction, WriteMode};
 use super::step::{is_turned_away, split, write, write_part};
 use super::table::Table;
 use super::trial::Trials;
-use crate::store::contract::{Applied, Batch, Outcome, Refusal};
+use crate::store::contract::{Applied, Batch, Kind, Outcome, Refusal};
 use crate::store::logic::ledger::{conclude, is_replay, judge};
 use crate::store::logic::plan::{Cell, Lookup, Outcomes, Unit};
 use crate::store::logic::search::Search;
@@ -98,7 +98,8 @@ async fn each_in_turn(
             Some(reply) => (EntryChange::Nothing, reply),
             None => {
                 let (units, mut outcomes) = split(table, batch);
-                outcomes.extend(write(transaction, table, batch, &Vec::from_iter(&units)).await?);
+                let units = Vec::from_iter(&units);
+                outcomes.extend(write(transaction, table, batch, &units, WriteMode::Whole).await?);
                 check_currency(is_current, &outcomes)?;
                 let (receipt, reply) = conclude(batch, outcomes);
                 (EntryChange::Advance(receipt), reply)
@@ -160,6 +161,15 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
+    fn is_of_holds(&self) -> bool {
+        self.batch.name.kind == Kind::Holds
+    }
+
+    /// Whether the batch may insert a row that it could not lock first.
+    fn may_insert(&self) -> bool {
+        self.table.inserts_missing() || self.is_of_holds()
+    }
+
     fn rejection(&self, refusal: Refusal, reason: String) -> Outcome {
         match self.table.column {
             Some(_) => Outcome::RejectedBecause(refusal, reason),
@@ -174,7 +184,8 @@ impl<'a> Attempt<'a> {
         transaction: &mut dyn Transaction,
     ) -> Result<Option<Applied>, Fault> {
         // Replays are rare, so the work does not wait a round trip for the ledger's verdict.
-        let outcomes = write(transaction, self.table, self.batch, &self.units).await?;
+        let outcomes =
+            write(transaction, self.table, self.batch, &self.units, WriteMode::Whole).await?;
         match self.verdict(transaction).await? {
             Some(applied) => Ok(Some(applied).filter(|applied| !is_replay(applied))),
             None => self.commit(transaction, outcomes).await.map(Some),
@@ -216,7 +227,7 @@ impl<'a> Attempt<'a> {
             match &outcome {
                 // An insert also fails if another replica has just made the row. The second try
                 // finds that row, and updates it.
-                Some(outcome @ Outcome::RejectedBecause(..)) if self.table.inserts_missing() => {
+                Some(outcome) if *outcome != Outcome::Deferred && self.may_insert() => {
                     search.failed_for_now(part, outcome);
                 }
                 Some(outcome) => search.failed(part, outcome),
@@ -245,6 +256,10 @@ impl<'a> Attempt<'a> {
         &mut self,
         transaction: &mut dyn Transaction,
     ) -> Result<Option<Search<'a>>, Fault> {
+        // The units of holds are orders, whose step finds the rows that they need.
+        if self.is_of_holds() {
+            return Ok(Some(Search::new(&self.units, Vec::new())));
+        }
         let keys: Vec<_> = self.units.iter().map(|unit| &*unit.encoded).collect();
         let mut busy =
             if keys.is_empty() { vec![] } else { transaction.busy(self.table, &keys).await? };

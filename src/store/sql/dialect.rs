@@ -5,8 +5,10 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 
 use super::format::{Layout, Recorded};
+use super::holds::{HoldRow, ReadHolds};
 use super::table::{Table, UserColumn};
-use crate::store::contract::{Batch, KeyType, Refusal, Writer};
+use crate::store::contract::{Batch, HoldQuery, KeyType, Refusal, Writer};
+use crate::store::logic::holds::Written;
 use crate::store::logic::ledger::Entry;
 use crate::store::logic::plan::{Changes, Found, Lookup};
 use crate::store::{Column, Error, ErrorKind};
@@ -74,6 +76,10 @@ pub enum Listing<'a> {
 /// One SQL database. The methods that share a name with `Store`'s do as those do.
 #[async_trait]
 pub trait Database: Send + Sync + 'static {
+    /// The statements that create all of hotcount's tables, and the one for holds alone.
+    const DDL: &str;
+    const HOLDS_DDL: &str;
+
     /// The size of its pool.
     fn connections(&self) -> usize;
 
@@ -84,8 +90,8 @@ pub trait Database: Send + Sync + 'static {
 
     async fn layout(&self) -> Result<Layout, Error>;
 
-    /// Runs the DDL, safely against others that do.
-    async fn create(&self) -> Result<(), Error>;
+    /// Runs DDL, safely against others that do.
+    async fn create(&self, ddl: &'static str) -> Result<(), Error>;
 
     /// Checks a column of the user's against the catalogue.
     async fn inspect(&self, column: &Column, key_type: KeyType) -> Result<UserColumn, Error>;
@@ -131,6 +137,16 @@ pub trait Database: Send + Sync + 'static {
 
     /// Deletes up to `limit` of the name's rows whose keys sort before the bound, and counts them.
     async fn delete_before(&self, name: &str, bound: &str, limit: u64) -> Result<u64, Error>;
+
+    /// The rows that the query finds, the time, and whether the name has any hold.
+    async fn find_holds(
+        &self,
+        name: &str,
+        query: HoldQuery<'_>,
+    ) -> Result<(Vec<HoldRow>, i64, bool), Error>;
+
+    /// Deletes up to `limit` of the name's holds that need no longer be kept, and counts them.
+    async fn prune_holds(&self, name: &str, limit: u64) -> Result<u64, Error>;
 
     /// Is called when a batch has failed, for a database that cannot judge its connection at the
     /// time.
@@ -182,6 +198,22 @@ pub trait Transaction: Send {
 
     /// Writes the changes. In the user's table, it inserts the keys with no row, in order.
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault>;
+
+    /// Reads the holds of these orders. With `lock`, it locks those whose rows are free.
+    async fn read_holds(
+        &mut self,
+        name: &str,
+        orders: &[&str],
+        lock: bool,
+    ) -> Result<ReadHolds, Fault>;
+
+    /// Writes holds that are all new, or that are all locked.
+    async fn write_holds(
+        &mut self,
+        name: &str,
+        holds: &[Written<'_>],
+        are_new: bool,
+    ) -> Result<(), Fault>;
 
     /// Makes later statements fail as `Locked` instead of waiting, on a database that is slow to
     /// notice a deadlock.

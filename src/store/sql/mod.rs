@@ -4,6 +4,7 @@ mod apply;
 pub mod catalogue;
 mod dialect;
 pub mod format;
+pub mod holds;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub mod pool;
 mod step;
@@ -11,7 +12,9 @@ mod store;
 mod table;
 mod trial;
 
-pub use dialect::{Database, EntryChange, Fault, Listing, Transaction, WriteMode, is_empty};
+#[cfg(feature = "sqlite")]
+pub use dialect::is_empty;
+pub use dialect::{Database, EntryChange, Fault, Listing, Transaction, WriteMode};
 pub use format::{Layout, Recorded};
 pub use store::connection;
 #[cfg(feature = "mysql")]

@@ -1,12 +1,17 @@
 //! The step that every transaction repeats: lock some units' rows, decide, write, and check the result.
 
-use super::dialect::{Fault, Transaction};
+use super::dialect::{Fault, Transaction, WriteMode};
+use super::holds;
 use super::table::Table;
-use crate::store::contract::{Answer, Batch, Outcome, Refusal, Work};
-use crate::store::logic::plan::{self, Lookup, Outcomes, Unit, Update};
+use crate::store::contract::{Answer, Batch, Kind, Outcome, Refusal, Work};
+use crate::store::logic::encoding::encode_key;
+use crate::store::logic::plan::{self, Changes, Lookup, Outcomes, Unit, Update};
 
 /// The units of a batch, and the outcomes of its keys that the table cannot hold.
 pub fn split<'a>(table: &Table, batch: &'a Batch) -> (Vec<Unit<'a>>, Outcomes) {
+    if batch.name.kind == Kind::Holds {
+        return plan::units(batch, encode_key);
+    }
     let (units, mut rejected) = plan::units(batch, |key| table.encode(key));
     for (key, outcome) in &mut rejected {
         if let (Outcome::Rejected(refusal), Some(reason)) = (&*outcome, table.objection(key)) {
@@ -21,9 +26,14 @@ pub async fn write(
     table: &Table,
     batch: &Batch,
     units: &[&Unit<'_>],
+    mode: WriteMode,
 ) -> Result<Outcomes, Fault> {
     if units.is_empty() {
         return Ok(Vec::new());
+    }
+    if batch.name.kind == Kind::Holds {
+        let (items, outcomes) = holds::decide(transaction, (table, batch), units, mode).await?;
+        return write_changes(transaction, table, batch, &items.changes()).await.map(|()| outcomes);
     }
     if let Some(deltas) = plan::deltas(units)
         && let Some(missing) = transaction.add(table, &deltas).await?
@@ -35,11 +45,20 @@ pub async fn write(
     let found = transaction.lock(table, &plan::lookup(units)).await?;
     let column = table.column.as_ref().map(|column| column.limits);
     let (changes, outcomes) = plan::changes(batch, column, units, &found);
-    transaction.write(table, &changes).await?;
-    if column.is_some() && !changes.updates.is_empty() {
+    write_changes(transaction, table, batch, &changes).await.map(|()| outcomes)
+}
+
+async fn write_changes(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    changes: &Changes<'_>,
+) -> Result<(), Fault> {
+    transaction.write(table, changes).await?;
+    if table.column.is_some() && !changes.updates.is_empty() {
         check_stored(transaction, table, batch, &changes.updates).await?;
     }
-    Ok(outcomes)
+    Ok(())
 }
 
 /// Like `write`, under a savepoint. After a fault, the caller must roll back to it.
@@ -50,7 +69,7 @@ pub async fn write_part(
     units: &[&Unit<'_>],
 ) -> Result<Outcomes, Fault> {
     transaction.savepoint().await?;
-    let outcomes = write(transaction, table, batch, units).await?;
+    let outcomes = write(transaction, table, batch, units, WriteMode::InParts).await?;
     transaction.release_savepoint().await?;
     Ok(outcomes)
 }

@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::apply;
 use super::catalogue::unfit;
 use super::dialect::{Database, Fault, Listing};
 use super::format::Recorded;
 use super::step::is_turned_away;
 use super::table::Table;
+use super::{apply, holds};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, KeyType, MAX_ID_BYTES, Name, Rows, Snapshot, Store,
-    Writer,
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, KeyType, MAX_ID_BYTES, Name,
+    Rows, Snapshot, Store, Writer,
 };
 use crate::store::faults::damaged;
 use crate::store::key::period_bound;
@@ -27,12 +28,14 @@ use crate::store::{Connection, Error, ErrorKind, Key, Place};
 const PRUNE_ROWS: u64 = 2000;
 
 pub fn connection(database: impl Database) -> Connection {
-    Connection(Arc::new(SqlStore { database, opened: Mutex::default() }))
+    Connection(Arc::new(SqlStore { database, opened: Mutex::default(), has_holds: false.into() }))
 }
 
 struct SqlStore<D> {
     database: D,
     opened: Mutex<HashMap<Name, Opened>>,
+    /// The table for holds has been seen. Relaxed: it only saves a look at the catalogue.
+    has_holds: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -67,6 +70,13 @@ impl<D: Database> SqlStore<D> {
             table.column = Some(self.database.inspect(column, name.key_type).await?);
         }
         Ok(table)
+    }
+
+    /// A database that release 0.1.0 set up lacks the table for holds, until a hold is first made.
+    async fn has_holds(&self) -> Result<bool, Error> {
+        let is_there = self.has_holds.load(Relaxed)
+            || self.database.layout().await?.tables.iter().any(|table| table == holds::TABLE);
+        Ok(self.has_holds.fetch_or(is_there, Relaxed) || is_there)
     }
 
     fn remember(&self, name: &Name, table: Table) {
@@ -186,7 +196,7 @@ impl<D: Database> Store for SqlStore<D> {
         // Look first, so that a user with no right to create tables can start.
         match self.database.layout().await?.check() {
             Err(error) if create && error.kind() == ErrorKind::Invalid => {
-                self.database.create().await?;
+                self.database.create(D::DDL).await?;
                 self.database.layout().await?.check()
             }
             checked => checked,
@@ -308,6 +318,33 @@ impl<D: Database> Store for SqlStore<D> {
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
         Ok(self.database.delete_before(&name.name, &period_bound(before), PRUNE_ROWS).await?
             == PRUNE_ROWS)
+    }
+
+    async fn open_holds(&self, name: &Name, create: bool) -> Result<(), Error> {
+        if !self.has_holds().await? {
+            if !create {
+                return Err(holds::missing_table(D::HOLDS_DDL));
+            }
+            self.database.create(D::HOLDS_DDL).await.map_err(|error| {
+                match error.is_transient() {
+                    true => error,
+                    false => holds::missing_table(D::HOLDS_DDL).context(error),
+                }
+            })?;
+        }
+        self.remember(name, self.inspect(name).await?);
+        Ok(())
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        if !self.has_holds().await? {
+            return Ok(FoundHolds::default());
+        }
+        holds::decode_found(self.database.find_holds(&name.name, query).await?, name.key_type)
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        Ok(self.database.prune_holds(&name.name, PRUNE_ROWS).await? == PRUNE_ROWS)
     }
 
     async fn scan(

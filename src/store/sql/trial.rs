@@ -8,7 +8,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::dialect::{Database, Fault, Listing, Transaction};
+use super::dialect::{Database, Fault, Listing, Transaction, WriteMode};
 use super::step::{is_turned_away, write};
 use super::table::Table;
 use crate::store::contract::{Batch, Call, Work};
@@ -95,7 +95,8 @@ impl Trials {
             let trial = add_of_one(batch, key.clone());
             let (units, _) = plan::units(&trial, |key| table.encode(key));
             transaction.savepoint().await?;
-            let works = match write(transaction, table, &trial, &Vec::from_iter(&units)).await {
+            let units = Vec::from_iter(&units);
+            let works = match write(transaction, table, &trial, &units, WriteMode::InParts).await {
                 Ok(outcomes) => !units.is_empty() && !outcomes.iter().any(|o| is_turned_away(&o.1)),
                 Err(Fault::Failed(error)) => return Err(error.into()),
                 Err(_) => false,

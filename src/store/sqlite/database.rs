@@ -7,20 +7,21 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, SqliteConnection, SqlitePool};
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::column;
 use super::errors::{failed, is_read_only};
 use super::statements::{self, NOW, Source, json};
 use super::transaction::WriteTransaction;
-use crate::store::contract::{Batch, KeyType, Writer, undecodable};
+use super::{column, holds};
+use crate::store::contract::{Batch, HoldQuery, KeyType, Writer, undecodable};
 use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer, millis};
 use crate::store::logic::plan::{Found, Lookup};
+use crate::store::sql::holds::HoldRow;
 use crate::store::sql::{
     Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode, is_empty,
 };
 use crate::store::{Column, Error};
 
-pub const DDL: &str = include_str!("schema.sql");
+pub const DDL: &str = concat!(include_str!("holds.sql"), include_str!("schema.sql"));
 
 pub struct Sqlite {
     pool: SqlitePool,
@@ -70,6 +71,9 @@ impl Sqlite {
 
 #[async_trait]
 impl Database for Sqlite {
+    const DDL: &str = DDL;
+    const HOLDS_DDL: &str = holds::DDL;
+
     fn connections(&self) -> usize {
         self.pool.options().get_max_connections() as usize
     }
@@ -95,10 +99,10 @@ impl Database for Sqlite {
         Ok(Layout { version, tables })
     }
 
-    async fn create(&self) -> Result<(), Error> {
+    async fn create(&self, ddl: &'static str) -> Result<(), Error> {
         let _turn = self.take_turn().await;
         let mut transaction = self.immediate().await?;
-        sqlx::query(DDL).persistent(false).execute(&mut *transaction).await.map_err(failed)?;
+        sqlx::query(ddl).persistent(false).execute(&mut *transaction).await.map_err(failed)?;
         transaction.commit().await.map_err(failed)
     }
 
@@ -215,6 +219,19 @@ impl Database for Sqlite {
              FROM hotcount_counters WHERE name = ?1 ->> 0 AND key < ?1 ->> 1 ORDER BY key LIMIT {limit})"
         );
         self.write(statement, json([name, bound])).await
+    }
+
+    async fn find_holds(
+        &self,
+        name: &str,
+        query: HoldQuery<'_>,
+    ) -> Result<(Vec<HoldRow>, i64, bool), Error> {
+        let mut connection = self.pool.acquire().await.map_err(failed)?;
+        holds::find(&mut connection, name, query).await.map_err(failed)
+    }
+
+    async fn prune_holds(&self, name: &str, limit: u64) -> Result<u64, Error> {
+        self.write(holds::prune(limit), name.into()).await
     }
 
     async fn begin<'a>(

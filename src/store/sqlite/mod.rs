@@ -3,11 +3,13 @@
 mod column;
 mod database;
 mod errors;
+pub(crate) mod holds;
 mod statements;
 mod transaction;
 mod url;
 
 use super::{Connection, sql};
+pub use crate::engine::confirm::sqlite::confirm_with_sqlx_0_9;
 pub(super) use url::connect;
 
 /// The statements that create hotcount's tables, for your own migrations. Safe to run again.

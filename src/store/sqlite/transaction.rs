@@ -7,11 +7,14 @@ use sqlx::{AssertSqlSafe, SqliteConnection};
 use tokio::sync::MutexGuard;
 
 use super::errors::{self, code, failed, fault};
+use super::holds;
 use super::statements::{self, NOW, Source, json};
 use crate::store::contract::{Batch, Refusal};
 use crate::store::logic::encoding::{encode_writer, millis};
+use crate::store::logic::holds::Written;
 use crate::store::logic::ledger::Entry;
 use crate::store::logic::plan::{Changes, Found, Lookup, Update};
+use crate::store::sql::holds::ReadHolds;
 use crate::store::sql::{EntryChange, Fault, Table, Transaction, UserColumn, WriteMode, quoted};
 use crate::store::{Error, ErrorKind};
 
@@ -149,6 +152,24 @@ impl Transaction for WriteTransaction<'_> {
                 .await?;
         }
         Ok(())
+    }
+
+    async fn read_holds(
+        &mut self,
+        name: &str,
+        orders: &[&str],
+        _: bool,
+    ) -> Result<ReadHolds, Fault> {
+        holds::read(self.connection()?, name, orders).await.map_err(fault)
+    }
+
+    async fn write_holds(
+        &mut self,
+        name: &str,
+        holds: &[Written<'_>],
+        _: bool,
+    ) -> Result<(), Fault> {
+        holds::write(self.connection()?, name, holds).await.map_err(fault)
     }
 
     async fn savepoint(&mut self) -> Result<(), Fault> {

@@ -1,10 +1,12 @@
 -- Applies one part's share of a batch. A script cannot roll back, so it first plans, with reads
 -- that meet every error that a write could, and only then writes.
 --
--- KEYS: ledger, values, index; and if any call has an id, requests and their expiry.
+-- KEYS: ledger, values, index; and if any call has an id, requests and their expiry. For holds, in
+-- place of those two: holds, their sorted set, and then the values and the index of every part.
 -- ARGV: the six below, then `key delta` for each add, or `key n` and n times `call amount tail`,
--- where the tail is a request's field, the count of `adds`, or empty. A withdrawn batch has no keys.
--- luacheck: read globals integer decide
+-- where the tail is a request's field, the count of `adds`, a cart, or empty. A withdrawn batch has
+-- no keys.
+-- luacheck: read globals integer decide holds
 
 local ledger, values, index, requests, request_expiry = unpack(KEYS)
 local writer, number, floor, history, kind, keep_ids = unpack(ARGV, 1, 6)
@@ -39,6 +41,16 @@ local function append(list, first, second)
 end
 
 local receipt, changed, created, removed, recorded, expiring = {}, {}, {}, {}, {}, {}
+
+-- Deletions come last: while a slot migrates, a script cannot touch a key that it has emptied.
+local writes = {
+  { 'HSET', values, 'hash', changed },
+  { 'ZADD', index, 'zset', created },
+  { 'HSET', requests, 'hash', recorded },
+  { 'ZADD', request_expiry, 'zset', expiring },
+  { 'ZREM', index, 'zset', removed },
+  { 'HDEL', values, 'hash', removed },
+}
 
 local function change(key, old, new)
   if new == old then
@@ -133,6 +145,53 @@ local function plan_calls()
   end
 end
 
+-- The stock as the calls on holds change it. `plan` adds its changes to the writes.
+local function stock_of_all_parts()
+  local stock, keys, found = {}, {}, {}
+  function stock.get(key)
+    if not found[key] then
+      local at = 6 + 2 * tonumber(string.sub(redis.sha1hex(key), 1, 1), 16)
+      local value = redis.call('HGET', KEYS[at], key)
+      keys[#keys + 1], found[key] = key, { at = at, old = value, new = value }
+    end
+    return found[key].new
+  end
+  function stock.set(key, value)
+    found[key].new = value
+  end
+  function stock.plan()
+    for _, key in ipairs(keys) do
+      local item = found[key]
+      if item.new ~= item.old then
+        append(writes, { 'HSET', KEYS[item.at], 'hash', { key, item.new } })
+        append(writes, not item.old and { 'ZADD', KEYS[item.at + 1], 'zset', { '0', key } } or nil)
+      end
+    end
+  end
+  return stock
+end
+
+local function plan_holds()
+  local time, stock, start = redis.call('TIME'), stock_of_all_parts(), FIRST
+  local context = { now = time[1] * 1000 + math.floor(time[2] / 1000), keep = tonumber(keep_ids), stock = stock }
+  local fields, members, former_members = {}, {}, {}
+  while start <= #ARGV do
+    local order, last = ARGV[start], start + 1 + 3 * ARGV[start + 1]
+    local stored = redis.call('HGET', KEYS[4], order)
+    local answers, field, member, former = holds.decide(context, order, stored, ARGV, start + 2, last)
+    append(receipt, order, table.concat(answers, ' '))
+    if field then
+      append(fields, order, field)
+      append(members, '0', member)
+      append(former_members, former)
+    end
+    start = last + 1
+  end
+  stock.plan()
+  append(writes, { 'HSET', KEYS[4], 'hash', fields }, { 'ZADD', KEYS[5], 'zset', members })
+  append(writes, { 'ZREM', KEYS[5], 'zset', former_members })
+end
+
 -- The reply, unless the batch is to be applied now.
 local function verdict()
   local entry = redis.call('HGET', ledger, writer)
@@ -148,16 +207,6 @@ local function verdict()
     return { 'gap', '' }
   end
 end
-
--- Deletions come last: while a slot migrates, a script cannot touch a key that it has emptied.
-local writes = {
-  { 'HSET', values, 'hash', changed },
-  { 'ZADD', index, 'zset', created },
-  { 'HSET', requests, 'hash', recorded },
-  { 'ZADD', request_expiry, 'zset', expiring },
-  { 'ZREM', index, 'zset', removed },
-  { 'HDEL', values, 'hash', removed },
-}
 
 local function check(command, key, wanted, arguments)
   local found = redis.call('TYPE', key).ok
@@ -176,6 +225,8 @@ local function plan()
     plan_adds()
   elseif kind == 'calls' then
     plan_calls()
+  elseif kind == 'holds' then
+    plan_holds()
   end
   for _, write in ipairs(writes) do
     if #write[4] > 0 then

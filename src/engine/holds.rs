@@ -1,0 +1,243 @@
+//! One stock's holds: their calls, and the return of those that have expired.
+//!
+//! The calls go through an open name of their own, whose keys are order ids. So they share
+//! transactions and are applied exactly once, like any acknowledged call.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::{Mutex, OnceCell};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::client::Client;
+use super::open_name::OpenName;
+use crate::store::contract::{Answer, Call, FoundHolds, HoldCall, HoldQuery, HoldRecord, Name};
+use crate::store::{Error, ErrorKind, Key};
+
+/// The most holds in one read.
+const PAGE: usize = 1000;
+
+/// The time between looks for expired holds. It is twice this for a stock that has no holds at all.
+const EXPIRY_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The time between deletions of old holds, and between tries after a fault that lasts.
+const SLOW_INTERVAL: Duration = Duration::from_secs(60);
+
+/// A hold whose row stays locked for this long is being confirmed in a user's transaction. The
+/// engine's own transactions let go sooner.
+const LONG_LOCK: Duration = Duration::from_millis(300);
+
+/// How long a caller waits before it looks again at an expired hold that is locked.
+const LOCKED_PAUSE: Duration = Duration::from_millis(50);
+
+pub(super) struct Holds {
+    orders: Arc<OpenName<String>>,
+    /// Set once the store is known to have the table for holds.
+    opened: OnceCell<()>,
+    /// How many sweeps have begun.
+    sweeps: AtomicU64,
+    sweeper: Mutex<Sweeper>,
+}
+
+#[derive(Default)]
+struct Sweeper {
+    /// The last sweep that ended, with its number.
+    last: Option<(u64, Result<Arc<Sweep>, Error>)>,
+    /// The expired holds whose rows that sweep found locked, and since when they have been.
+    locked_since: HashMap<String, Instant>,
+}
+
+/// What came of one pass over the expired holds.
+#[derive(Default)]
+struct Sweep {
+    has_any: bool,
+    /// The items of expired holds that it could not return yet, for a lock.
+    owed: HashSet<Key>,
+}
+
+/// How a take or a hold ended, if it did not fail.
+pub(super) enum Attempt {
+    Done,
+    /// With the item that was short.
+    Short(Key, Error),
+}
+
+impl Holds {
+    pub(super) fn new(orders: Arc<OpenName<String>>) -> Arc<Self> {
+        let (opened, sweeps, sweeper) = Default::default();
+        Arc::new(Self { orders, opened, sweeps, sweeper })
+    }
+
+    fn client(&self) -> &Client {
+        self.orders.writes().client()
+    }
+
+    fn name(&self) -> &Name {
+        self.orders.writes().name()
+    }
+
+    pub(super) async fn call(&self, order: &str, call: HoldCall) -> Result<Answer, Error> {
+        let (client, create) = (self.client(), self.client().options().create_tables);
+        if !self.opened.initialized() {
+            self.orders.writes().queue().check_room()?;
+            // Callers take turns at opening, so in an outage each must bound its own wait.
+            let open = || client.ask(client.store().open_holds(self.name(), create));
+            let deadline = Instant::now() + client.options().timeout;
+            let opened = timeout_at(deadline, self.opened.get_or_try_init(open)).await;
+            opened.map_err(|_| client.timed_out(ErrorKind::Unavailable))??;
+        }
+        let answer = self.orders.committer().call(order, Call::OnHold(call)).await;
+        answer.map_err(Error::for_repeatable_call)
+    }
+
+    pub(super) async fn find(&self, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        let client = self.client();
+        client
+            .ask(async {
+                let _permit = client.read_permit().await?;
+                client.store().find_holds(self.name(), query).await
+            })
+            .await
+    }
+
+    /// The page of holds in the state `Held` after `last`, which moves on to its end. `last` is `None`
+    /// after the last page.
+    async fn next_page(
+        &self,
+        last: &mut Option<(i64, String)>,
+        only_due: bool,
+        limit: usize,
+    ) -> Result<FoundHolds, Error> {
+        let after = last.as_ref().map_or((-1, ""), |(time, order)| (*time, order));
+        let found = self.find(HoldQuery::Held { after, only_due, limit }).await?;
+        let position = |(order, hold): &(String, HoldRecord)| (hold.expires_at, order.clone());
+        *last = found.holds.get(limit - 1).map(position);
+        Ok(found)
+    }
+
+    /// The units of an item in all holds that have not ended.
+    pub(super) async fn held(&self, key: &Key) -> Result<u64, Error> {
+        // A hold that is extended meanwhile is met again.
+        let (mut by_order, mut last) = (HashMap::new(), None);
+        loop {
+            for (order, hold) in self.next_page(&mut last, false, PAGE).await?.holds {
+                let line = hold.lines.into_iter().find(|line| line.0 == *key);
+                by_order.extend(line.map(|(_, units)| (order, units.cast_unsigned())));
+            }
+            if last.is_none() {
+                return Ok(by_order.into_values().fold(0, u64::saturating_add));
+            }
+        }
+    }
+
+    /// Makes an attempt at stock. If an item is short, it returns the expired holds and tries again,
+    /// since they may have the units.
+    pub(super) async fn unless_short<F>(&self, attempt: impl Fn() -> F) -> Result<(), Error>
+    where
+        F: Future<Output = Result<Attempt, Error>>,
+    {
+        let (deadline, mut last) =
+            (Instant::now() + self.client().options().timeout, None::<Arc<Sweep>>);
+        loop {
+            let Attempt::Short(key, refusal) = attempt().await? else { return Ok(()) };
+            match last {
+                Some(sweep) if !sweep.owed.contains(&key) => return Err(refusal),
+                Some(_) => sleep(LOCKED_PAUSE).await,
+                None => {}
+            }
+            last = match timeout_at(deadline, self.sweep()).await {
+                Ok(Ok(sweep)) if sweep.has_any && Instant::now() < deadline => Some(sweep),
+                Ok(Ok(sweep)) if !sweep.has_any => return Err(refusal),
+                // An engine that may not read the holds can still sell.
+                Ok(Err(error)) if error.kind() == ErrorKind::Invalid => return Err(refusal),
+                Ok(Err(error)) if error.kind() != ErrorKind::OutcomeUnknown => return Err(error),
+                _ => {
+                    let message = format!(
+                        "{key} is short, and expired holds that may have it were not returned in \
+                         time; their rows are locked, or the store is slow"
+                    );
+                    return Err(Error::new(ErrorKind::Unavailable, message));
+                }
+            };
+        }
+    }
+
+    /// The result of a sweep that begins after this call. Callers who wait together share one.
+    async fn sweep(&self) -> Result<Arc<Sweep>, Error> {
+        // SeqCst: a sweep that this load does not count reads the store after it.
+        let begun = self.sweeps.load(SeqCst);
+        let mut sweeper = self.sweeper.lock().await;
+        if let Some((_, result)) = sweeper.last.as_ref().filter(|(number, _)| *number >= begun) {
+            return result.clone();
+        }
+        let number = self.sweeps.fetch_add(1, SeqCst);
+        let result = self.return_expired(&mut sweeper.locked_since).await.map(Arc::new);
+        sweeper.last.insert((number, result)).1.clone()
+    }
+
+    async fn return_expired(
+        &self,
+        locked_since: &mut HashMap<String, Instant>,
+    ) -> Result<Sweep, Error> {
+        let limit = (self.client().options().max_queued_calls / 2).clamp(1, PAGE);
+        let (mut sweep, mut locked, mut last) = (Sweep::default(), HashMap::new(), None);
+        loop {
+            let FoundHolds { holds, has_any, .. } = self.next_page(&mut last, true, limit).await?;
+            sweep.has_any |= has_any;
+            let calls = holds.iter().map(|(order, _)| self.call(order, HoldCall::Expire));
+            let answers = join_all(Vec::from_iter(calls)).await;
+            for ((order, hold), answer) in holds.into_iter().zip(answers) {
+                let is_owed = match answer {
+                    Ok(Answer::HoldLocked) => {
+                        let since = locked_since.get(&order).copied().unwrap_or_else(Instant::now);
+                        locked.insert(order, since);
+                        since.elapsed() < LONG_LOCK
+                    }
+                    Ok(answer) => answer == Answer::StockLocked,
+                    Err(error)
+                        if matches!(error.kind(), ErrorKind::Overflow | ErrorKind::Unstorable) =>
+                    {
+                        let name = &self.name().name;
+                        tracing::warn!(name, order, %error, "an expired hold cannot be returned");
+                        false
+                    }
+                    Err(error) => return Err(error),
+                };
+                sweep.owed.extend(hold.lines.into_iter().filter(|_| is_owed).map(|line| line.0));
+            }
+            if last.is_none() {
+                *locked_since = locked;
+                return Ok(sweep);
+            }
+        }
+    }
+
+    /// Returns expired holds and deletes old ones, for as long as the engine runs.
+    pub(super) async fn run(&self) {
+        let (client, mut pause, mut prune_at) = (self.client(), EXPIRY_INTERVAL, Instant::now());
+        loop {
+            sleep(pause).await;
+            // The client has logged and counted any error.
+            let swept = self.sweep().await;
+            pause = match &swept {
+                Ok(sweep) if sweep.has_any => EXPIRY_INTERVAL,
+                Err(error) if error.kind() == ErrorKind::Invalid => SLOW_INTERVAL,
+                _ => 2 * EXPIRY_INTERVAL,
+            };
+            if swept.is_ok_and(|sweep| sweep.has_any) && Instant::now() >= prune_at {
+                // Each round deletes for a moment only, so that expiry is not held up.
+                let (until, mut more) = (Instant::now() + EXPIRY_INTERVAL, true);
+                while more && Instant::now() < until {
+                    more =
+                        client.ask(client.store().prune_holds(self.name())).await.unwrap_or(false);
+                }
+                let rest = SLOW_INTERVAL.min(client.options().keep_ids);
+                prune_at = Instant::now() + if more { Duration::ZERO } else { rest };
+            }
+        }
+    }
+}

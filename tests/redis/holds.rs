@@ -1,0 +1,88 @@
+//! The Lua of holds against the Rust, which the store in memory runs, on random histories.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use hotcount::store::contract::{Call, HoldCall, HoldQuery, Kind, Name, Outcome, Work};
+use hotcount::store::memory::MemoryStore;
+use hotcount::store::{Connection, Key};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use crate::common::direct::{Writer, counters, text};
+use crate::support::{Place, REDIS};
+
+const ITEMS: [&str; 4] = ["", "\",1]", "a\\", "ключ"];
+
+fn call(random: &mut StdRng) -> Call {
+    // A lifetime below zero makes a hold that is due at once, whichever clock is asked.
+    let lifetime = *[-60_000, 600_000, 600_000].choose(random).unwrap();
+    Call::OnHold(match random.random_range(0..8) {
+        0..4 => {
+            let first = random.random_range(0..ITEMS.len());
+            let units = *[1, 1, 2, i64::MAX - 9].choose(random).unwrap();
+            let lines = ITEMS[first..].iter().take(2).map(|item| (text(item), units));
+            HoldCall::Hold { lines: lines.collect(), lifetime }
+        }
+        4 => HoldCall::Extend { lifetime },
+        5 => HoldCall::Confirm,
+        6 => HoldCall::Cancel,
+        _ => HoldCall::Expire,
+    })
+}
+
+/// Everything that the store answers and holds in one history, apart from times.
+async fn history(store: &Connection) -> Vec<String> {
+    let (name, random) =
+        (Name { kind: Kind::Stock, ..counters("sale") }, &mut StdRng::seed_from_u64(3));
+    let (mut stock, mut orders) =
+        (Writer::new(store, name.clone(), 1).await, Writer::new(store, name.clone(), 2).await);
+    orders.next.name = Arc::new(Name { kind: Kind::Holds, ..name });
+    let (keys, mut seen) = (ITEMS.map(text), Vec::new());
+    for round in 0..600 {
+        let restock = [Call::Set(random.random_range(-1..9)), Call::Set(i64::MAX), Call::Remove];
+        let restock =
+            (keys.choose(random).unwrap().clone(), vec![restock.choose(random).unwrap().clone()]);
+        stock.apply(Work::Calls(vec![restock])).await;
+
+        let ids = Vec::from_iter((round..round + 3).map(|order| format!("{order:04}: я")));
+        let calls = |id: &String| {
+            (text(id), (0..random.random_range(1..3)).map(|_| call(random)).collect())
+        };
+        let work: Vec<(Key, _)> = ids.iter().map(calls).collect();
+        for (_, outcome) in orders.apply(Work::Calls(work)).await {
+            let Outcome::Answered(answers) = outcome else { panic!("{outcome:?}") };
+            seen.extend(answers.iter().map(|answer| format!("{answer:?}")));
+        }
+        seen.push(format!(
+            "{:?}",
+            stock.store.read(stock.name(), &[], &keys, &[]).await.unwrap().values
+        ));
+        let due = HoldQuery::Held { after: (-1, ""), only_due: true, limit: 1000 };
+        for query in [HoldQuery::Order(&ids[0]), due] {
+            let found = orders.store.find_holds(orders.name(), query).await.unwrap().holds;
+            let found =
+                found.iter().map(|(id, hold)| format!("{id} {:?} {:?}", hold.state, hold.lines));
+            let mut found = Vec::from_iter(found);
+            found.sort();
+            seen.push(found.concat());
+        }
+    }
+    let mut rows = stock.store.scan(stock.name(), None, 9).await.unwrap();
+    rows.sort();
+    seen.push(format!("{rows:?}"));
+    seen
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn the_script_agrees_with_the_rust() {
+    let in_rust = history(&MemoryStore::new().connection()).await;
+    let in_lua = history(&Place::shared(REDIS).connect().await).await;
+    for (step, (lua, rust)) in in_lua.iter().zip(&in_rust).enumerate() {
+        assert_eq!(lua, rust, "at step {step}");
+    }
+    let refusals: HashSet<_> = in_rust.iter().filter(|seen| seen.starts_with("Refused")).collect();
+    assert_eq!(refusals.len(), 5, "{refusals:?}");
+}
