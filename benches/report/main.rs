@@ -5,6 +5,7 @@ mod contention;
 mod database;
 mod heap;
 mod keyed;
+mod limits;
 mod output;
 mod race;
 mod service;
@@ -31,6 +32,8 @@ enum Name {
     Bounded,
     /// The engine on each server that a --url names. Needs those stores' features.
     Database,
+    /// Limits across replicas, on the Redis and the PostgreSQL that a --url names. Needs their features.
+    Limits,
     /// The view counter under HTTP load. Needs `wrk`.
     Service,
 }
@@ -44,8 +47,8 @@ pub struct Options {
     /// A file of keys, one a line, for the keyed report to replay.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// A server for the database report; repeat it for more. Give scratch databases: only on
-    /// PostgreSQL is all that the run stores removed.
+    /// A server for the database and limits reports; repeat it for more. Give scratch databases:
+    /// only on PostgreSQL is all that the run stores removed.
     #[arg(long)]
     url: Vec<String>,
     /// Replace the committed report in results/<name>/.
@@ -108,6 +111,10 @@ fn measure(name: Name, options: &Options) -> Fallible<Report> {
         Name::Database => database::report(options)?,
         #[cfg(not(feature = "engine"))]
         Name::Database => return Err("the database report needs a store's feature".into()),
+        #[cfg(any(feature = "postgres", feature = "redis"))]
+        Name::Limits => limits::report(options)?,
+        #[cfg(not(any(feature = "postgres", feature = "redis")))]
+        Name::Limits => return Err("the limits report needs the redis or postgres feature".into()),
     })
 }
 

@@ -12,10 +12,11 @@ mod relay;
 #[path = "../../../tests/common/servers.rs"]
 mod servers;
 
-mod engine;
-mod others;
+pub mod engine;
+pub mod latency;
+pub mod others;
 #[cfg(feature = "postgres")]
-mod postgres;
+pub mod postgres;
 mod recovery;
 
 use std::time::Duration;

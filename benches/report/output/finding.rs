@@ -8,6 +8,8 @@ pub enum Target {
     AtLeast(f64),
     /// A figure, and the name of its unit.
     AtMost(f64, &'static str),
+    /// Likewise, for a figure in which more is better.
+    Floor(f64, &'static str),
 }
 
 #[derive(Serialize)]
@@ -38,7 +40,7 @@ impl Finding {
 
     pub fn runs_on_target(&self) -> usize {
         let met = |value: &&f64| match self.target {
-            Some(Target::AtLeast(least)) => **value >= least,
+            Some(Target::AtLeast(least) | Target::Floor(least, _)) => **value >= least,
             Some(Target::AtMost(most, _)) => **value <= most,
             None => false,
         };

@@ -54,6 +54,7 @@ fn targets(report: &Report) -> String {
         let wanted = match finding.target {
             Some(Target::AtLeast(least)) => format!("{} or more", times(least)),
             Some(Target::AtMost(most, unit)) => format!("{} {unit} at most", figure(most)),
+            Some(Target::Floor(least, unit)) => format!("{} {unit} or more", figure(least)),
             None => String::new(),
         };
         let verdict = match (finding.runs_on_target(), finding.runs.len()) {

@@ -28,13 +28,23 @@ pub enum Against<'a> {
     Named(&'a [&'a str]),
 }
 
-/// Where the upper figure of a ratio stands.
+/// Where a figure stands, or the upper figure of a ratio.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
     pub table: &'a str,
     pub case: &'a str,
     /// None for the table's subject.
     pub row: Option<&'a str>,
+}
+
+impl Place<'_> {
+    fn label(self) -> String {
+        let Self { table, case, row } = self;
+        match row {
+            Some(row) => format!("{table}: {row}, {case}"),
+            None => format!("{table}: {case}"),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -93,6 +103,15 @@ impl Report {
         self.tables.iter().find(|table| table.title == title)
     }
 
+    fn cell_at(&self, place: Place<'_>) -> Option<(&Table, &Cell)> {
+        let table = self.find(place.table)?;
+        let cell = match place.row {
+            Some(row) => table.cell(place.case, row)?,
+            None => table.subject(place.case)?,
+        };
+        Some((table, cell))
+    }
+
     /// Opens the report with a chart of one of its tables, if that table was filled.
     pub fn lead_with(&mut self, chart: Scaling) {
         self.scaling = self.find(chart.table).map(|_| chart);
@@ -100,11 +119,7 @@ impl Report {
 
     /// None if the options or the run left out what the ratio needs.
     fn ratio(&self, what: String, place: Place<'_>, against: Against<'_>) -> Option<Finding> {
-        let table = self.find(place.table)?;
-        let ours = match place.row {
-            Some(row) => table.cell(place.case, row)?,
-            None => table.subject(place.case)?,
-        };
+        let (table, ours) = self.cell_at(place)?;
         let (lead, rival) = table.least_lead(ours, |cell: &Cell| match against {
             Against::Peers => cell.role == Role::Peer,
             Against::Named(names) => names.contains(&cell.contestant.as_str()),
@@ -130,13 +145,8 @@ impl Report {
 
     /// Compares a ratio with the least that is wanted.
     pub fn target_at(&mut self, place: Place<'_>, against: Against<'_>, least: f64) {
-        let Place { table, case, row } = place;
-        let what = match row {
-            Some(row) => format!("{table}: {row}, {case}"),
-            None => format!("{table}: {case}"),
-        };
         let target = Some(Target::AtLeast(least));
-        let ratio = self.ratio(what, place, against);
+        let ratio = self.ratio(place.label(), place, against);
         self.targets.extend(ratio.map(|ratio| Finding { target, ..ratio }));
     }
 
@@ -145,17 +155,32 @@ impl Report {
         self.target_at(Place { table, case, row: None }, against, least);
     }
 
-    /// Compares the subject's own figure in one case with the most that is allowed.
-    pub fn ceiling(&mut self, title: &str, case: &str, most: f64) {
-        let Some(table) = self.find(title) else { return };
-        let Some(subject) = table.subject(case) else { return };
+    /// Compares the figure in one place with a bound, which `target` makes from the unit's name.
+    fn bound(&mut self, place: Place<'_>, target: impl FnOnce(&'static str) -> Target) {
+        let Some((table, cell)) = self.cell_at(place) else { return };
         self.targets.push(Finding {
-            what: format!("{title}: {case}"),
+            what: place.label(),
             against: String::new(),
             rivals: Vec::new(),
-            target: Some(Target::AtMost(most, table.unit.name)),
-            runs: vec![subject.median()],
+            target: Some(target(table.unit.name)),
+            runs: vec![cell.median()],
         });
+    }
+
+    /// Compares a figure with the most that is allowed.
+    pub fn ceiling_at(&mut self, place: Place<'_>, most: f64) {
+        self.bound(place, |unit| Target::AtMost(most, unit));
+    }
+
+    /// A ceiling for the subject of a table.
+    pub fn ceiling(&mut self, table: &str, case: &str, most: f64) {
+        self.ceiling_at(Place { table, case, row: None }, most);
+    }
+
+    /// Compares a figure with the least that is wanted.
+    #[cfg_attr(not(any(feature = "postgres", feature = "redis")), allow(dead_code))]
+    pub fn floor_at(&mut self, place: Place<'_>, least: f64) {
+        self.bound(place, |unit| Target::Floor(least, unit));
     }
 
     /// Takes in a later run of the same report, which has some or all of this one's tables.

@@ -7,7 +7,7 @@ mod mongodb;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "redis")]
-mod redis;
+pub mod redis;
 
 use std::time::{Duration, Instant};
 

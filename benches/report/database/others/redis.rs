@@ -8,6 +8,18 @@ use crate::Fallible;
 
 const KEY: &str = "hotcount_bench";
 
+/// The server's name, and its version and durability.
+pub async fn describe(connection: &mut MultiplexedConnection) -> Fallible<(String, String)> {
+    let info: InfoDict = cmd("INFO").query_async(connection).await?;
+    let field = |name| info.get::<String>(name);
+    let (server, version) = match field("valkey_version") {
+        Some(version) => ("Valkey", version),
+        None => ("Redis", field("redis_version").unwrap_or_default()),
+    };
+    let log = if field("aof_enabled").as_deref() == Some("1") { "on" } else { "off" };
+    Ok((server.into(), format!("{version} with appendonly {log}")))
+}
+
 pub struct Key(Client);
 
 impl Own for Key {
@@ -24,14 +36,7 @@ impl Own for Key {
     }
 
     async fn describe(&self) -> Fallible<(String, String)> {
-        let info: InfoDict = cmd("INFO").query_async(&mut self.caller().await?).await?;
-        let field = |name| info.get::<String>(name);
-        let (server, version) = match field("valkey_version") {
-            Some(version) => ("Valkey", version),
-            None => ("Redis", field("redis_version").unwrap_or_default()),
-        };
-        let log = if field("aof_enabled").as_deref() == Some("1") { "on" } else { "off" };
-        Ok((server.into(), format!("{version} with appendonly {log}")))
+        describe(&mut self.caller().await?).await
     }
 
     async fn caller(&self) -> Fallible<MultiplexedConnection> {

@@ -1,37 +1,15 @@
 //! The latency of acknowledged calls made one at a time.
 
-use std::time::Instant;
-
-use hdrhistogram::Histogram;
 use rand::SeedableRng;
 
 use super::plain::Plain;
 use super::server::Server;
 use crate::database::engine::{Counting, on_request};
+use crate::database::latency::time_calls;
 use crate::output::{Role, Table};
 use crate::streams::as_text;
 
 pub const STATEMENT: &str = "`UPDATE … RETURNING`";
-
-/// Times calls one after another until `done`, and returns how many it made.
-async fn time_calls(
-    table: &mut Table,
-    name: &str,
-    role: Role,
-    done: impl Fn(u64) -> bool,
-    mut call: impl AsyncFnMut(),
-) -> u64 {
-    let mut histogram = Histogram::<u64>::new(3).expect("a valid precision");
-    while histogram.is_empty() || !done(histogram.len()) {
-        let start = Instant::now();
-        call().await;
-        histogram.record(start.elapsed().as_micros() as u64).expect("a growing histogram");
-    }
-    for (case, quantile) in &crate::output::QUANTILES[..2] {
-        table.record(case, name, role, histogram.value_at_quantile(*quantile) as f64);
-    }
-    histogram.len()
-}
 
 pub async fn lone_caller(
     table: &mut Table,

@@ -9,11 +9,12 @@ mod lone;
 mod own_table;
 mod plain;
 mod release;
-mod server;
+pub mod server;
 
 use std::cell::RefCell;
 
 use super::engine::{self, CALLERS, Call};
+use super::latency::MICROSECONDS;
 use super::{ADD, CALLS, Fallible, STORED, long_race, turn};
 use crate::Options;
 use crate::output::{Against, NANOSECONDS, Report, Role, THROUGHPUT, Turn, Unit};
@@ -24,7 +25,6 @@ use plain::Plain;
 use server::Server;
 
 const MILLISECONDS: Unit = Unit { name: "milliseconds", more_is_better: false };
-const MICROSECONDS: Unit = Unit { name: "microseconds", more_is_better: false };
 const ONE_ROW: &str = "`n = n + 1` on one row";
 const SIXTEEN_ROWS: &str = "16 shard rows";
 

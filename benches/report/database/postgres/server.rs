@@ -44,6 +44,11 @@ impl Server {
         sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut self.connect().await).await.expect(sql);
     }
 
+    /// Drops every table in the schema.
+    pub async fn clear(&self) {
+        self.execute(&format!("DROP SCHEMA {0} CASCADE; CREATE SCHEMA {0}", self.schema)).await;
+    }
+
     pub async fn number(&self, sql: &'static str) -> i64 {
         sqlx::query_scalar(sql).fetch_one(&mut self.connect().await).await.expect(sql)
     }

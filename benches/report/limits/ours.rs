@@ -1,0 +1,109 @@
+//! hotcount's side of each contest, on any store.
+
+use std::sync::Arc;
+
+use hotcount::store::ErrorKind;
+use hotcount::{Engine, EngineBuilder, Period, StoredLimits};
+use tokio::task::JoinSet;
+
+use super::contestant::{
+    Audit, Caller, Contestant, Decision, Keys, REPLICAS, Replicas, Rule, Setup, Tally,
+};
+use crate::database::engine::{PATIENCE, fresh_name};
+
+/// Enough that the reads of the check share their round trips.
+const READERS: usize = 2000;
+
+pub trait Store {
+    /// An engine with connections of its own.
+    async fn replica(&self) -> EngineBuilder;
+    /// Removes a name's rows, so that they do not slow later turns.
+    async fn remove(&self, name: &str);
+}
+
+pub struct Hotcount<S>(pub S);
+
+pub struct Engines {
+    name: String,
+    rule: Rule,
+    replicas: Vec<(Engine, StoredLimits<String>)>,
+}
+
+impl<S: Store> Hotcount<S> {
+    async fn open(&self, name: &str, rule: Rule) -> (Engine, StoredLimits<String>) {
+        let engine = self.0.replica().await.timeout(PATIENCE).start().await.expect("an engine");
+        let limits = engine.limits(name, Period::every(rule.period)).await.expect("a name");
+        (engine, limits)
+    }
+}
+
+async fn total_used(limits: &StoredLimits<String>, keys: &Keys) -> u64 {
+    let readers = (0..READERS.min(keys.len())).map(|first| {
+        let (limits, keys) = (limits.clone(), Arc::clone(keys));
+        async move {
+            let mut total = 0;
+            for key in keys[first..].iter().step_by(READERS) {
+                total += limits.used(key).await.expect("a count");
+            }
+            total
+        }
+    });
+    readers.collect::<JoinSet<u64>>().join_all().await.iter().sum()
+}
+
+impl<S: Store> Contestant for Hotcount<S> {
+    type Replicas = Engines;
+
+    fn setups(&self) -> Vec<Setup> {
+        [6, 96, 1536, 6144].map(Setup::sharing).into()
+    }
+
+    async fn start(&self, rule: Rule, _: Setup) -> Engines {
+        let (name, mut replicas) = (fresh_name(), Vec::new());
+        for _ in 0..REPLICAS {
+            replicas.push(self.open(&name, rule).await);
+        }
+        Engines { name, rule, replicas }
+    }
+
+    async fn finish(&self, engines: Engines, keys: &Keys, tally: Tally) -> Audit {
+        let mut batches = 0;
+        for (engine, _) in &engines.replicas {
+            engine.shutdown(PATIENCE).await.expect("a clean shutdown");
+            batches += engine.stats().batches;
+        }
+        // Every lease has gone back by now, so a new engine reads just what was admitted.
+        let (engine, limits) = self.open(&engines.name, engines.rule).await;
+        let stored = total_used(&limits, keys).await;
+        engine.shutdown(PATIENCE).await.expect("a clean shutdown");
+        self.0.remove(&engines.name).await;
+        Audit { stored, expected: tally.admitted, batches: Some(batches) }
+    }
+}
+
+impl Replicas for Engines {
+    type Caller = Asker;
+
+    async fn caller(&self, index: usize) -> Asker {
+        Asker { limits: self.replicas[index % REPLICAS].1.clone(), limit: self.rule.limit }
+    }
+}
+
+pub struct Asker {
+    limits: StoredLimits<String>,
+    limit: u64,
+}
+
+impl Caller for Asker {
+    #[inline]
+    async fn decide(&mut self, key: &str) -> Decision {
+        match self.limits.try_add(key, 1, self.limit).await {
+            Ok(usage) => Decision::Admitted(Some(usage.reset_after())),
+            Err(error) => match error.kind() {
+                ErrorKind::OverLimit => Decision::Refused,
+                ErrorKind::Unavailable | ErrorKind::Full => Decision::Undecided,
+                _ => panic!("a call failed: {error}"),
+            },
+        }
+    }
+}
