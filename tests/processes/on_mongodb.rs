@@ -65,8 +65,6 @@ scenarios! {
     on Mongo::new() =>
     views::a_signal_flushes_everything,
     views::two_copies_converge,
-    checkout::a_kill_and_a_pause_lose_no_unit,
-    limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
     views::the_page_limit_counts_stored_pages,
     sales::a_killed_replica_loses_no_sale,
     sales::a_paused_replica_does_not_hold_up_the_others,
@@ -105,4 +103,15 @@ fn cut_replies_neither_lose_nor_double_a_view() {
 fn cut_replies_neither_lose_nor_double_a_sale() {
     let database = Mongo::new();
     cutting_replies(&database, 6, outages::cut_replies_neither_lose_nor_double_a_sale);
+}
+
+/// The server is the test's own, so that it can end the killed copies' transactions. They would keep
+/// the database from being dropped for a minute.
+#[test]
+#[ignore = "needs MongoDB"]
+fn kills_and_pauses_pass_no_limit_and_lose_no_held_unit() {
+    let (_server, database) = own();
+    crate::checkout::a_kill_and_a_pause_lose_no_unit(&database);
+    crate::limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit(&database);
+    database.end_all_transactions();
 }
