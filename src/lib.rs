@@ -78,11 +78,15 @@ pub mod store;
 #[doc = include_str!("../docs/recipes.md")]
 struct Recipes;
 
+#[cfg(all(doctest, feature = "engine"))]
+#[doc = include_str!("../docs/metrics.md")]
+struct MetricsRecipes;
+
 pub use counters::{Counter, OwnedReservation, Pick, Reservation, Sequence, Stock};
 #[cfg(feature = "engine")]
 pub use engine::{
-    Engine, EngineBuilder, Hold, Rejected, ShutdownError, Stats, StoreKey, StoredCounters,
-    StoredHistory, StoredLimits, StoredStock, Unflushed, Usage,
+    Engine, EngineBuilder, Hold, Import, PrefixKey, Rejected, ShutdownError, Stats, StoreKey,
+    StoredCounters, StoredHistory, StoredLimits, StoredStock, Unflushed, Usage,
 };
 pub use error::{
     AddError, CartRefused, CompareError, Exhausted, Insufficient, InvalidShardCount, MapFull,

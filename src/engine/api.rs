@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::counters::StoredCounters;
+use super::delete::delete;
 use super::history::StoredHistory;
 use super::key::{self, StoreKey};
 use super::limiter::KEEP_ROWS;
@@ -20,7 +21,7 @@ use super::stock::StoredStock;
 use super::unflushed::Unflushed;
 use crate::Period;
 use crate::store::contract::{Kind, Name};
-use crate::store::{Column, Error};
+use crate::store::{Column, Error, StoredName};
 
 /// Carries counts to your database exactly once, in batches. Clones share one engine.
 ///
@@ -171,6 +172,30 @@ impl Engine {
     ) -> Result<Arc<OpenName<K>>, Error> {
         let name = key::checked_id("name", name)?;
         self.registry().open(Name { name, kind, key_type: K::KEY_TYPE, column, period: None }).await
+    }
+
+    /// Every name that the store has on record, in order, whichever engine opened it.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        let client = self.registry().client();
+        let mut names = client.ask(client.store().names()).await?;
+        names.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(names)
+    }
+
+    /// Deletes a name with its counts, request ids and holds, in bounded steps, and tells whether the
+    /// store had it on record. A column of yours keeps its values.
+    ///
+    /// This engine's handles on the name then fail as `ShutDown`. **Other replicas are not told**: if one
+    /// still has the name open, what it writes later is stored, until you delete the name again.
+    ///
+    /// # Errors
+    /// `Invalid` for stock in a column of yours that has open holds. After the store's error, some of the
+    /// name may be gone: call it again.
+    pub async fn delete(&self, name: &str) -> Result<bool, Error> {
+        delete(self.registry(), key::checked_id("name", name)?).await
     }
 
     /// Stores every add made before this call, or reports it as rejected. If your table refuses a

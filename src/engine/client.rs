@@ -54,7 +54,7 @@ pub(super) struct Attempt {
 }
 
 pub(super) fn shut_down() -> Error {
-    Error::new(ErrorKind::ShutDown, "the engine has been shut down")
+    Error::new(ErrorKind::ShutDown, "the engine has been shut down, or this name deleted")
 }
 
 impl Client {

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::key::{self, StoreKey};
+use super::import::Import;
+use super::key::{self, PrefixKey, StoreKey};
 use super::open_name::OpenName;
 use super::registry::Owner;
 use super::writes::Writes;
@@ -36,12 +37,12 @@ pub struct StoredCounters<K> {
     /// to the buffer, not two.
     writes: Arc<Writes<K>>,
     name: Arc<OpenName<K>>,
-    _engine: Arc<Owner>,
+    engine: Arc<Owner>,
 }
 
 impl<K: StoreKey> StoredCounters<K> {
     pub(super) fn new(engine: Arc<Owner>, name: Arc<OpenName<K>>) -> Self {
-        Self { writes: Arc::clone(name.writes()), name, _engine: engine }
+        Self { writes: Arc::clone(name.writes()), name, engine }
     }
 
     /// Adds 1, as [`add`](Self::add) does.
@@ -138,6 +139,48 @@ impl<K: StoreKey> StoredCounters<K> {
         limit: usize,
     ) -> Result<Vec<(K, i64)>, Error> {
         self.name.reader().scan(after, limit).await
+    }
+
+    /// Like [`scan`](Self::scan), for the keys that start with `prefix`, byte for byte. For tuple keys,
+    /// the prefix is their first part.
+    ///
+    /// In a column of yours, it reads on through the table until the page is full.
+    ///
+    /// # Errors
+    /// As for `scan`.
+    pub async fn scan_prefix(
+        &self,
+        prefix: &K::Prefix,
+        after: Option<&K::Borrowed>,
+        limit: usize,
+    ) -> Result<Vec<(K, i64)>, Error>
+    where
+        K: PrefixKey,
+    {
+        self.name.reader().scan_prefix(&K::text_of(prefix), after, limit).await
+    }
+
+    /// Begins to add existing counts, exactly once for this `id` of 1 to 128 bytes. An import waits for
+    /// the store, and so never finds the buffer full.
+    ///
+    /// After a crash, run it again with the same id, and **the same counts in the same order**. It passes
+    /// over those that are stored. Keys that the store refuses go to
+    /// [`on_reject`](super::EngineBuilder::on_reject).
+    ///
+    /// ```
+    /// # async fn example(views: hotcount::StoredCounters<String>) -> Result<(), hotcount::store::Error> {
+    /// let mut import = views.import("from-old-table").await?;
+    /// for (page, count) in [("/home", 41_000), ("/blog", 520)] {
+    ///     import.add(page, count).await?;
+    /// }
+    /// import.finish().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `Invalid` for a bad id, or the store's error.
+    pub async fn import(&self, id: &str) -> Result<Import<K>, Error> {
+        Import::begin(Arc::clone(&self.engine), Arc::clone(&self.writes), id).await
     }
 
     /// Commits `delta` and returns this caller's own new value, like `UPDATE … RETURNING`.

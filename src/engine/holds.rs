@@ -72,6 +72,10 @@ impl Holds {
         Arc::new(Self { orders, opened, sweeps, sweeper })
     }
 
+    pub(super) fn orders(&self) -> &Arc<OpenName<String>> {
+        &self.orders
+    }
+
     fn client(&self) -> &Client {
         self.orders.writes().client()
     }
@@ -83,7 +87,7 @@ impl Holds {
     pub(super) async fn call(&self, order: &str, call: HoldCall) -> Result<Answer, Error> {
         let (client, create) = (self.client(), self.client().options().create_tables);
         if !self.opened.initialized() {
-            self.orders.writes().queue().check_room()?;
+            self.orders.writes().queue().check_open()?;
             // Callers take turns at opening, so in an outage each must bound its own wait.
             let open = || client.ask(client.store().open_holds(self.name(), create));
             let deadline = Instant::now() + client.options().timeout;

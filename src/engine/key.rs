@@ -39,6 +39,39 @@ pub trait Sealed: Sized {
     fn from_key(key: &Key) -> Option<Self>;
 }
 
+/// A key type whose keys can be [scanned by prefix](super::StoredCounters::scan_prefix): `String` and
+/// `Vec<u8>` by their start, and tuples by their whole first part. It is sealed.
+///
+/// ```
+/// # async fn example(engine: hotcount::Engine) -> Result<(), hotcount::store::Error> {
+/// let views = engine.counters::<(u32, String)>("views_by_shop").await?;
+/// let of_shop_7 = views.scan_prefix(&7, None, 1000).await?;
+/// # Ok(()) }
+/// ```
+pub trait PrefixKey: StoreKey {
+    /// What a prefix is given as.
+    type Prefix: Sync + ?Sized;
+    /// What the stored text of a key with this prefix starts with.
+    #[doc(hidden)]
+    fn text_of(prefix: &Self::Prefix) -> String;
+}
+
+impl PrefixKey for String {
+    type Prefix = str;
+
+    fn text_of(prefix: &str) -> String {
+        prefix.to_owned()
+    }
+}
+
+impl PrefixKey for Vec<u8> {
+    type Prefix = [u8];
+
+    fn text_of(prefix: &[u8]) -> String {
+        Key::Bytes(prefix.to_vec()).to_string()
+    }
+}
+
 /// A key type that can be a part of a tuple.
 pub trait Part: StoreKey {
     #[doc(hidden)]
@@ -142,6 +175,16 @@ macro_rules! tuple_key {
             fn from_key(key: &Key) -> Option<Self> {
                 let [$($name),+] = key.parts() else { return None };
                 Some(($($part::from_key($name)?),+))
+            }
+        }
+
+        impl<$($part: Part),+> PrefixKey for ($($part),+) {
+            type Prefix = A::Borrowed;
+
+            fn text_of(first: &A::Borrowed) -> String {
+                let mut text = Key::Tuple(vec![first.to_owned().into_key()]).to_string();
+                text.pop();
+                text + ","
             }
         }
 

@@ -101,6 +101,10 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         self.state.lock().last_ticket
     }
 
+    pub(super) fn check_open(&self) -> Result<(), Error> {
+        if self.state.lock().closed { Err(shut_down()) } else { Ok(()) }
+    }
+
     /// Fails if `push` would.
     pub(super) fn check_room(&self) -> Result<(), Error> {
         self.check(&self.state.lock())

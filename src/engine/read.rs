@@ -348,6 +348,30 @@ impl<K: StoreKey> Reader<K> {
             .await
             .and_then(typed)
     }
+
+    /// Like `scan`, for the keys whose stored text starts with `prefix`.
+    pub(super) async fn scan_prefix(
+        &self,
+        prefix: &str,
+        after: Option<&K::Borrowed>,
+        limit: usize,
+    ) -> Result<Vec<(K, i64)>, Error> {
+        let (store, name, limit) =
+            (self.writes.client().store(), self.writes.name(), checked_rows(limit)?);
+        let (mut after, mut rows) = (after.map(|key| key.to_owned().into_key()), Rows::new());
+        if name.column.is_none() {
+            return typed(self.ask(store.scan_prefix(name, prefix, after.as_ref(), limit)).await?);
+        }
+        // The collation of a user's index may put the keys with one prefix anywhere.
+        while rows.len() < limit {
+            let page = self.ask(store.scan(name, after.as_ref(), KEYS_PER_READ)).await?;
+            let Some((last, _)) = page.last() else { break };
+            after = Some(last.clone());
+            rows.extend(page.into_iter().filter(|(key, _)| key.to_string().starts_with(prefix)));
+        }
+        rows.truncate(limit);
+        typed(rows)
+    }
 }
 
 async fn finished(mut progress: Progress) -> Result<(), Error> {

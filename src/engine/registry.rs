@@ -39,14 +39,40 @@ pub(super) struct Registry {
 
 #[derive(Default)]
 struct State {
-    names: BTreeMap<String, Arc<dyn AnyName>>,
-    /// The periods of those names that have them.
-    periods: BTreeMap<String, Arc<Periods>>,
-    limiters: BTreeMap<String, Arc<dyn AnyLimiter>>,
-    /// The holds of each stock. Each has an open name of its own, among the `names`.
-    holds: BTreeMap<String, Arc<Holds>>,
+    names: BTreeMap<String, Parts>,
+    /// The tasks that are of no one name.
     tasks: Vec<AbortHandle>,
     closed: bool,
+}
+
+/// An open name, and what its kind has beside that.
+#[derive(Clone)]
+struct Parts {
+    open: Arc<dyn AnyName>,
+    periods: Option<Arc<Periods>>,
+    limiter: Option<Arc<dyn AnyLimiter>>,
+    holds: Option<Arc<Holds>>,
+    tasks: Vec<AbortHandle>,
+}
+
+impl Parts {
+    fn names(&self) -> impl Iterator<Item = Arc<dyn AnyName>> + use<> {
+        let orders = self.holds.as_ref().map(|holds| Arc::clone(holds.orders()) as _);
+        [Arc::clone(&self.open)].into_iter().chain(orders)
+    }
+
+    fn close(&self) {
+        self.limiter.iter().for_each(|limiter| limiter.close());
+        self.names().for_each(|name| name.close());
+        self.tasks.iter().for_each(AbortHandle::abort);
+    }
+
+    /// Runs until a closed name has nothing left to send.
+    async fn finish(&self) {
+        let names = Vec::from_iter(self.names());
+        let limiter = join_all(self.limiter.iter().map(|limiter| limiter.finish()));
+        join(join_all(names.iter().map(|name| name.finish())), limiter).await;
+    }
 }
 
 impl State {
@@ -54,7 +80,7 @@ impl State {
     fn find<K: StoreKey>(&self, name: &Name) -> Result<Option<Arc<OpenName<K>>>, Error> {
         match self.names.get(&name.name) {
             _ if self.closed => Err(shut_down()),
-            Some(open) => {
+            Some(Parts { open, .. }) => {
                 let typed = (Arc::clone(open) as Arc<dyn Any + Send + Sync>).downcast().ok();
                 match open.name().agrees_with(name, Column::acts_like) {
                     true => {
@@ -63,13 +89,18 @@ impl State {
                     false => Err(already_open(name, &open.name().describe())),
                 }
             }
-            None if self.names.len() - self.holds.len() >= MAX_NAMES => {
+            None if self.names.len() >= MAX_NAMES => {
                 let message =
                     format!("an engine opens at most {MAX_NAMES} names; use keys for more");
                 Err(Error::new(ErrorKind::Full, message).lasting())
             }
             None => Ok(None),
         }
+    }
+
+    /// The parts of a name that has just been opened.
+    fn parts(&mut self, name: &Name) -> Result<&mut Parts, Error> {
+        self.names.get_mut(&name.name).filter(|_| !self.closed).ok_or_else(shut_down)
     }
 }
 
@@ -89,18 +120,21 @@ impl Registry {
         &self.client
     }
 
+    fn start(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.client.runtime().spawn(task).abort_handle()
+    }
+
     /// Runs a task until the engine shuts down.
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let task = self.client.runtime().spawn(task);
-        self.state.lock().tasks.push(task.abort_handle());
+        self.state.lock().tasks.push(self.start(task));
     }
 
     pub(super) fn names(&self) -> Vec<Arc<dyn AnyName>> {
-        self.state.lock().names.values().cloned().collect()
+        self.state.lock().names.values().flat_map(Parts::names).collect()
     }
 
     pub(super) fn find(&self, name: &str) -> Option<Arc<dyn AnyName>> {
-        self.state.lock().names.get(name).cloned()
+        self.state.lock().names.get(name).map(|parts| Arc::clone(&parts.open))
     }
 
     pub(super) async fn open<K: StoreKey>(&self, name: Name) -> Result<Arc<OpenName<K>>, Error> {
@@ -129,43 +163,32 @@ impl Registry {
             self.client.opening(self.clock.refresh(&self.client)).await?;
         }
         let mut state = self.state.lock();
-        if state.closed {
-            return Err(shut_down());
-        }
-        if let Some(periods) = state.periods.get(&name.name) {
-            periods.set_keep(keep);
-            return Ok(Arc::clone(periods));
-        }
-        let periods = Arc::new(Periods::new(period, keep, Arc::clone(&self.clock)));
-        state.periods.insert(name.name.clone(), Arc::clone(&periods));
-        let (expiring, client, name) =
-            (Arc::clone(&periods), Arc::clone(&self.client), name.clone());
-        let task =
-            self.client.runtime().spawn(async move { expiring.expire(&client, &name).await });
-        state.tasks.push(task.abort_handle());
-        Ok(periods)
+        let Parts { periods, tasks, .. } = state.parts(name)?;
+        let periods = periods.get_or_insert_with(|| {
+            let periods = Arc::new(Periods::new(period, keep, Arc::clone(&self.clock)));
+            let (expiring, client, name) =
+                (Arc::clone(&periods), Arc::clone(&self.client), name.clone());
+            tasks.push(self.start(async move { expiring.expire(&client, &name).await }));
+            periods
+        });
+        periods.set_keep(keep);
+        Ok(Arc::clone(periods))
     }
 
     /// The holds on a stock that is open. The first call starts their expiry.
     pub(super) fn holds(&self, stock: &Name) -> Result<Arc<Holds>, Error> {
         let mut state = self.state.lock();
-        if state.closed {
-            return Err(shut_down());
-        }
-        if let Some(holds) = state.holds.get(&stock.name) {
-            return Ok(Arc::clone(holds));
-        }
-        let orders = OpenName::new(&self.client, Name { kind: Kind::Holds, ..stock.clone() });
-        state.tasks.extend(orders.spawn_tasks());
-        // No name of the user's has a NUL.
-        state.names.insert(format!("{}\0holds", stock.name), orders.clone());
-        let holds = Holds::new(orders);
-        let expiring = Arc::clone(&holds);
-        state
-            .tasks
-            .push(self.client.runtime().spawn(async move { expiring.run().await }).abort_handle());
-        state.holds.insert(stock.name.clone(), Arc::clone(&holds));
-        Ok(holds)
+        let Parts { holds, tasks, .. } = state.parts(stock)?;
+        Ok(Arc::clone(holds.get_or_insert_with(|| {
+            let holds = Holds::new(OpenName::new(
+                &self.client,
+                Name { kind: Kind::Holds, ..stock.clone() },
+            ));
+            let expiring = Arc::clone(&holds);
+            tasks.extend(holds.orders().spawn_tasks());
+            tasks.push(self.start(async move { expiring.run().await }));
+            holds
+        })))
     }
 
     /// The limiter of a name that is open, which all of its handles share.
@@ -175,11 +198,9 @@ impl Registry {
         periods: &Periods,
     ) -> Result<Arc<Limiter<K>>, Error> {
         let (mut state, name) = (self.state.lock(), open.name().clone());
-        if state.closed {
-            return Err(shut_down());
-        }
-        let limiter = state.limiters.entry(name.name.clone());
-        let limiter = Arc::clone(limiter.or_insert_with(|| Arc::new(Limiter::new(open, periods))));
+        let limiter = &mut state.parts(&name)?.limiter;
+        let limiter =
+            Arc::clone(limiter.get_or_insert_with(|| Arc::new(Limiter::new(open, periods))));
         let typed = (limiter as Arc<dyn Any + Send + Sync>).downcast();
         typed.map_err(|_| already_open(&name, "another integer type"))
     }
@@ -191,9 +212,22 @@ impl Registry {
         if let Some(open) = state.find(new.name())? {
             return Ok(open);
         }
-        state.tasks.extend(new.spawn_tasks());
-        state.names.insert(new.name().name.clone(), new.clone());
+        let (open, tasks) = (Arc::clone(&new), new.spawn_tasks().into());
+        let parts = Parts { open, periods: None, limiter: None, holds: None, tasks };
+        state.names.insert(new.name().name.clone(), parts);
         Ok(new)
+    }
+
+    /// Closes a name if it is open, and forgets it once nothing that it sent can still be applied.
+    pub(super) async fn close_name(&self, name: &str) -> Result<(), Error> {
+        let Some(parts) = self.state.lock().names.get(name).cloned() else { return Ok(()) };
+        parts.close();
+        let finished = tokio::time::timeout(self.client.options().timeout, parts.finish()).await;
+        finished.map_err(|_| self.client.timed_out(ErrorKind::Unavailable))?;
+        // Another caller may have forgotten the name meanwhile, and then opened it anew.
+        let is_same = |_: &String, found: &mut Parts| Arc::ptr_eq(&found.open, &parts.open);
+        self.state.lock().names.extract_if(.., is_same).for_each(drop);
+        Ok(())
     }
 
     pub(super) async fn flush(&self) -> Result<(), Error> {
@@ -213,15 +247,14 @@ impl Registry {
         stats
     }
 
-    fn limiters(&self) -> Vec<Arc<dyn AnyLimiter>> {
-        self.state.lock().limiters.values().cloned().collect()
+    fn parts(&self) -> Vec<Parts> {
+        self.state.lock().names.values().cloned().collect()
     }
 
     fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
-        state.limiters.values().for_each(|limiter| limiter.close());
-        state.names.values().for_each(|name| name.close());
+        state.names.values().for_each(Parts::close);
         state.tasks.drain(..).for_each(|task| task.abort());
     }
 
@@ -232,11 +265,8 @@ impl Registry {
             return result.clone();
         }
         let (names, errors_before) = (self.names(), self.client.monitor().stats().errors);
-        let limiters = self.limiters();
-        let finishing = join(
-            join_all(names.iter().map(|name| name.finish())),
-            join_all(limiters.iter().map(|limiter| limiter.finish())),
-        );
+        let parts = self.parts();
+        let finishing = join_all(parts.iter().map(Parts::finish));
         _ = tokio::time::timeout(patience.min(LONGEST), finishing).await;
 
         let saved: Vec<_> = names.iter().flat_map(|name| name.hand_over()).collect();
@@ -280,7 +310,7 @@ impl Drop for Owner {
                 "the engine was dropped with unflushed counts; call `shutdown` to be sure of them"
             );
         }
-        if pending_keys > 0 || !registry.limiters().is_empty() {
+        if pending_keys > 0 || registry.parts().iter().any(|parts| parts.limiter.is_some()) {
             // A last flush is worth a try, though the runtime may be about to end.
             self.0.client.runtime().spawn(async move {
                 if let Err(error) = registry.shutdown(registry.client.options().timeout).await {

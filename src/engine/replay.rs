@@ -8,7 +8,7 @@ use super::client::Client;
 use super::monitor::Rejected;
 use super::options::LONGEST;
 use super::unflushed::{Saved, unix_seconds};
-use crate::store::contract::{Answer, Applied, Batch, Name, Outcome, Work};
+use crate::store::contract::{Answer, Applied, Batch, Name, Outcome, Work, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
 /// `name` is the saved name as it is now, since its column may have been renamed.
@@ -25,33 +25,31 @@ pub(super) async fn replay(client: &Client, name: &Name, saved: &Saved) -> Resul
     let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
     // The keys that the first batch had deferred go in the next one. If the first is superseded, so
     // is that next one, and its content no longer matters.
-    let deferred = apply(client, name, saved, saved.first, first).await?;
+    let deferred = apply(client, name, (saved.writer, saved.first), first).await?;
     for (number, adds) in (saved.first + 1..).zip([&deferred].into_iter().chain(others)) {
-        apply(client, name, saved, number, adds).await?;
+        apply(client, name, (saved.writer, number), adds).await?;
     }
     Ok(())
 }
 
-/// Applies one saved batch, and returns the adds that the batch's original sending had deferred. A
-/// replay defers none.
-async fn apply(
+/// Applies one batch under a given writer and number, and defers none of it. Returns the adds that an
+/// earlier sending of it had deferred.
+pub(super) async fn apply(
     client: &Client,
     name: &Name,
-    saved: &Saved,
-    number: u64,
+    (writer, number): (Writer, u64),
     adds: &[(Key, i64)],
 ) -> Result<Vec<(Key, i64)>, Error> {
-    let (name, work) = (Arc::new(name.clone()), Work::Adds(adds.to_vec()));
     let batch = Batch {
-        name,
-        writer: saved.writer,
+        name: Arc::new(name.clone()),
+        writer,
         number,
-        work,
+        work: Work::Adds(adds.to_vec()),
         may_defer: false,
         keep_ids: client.options().keep_ids,
         withdrawn: false,
     };
-    let which = format!("batch {number} of {:?}", saved.name.name);
+    let which = format!("batch {number} of {:?}", name.name);
     let applied = match client.apply(&Arc::new(batch), false).await.reply {
         Ok(applied) => applied,
         // Replaying again settles a lost reply, so to the caller this is an outage like any other.
@@ -63,10 +61,12 @@ async fn apply(
     let [gap, unknown] =
         [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
     let outcomes: HashMap<Key, Outcome> = applied.into_outcomes().into_iter().collect();
-    for (key, delta) in adds {
+    // Most batches have no outcome, and are then not searched.
+    let listed = if outcomes.is_empty() { &[] } else { adds };
+    for (key, delta) in listed {
         if let Some(cause) = outcomes.get(key).and_then(refusal_of_delta) {
             client.monitor().reject(&Rejected {
-                name: saved.name.name.clone(),
+                name: name.name.clone(),
                 key: key.clone(),
                 delta: *delta,
                 cause,
@@ -74,13 +74,13 @@ async fn apply(
         }
     }
     if gap {
-        return Err(client.monitor().note_lost_commits(&saved.name.name).context(which));
+        return Err(client.monitor().note_lost_commits(&name.name).context(which));
     }
     if unknown {
         let what = "its ledger entry has expired, or is in another database";
         return Err(Error::new(ErrorKind::OutcomeUnknown, what).context(which));
     }
-    Ok(adds
+    Ok(listed
         .iter()
         .filter(|(key, _)| outcomes.get(key) == Some(&Outcome::Deferred))
         .cloned()

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::cart::{Cart, Hold, checked_lifetime, signed};
 use super::holds::{Attempt, Holds};
-use super::key::{StoreKey, checked_id};
+use super::key::{PrefixKey, StoreKey, checked_id};
 use super::open_name::OpenName;
 use super::registry::Owner;
 use crate::store::contract::{Answer, Call, HoldCall, HoldQuery};
@@ -36,6 +36,10 @@ pub struct StoredStock<K> {
     name: Arc<OpenName<K>>,
     holds: Arc<Holds>,
     _engine: Arc<Owner>,
+}
+
+fn in_units<K>(rows: Vec<(K, i64)>) -> Vec<(K, u64)> {
+    rows.into_iter().map(|(key, value)| (key, value.max(0).cast_unsigned())).collect()
 }
 
 /// Puts a refusal of a hold's call in the words of holds.
@@ -132,8 +136,24 @@ impl<K: StoreKey> StoredStock<K> {
         after: Option<&K::Borrowed>,
         limit: usize,
     ) -> Result<Vec<(K, u64)>, Error> {
-        let rows = self.name.reader().scan(after, limit).await?;
-        Ok(rows.into_iter().map(|(key, units)| (key, units.max(0).cast_unsigned())).collect())
+        self.name.reader().scan(after, limit).await.map(in_units)
+    }
+
+    /// Like [`scan`](Self::scan), for the items that
+    /// [start with `prefix`](super::StoredCounters::scan_prefix).
+    ///
+    /// # Errors
+    /// As for `scan`.
+    pub async fn scan_prefix(
+        &self,
+        prefix: &K::Prefix,
+        after: Option<&K::Borrowed>,
+        limit: usize,
+    ) -> Result<Vec<(K, u64)>, Error>
+    where
+        K: PrefixKey,
+    {
+        self.name.reader().scan_prefix(&K::text_of(prefix), after, limit).await.map(in_units)
     }
 }
 

@@ -73,7 +73,7 @@ pub enum ErrorKind {
     Unavailable,
     /// A queue, a buffer or a cache is at its limit.
     Full,
-    /// The engine has been shut down.
+    /// The engine has been shut down, or has deleted this name.
     ShutDown,
     /// Fewer units were left than were asked for.
     Insufficient,

@@ -69,6 +69,7 @@ mod url;
 pub use column::Column;
 pub(crate) use column::Place;
 pub use connection::Connection;
+pub use contract::StoredName;
 pub use error::{Error, ErrorKind};
 pub use key::Key;
 pub(crate) use key::time_from_millis;

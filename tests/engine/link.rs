@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use hotcount::store::contract::{
     Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    Writer,
+    StoredName, Writer,
 };
 use hotcount::store::memory::Database;
 use hotcount::store::{Connection, Error, ErrorKind, Key};
@@ -223,6 +223,14 @@ impl Store for Link {
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
         self.ask(|database| database.open(name)).await?
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        self.ask(|database| database.names()).await
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        self.ask(|database| database.delete(&name.name)).await.map(|()| None)
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {

@@ -110,7 +110,7 @@ fn cut_replies_neither_lose_nor_double_a_sale() {
 #[test]
 #[ignore = "needs MongoDB"]
 fn kills_and_pauses_pass_no_limit_and_lose_no_held_unit() {
-    let (_server, database) = own();
+    let (_server, database) = own_server();
     crate::checkout::a_kill_and_a_pause_lose_no_unit(&database);
     crate::limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit(&database);
     database.end_all_transactions();

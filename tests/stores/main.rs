@@ -33,4 +33,5 @@ mod row_security;
 mod siblings;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod upkeep;
 mod urls;

@@ -1,6 +1,6 @@
 //! Format 1: the table's shape, and hotcount's own rows in it, whose `name` is empty.
 
-use crate::store::contract::{Name, Receipt, Writer};
+use crate::store::contract::{Name, Receipt, StoredName, Writer};
 use crate::store::faults::{damaged, newer_format};
 use crate::store::logic::encoding::encode_writer;
 use crate::store::logic::ledger::Entry;
@@ -15,6 +15,7 @@ const VERSION: u64 = 1;
 pub const NUMBER_DIGITS: usize = 20;
 
 pub const WRITER_PREFIX: &str = "writer:";
+pub const NAME_PREFIX: &str = "name:";
 
 /// What `system.tables` says of hotcount's table.
 #[derive(clickhouse::Row, serde::Deserialize)]
@@ -92,5 +93,12 @@ pub fn writer_key(writer: Writer) -> String {
 /// The key of a name's record. Its value sums the largest delta of each batch, whatever its sign,
 /// so none of the name's counters is further from 0.
 pub fn name_key(name: &Name) -> String {
-    format!("name:{}", name.name)
+    format!("{NAME_PREFIX}{}", name.name)
+}
+
+/// The inverse of `Name::describe_keys`, which is a name's note.
+pub fn decode_name(name: &str, note: &str) -> Option<StoredName> {
+    let (kind, rest) = note.split_once(" with ")?;
+    let (key_type, rest) = rest.split_once(" keys")?;
+    Some(StoredName::new(name, kind, key_type, rest.strip_prefix(" by ")))
 }

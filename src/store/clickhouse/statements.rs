@@ -7,7 +7,9 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::format::{NUMBER_DIGITS, WRITER_PREFIX, encode_entry, name_key, writer_key};
+use super::format::{
+    NAME_PREFIX, NUMBER_DIGITS, WRITER_PREFIX, encode_entry, name_key, writer_key,
+};
 use crate::store::Key;
 use crate::store::contract::{Batch, Name, Receipt, Writer};
 use crate::store::key::{PERIOD_PREFIX, period_bound};
@@ -93,6 +95,19 @@ pub fn long_expired(limit: usize) -> String {
 
 pub fn delete_own(keys: &[String]) -> String {
     format!("DELETE FROM hotcount_counters WHERE {}", rows_of("", keys))
+}
+
+/// Selects each name with its note. A batch also writes its name's row, with no note.
+pub fn names() -> String {
+    format!(
+        "SELECT substring(key, {} + 1), CAST(max(note) AS String) AS last_note FROM hotcount_counters \
+         WHERE name = '' AND startsWith(key, '{NAME_PREFIX}') GROUP BY key HAVING last_note != ''",
+        NAME_PREFIX.len()
+    )
+}
+
+pub fn delete_rows(name: &Name) -> String {
+    format!("DELETE FROM hotcount_counters WHERE (name = {})", literal(&name.name))
 }
 
 /// One block: the ledger's row, the name's row, and the deltas. It has no rows unless the batch is

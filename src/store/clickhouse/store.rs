@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-use super::format::writer_key;
+use super::format::{decode_name, name_key, writer_key};
 use super::server::CONNECTIONS;
 use super::table::{Table, unsupported};
 use super::{apply, statements};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, StoredName, Writer,
 };
 use crate::store::faults::{check_name, damaged};
 use crate::store::logic::encoding::decode_time;
@@ -64,6 +64,19 @@ impl Store for ClickHouse {
         decode_time(
             self.0.server().fetch(statements::TIME).await?.pop().ok_or_else(|| damaged("clock"))?,
         )
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        let rows: Vec<(String, String)> = self.0.server().fetch(&statements::names()).await?;
+        rows.iter()
+            .map(|(name, note)| decode_name(name, note).ok_or_else(|| damaged("name")))
+            .collect()
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        // A delete is a mutation, which holds up no insert, so one takes all of the rows.
+        self.0.server().execute(&statements::delete_rows(name)).await?;
+        self.0.server().execute(&statements::delete_own(&[name_key(name)])).await.map(|()| None)
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, Writer,
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, StoredName, Writer,
 };
 use crate::store::{Connection, Error, ErrorKind, Key};
 
@@ -58,6 +58,14 @@ impl Store for FaultyStore {
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
         self.store.open(name).await
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        self.store.names().await
+    }
+
+    async fn delete(&self, name: &Name, from: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        self.store.delete(name, from).await
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {

@@ -37,6 +37,8 @@ mod subject;
 #[doc(hidden)]
 pub mod unsupported;
 #[doc(hidden)]
+pub mod upkeep;
+#[doc(hidden)]
 pub mod values;
 
 pub use subject::Subject;
@@ -89,6 +91,11 @@ macro_rules! store_conformance {
                 poison_key
                 collation
                 pooler;
+            upkeep:
+                a_deleted_name_is_gone_and_can_be_opened_anew
+                what_another_replica_writes_later_is_deleted_the_next_time
+                a_prefix_is_matched_byte_for_byte
+                an_import_counts_once_however_often_it_runs;
             history:
                 periods_add_up_over_replicas_for_each_key_type
                 an_add_counts_in_the_present_period
@@ -169,6 +176,8 @@ macro_rules! store_conformance {
                 stock_is_refused_only_when_short
                 a_restock_on_another_replica_is_seen
                 a_refused_call_does_not_spoil_its_batch;
+            upkeep:
+                deleting_stock_forgets_its_ids_and_holds;
             limits:
                 refusals_refunds_raised_limits_and_resets
                 replicas_with_leases_admit_the_limit_exactly;

@@ -8,6 +8,7 @@ mod calls;
 mod holds;
 mod key_type;
 mod names;
+mod stored_name;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub use key_type::{KeyType, PartType};
 #[allow(unused_imports, reason = "only some stores use it")]
 pub(crate) use names::describe_keys;
 pub use names::{Kind, MAX_ID_BYTES, MAX_KEY_BYTES, Name, Writer};
+pub use stored_name::StoredName;
 
 /// Keys with their values.
 pub type Rows = Vec<(Key, i64)>;
@@ -99,6 +101,14 @@ pub trait Store: Send + Sync + 'static {
     /// recorded with a column that this one was renamed from is recorded anew. One column cannot be
     /// recorded under two kinds.
     async fn open(&self, name: &Name) -> Result<(), Error>;
+
+    /// Every name that it has on record, in any order.
+    async fn names(&self) -> Result<Vec<StoredName>, Error>;
+
+    /// Deletes a bounded part of what is stored under the name, and gives a bookmark to pass back until
+    /// nothing is left. The name's record goes last. Only the text of `name` counts, and a column of
+    /// the user's is left alone.
+    async fn delete(&self, name: &Name, from: Option<Bookmark>) -> Result<Option<Bookmark>, Error>;
 
     /// The time by the store's clock, which is the one that lifetimes go by.
     async fn time(&self) -> Result<SystemTime, Error>;
@@ -196,4 +206,28 @@ pub trait Store: Send + Sync + 'static {
         after: Option<&Key>,
         limit: usize,
     ) -> Result<Vec<(Key, i64)>, Error>;
+
+    /// Like `scan`, for the keys in hotcount's own table whose text starts with `prefix`. As it is
+    /// provided, it suits a store that scans in the order of that text's bytes.
+    async fn scan_prefix(
+        &self,
+        name: &Name,
+        prefix: &str,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Rows, Error> {
+        let as_text = Name { key_type: KeyType::TEXT, ..name.clone() };
+        let after = after.map(Key::to_string).filter(|after| **after >= *prefix);
+        let (is_first_page, start) = (after.is_none(), [Key::Text(after.unwrap_or(prefix.into()))]);
+        let mut rows = self.scan(&as_text, Some(&start[0]), limit).await?;
+        // A scan starts after its key, but the prefix may be a key itself.
+        if is_first_page
+            && let [Some(value)] = self.read(&as_text, &[], &start, &[]).await?.values[..]
+        {
+            rows.insert(0, (start[0].clone(), value));
+        }
+        let rows = rows.into_iter().map(|(key, value)| (key.to_string(), value));
+        let rows = rows.take_while(|(text, _)| text.starts_with(prefix)).take(limit);
+        rows.map(|(text, value)| Ok((name.key_type.decode(&text)?, value))).collect()
+    }
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use super::clock::Clock;
 use super::holds::Holds;
 use crate::store::contract::{
-    Applied, Batch, FoundHolds, HoldQuery, Kind, Limits, Name, Outcome, Record, Snapshot, Work,
-    Writer, decide,
+    Applied, Batch, FoundHolds, HoldQuery, Kind, Limits, Name, Outcome, Record, Snapshot,
+    StoredName, Work, Writer, decide,
 };
 use crate::store::faults::check_name;
 use crate::store::logic::encoding::millis;
@@ -21,6 +21,7 @@ const ROWS_PER_DELETE: usize = 2000;
 /// A database in memory, for testing a store's wrapper. A clone is a backup.
 #[derive(Clone, Debug, Default)]
 pub struct Database {
+    names: HashMap<String, Name>,
     tables: HashMap<String, Table>,
     ledger: HashMap<Writer, (Entry, SystemTime)>,
     /// Rows that another transaction holds, under every name.
@@ -28,9 +29,8 @@ pub struct Database {
     clock: Clock,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Table {
-    name: Name,
     values: BTreeMap<Key, i64>,
     records: HashMap<(Key, String), (Record, SystemTime)>,
     holds: Holds,
@@ -61,13 +61,25 @@ impl Database {
     }
 
     pub fn open(&mut self, name: &Name) -> Result<(), Error> {
-        let (values, records, holds) = Default::default();
-        let new = || Table { name: name.clone(), values, records, holds };
-        let recorded = &mut self.tables.entry(name.name.clone()).or_insert_with(new).name;
+        let recorded = self.names.entry(name.name.clone()).or_insert_with(|| name.clone());
         if name.agrees_with(recorded, Column::succeeds) {
             *recorded = name.clone();
         }
         check_name(&name.name, &name.describe(), &recorded.describe())
+    }
+
+    #[must_use]
+    pub fn names(&self) -> Vec<StoredName> {
+        let stored = |Name { name, kind, key_type, column, period }: &Name| StoredName {
+            column: column.as_ref().map(Column::to_string),
+            ..StoredName::new(name, kind.as_str(), &key_type.to_string(), period.as_deref())
+        };
+        self.names.values().map(stored).collect()
+    }
+
+    pub fn delete(&mut self, name: &str) {
+        self.names.remove(name);
+        self.tables.remove(name);
     }
 
     pub fn register(&mut self, writer: Writer, keep: Duration) {
@@ -103,8 +115,7 @@ impl Database {
             return Err(Error::new(ErrorKind::Unavailable, "a row is locked"));
         }
         let (expiry, now) = (self.expiry(batch.keep_ids), self.millis());
-        let unopened = || Error::new(ErrorKind::Invalid, "the name has not been opened");
-        let table = self.tables.get_mut(&batch.name.name).ok_or_else(unopened)?;
+        let table = self.tables.entry(batch.name.name.clone()).or_default();
         let outcomes = if batch.name.kind == Kind::Holds {
             table.holds.apply(batch, &mut table.values, &self.locked, now)
         } else {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::contract::{
     Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    Writer,
+    StoredName, Writer,
 };
 use super::{Connection, Error, ErrorKind, Key};
 #[cfg(feature = "unstable-store")]
@@ -145,6 +145,14 @@ impl Store for Shared {
         Some(self.clock.time())
     }
 
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        self.request(|database| database.names()).await
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        self.request(|database| database.delete(&name.name)).await.map(|()| None)
+    }
+
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
         self.request(|database| database.register(writer, keep)).await
     }
@@ -212,5 +220,16 @@ impl Store for Shared {
 
     async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {
         self.request(|database| database.scan(&name.name, after, limit)).await
+    }
+
+    async fn scan_prefix(
+        &self,
+        name: &Name,
+        prefix: &str,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Rows, Error> {
+        let rows = self.scan(name, after, usize::MAX).await?.into_iter();
+        Ok(rows.filter(|(key, _)| key.to_string().starts_with(prefix)).take(limit).collect())
     }
 }

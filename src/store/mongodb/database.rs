@@ -12,10 +12,10 @@ use super::failure::Fault;
 use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_part};
 use super::stalled::StallCheck;
 use super::transaction::{find, now};
-use super::{apply, holds, ledger, periods, rows, setup};
+use super::{apply, holds, ledger, names, periods, rows, setup};
 use crate::store::contract::{
     Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    Writer,
+    StoredName, Writer,
 };
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::encode_writer;
@@ -133,7 +133,16 @@ impl Store for Mongo {
     }
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
-        self.clients.run(async |db| setup::open(db, name).await).await
+        self.clients.run(async |db| names::open(db, name).await).await
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        self.clients.run(async |db| names::list(db).await).await
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        let more = self.clients.run(async |db| names::delete(db, &name.name).await).await?;
+        Ok(more.then(Bookmark::new))
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {

@@ -15,6 +15,8 @@ pub const NAMES: &str = "hotcount_names";
 pub const COUNTERS: &str = "hotcount_counters";
 pub const LEDGER: &str = "hotcount_ledger";
 pub const REQUESTS: &str = "hotcount_requests";
+/// Only holds need this one, so it is not among the `COLLECTIONS`.
+pub const HOLDS: &str = "hotcount_holds";
 pub const COLLECTIONS: [&str; 5] = [FORMAT, NAMES, COUNTERS, LEDGER, REQUESTS];
 
 /// With the longest name, key and request id, this many make a command of 5 MB. The server's limit
@@ -27,6 +29,12 @@ pub fn counter_id(name: &str, key: &str) -> Document {
 
 pub fn request_id(name: &str, key: &str, id: &str) -> Document {
     doc! { "name": name, "key": key, "id": id }
+}
+
+/// The condition on `_id` for all of a name's documents, given the field that follows the name there.
+pub fn ids_of(name: &str, second_field: &str) -> Document {
+    let bound = |value: Bson| doc! { "name": name, second_field: value };
+    doc! { "$gt": bound(Bson::MinKey), "$lt": bound(Bson::MaxKey) }
 }
 
 /// A text field of a document's `_id`.

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::bson::{Document, doc};
 use mongodb::{Database, IndexModel};
 
 use super::failure::Fault;
-use super::format::{self, DOCUMENTS_PER_COMMAND, id_part};
+use super::format::{self, DOCUMENTS_PER_COMMAND, HOLDS, id_part, ids_of};
 use super::rows;
 use super::transaction::{Transaction, find, now};
 use crate::store::contract::{Batch, FoundHolds, HoldQuery, HoldRecord, Name};
@@ -15,8 +15,6 @@ use crate::store::logic::encoding::encode_key;
 use crate::store::logic::holds::{self, Items, Row, Written, decode_hold, encode_lines};
 use crate::store::logic::plan::{Lookup, Outcomes, Unit};
 use crate::store::{Error, ErrorKind};
-
-const HOLDS: &str = "hotcount_holds";
 
 fn hold_id(name: &Name, order: &str) -> Document {
     doc! { "name": &name.name, "id": order }
@@ -125,8 +123,7 @@ pub async fn find_holds(
     };
     let found = find(database, session, command).await?;
     let holds: Vec<_> = found.iter().map(|hold| decode(name, hold)).collect::<Result<_, _>>()?;
-    let bound = |id: Bson| doc! { "name": &name.name, "id": id };
-    let of_name = doc! { "_id": { "$gt": bound(Bson::MinKey), "$lt": bound(Bson::MaxKey) } };
+    let of_name = doc! { "_id": ids_of(&name.name, "id") };
     let any = doc! { "find": HOLDS, "filter": of_name, "projection": { "_id": true }, "limit": 1 };
     let has_any = !holds.is_empty() || !find(database, session, any).await?.is_empty();
     Ok(FoundHolds { holds, now, has_any })

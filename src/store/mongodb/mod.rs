@@ -10,6 +10,7 @@ mod failure;
 mod format;
 mod holds;
 mod ledger;
+mod names;
 mod periods;
 mod rows;
 mod setup;

@@ -1,13 +1,11 @@
-//! What a start checks and creates: the server, the collections and the names.
+//! What a start checks and creates: the server and the collections.
 
 use mongodb::bson::{Document, doc};
 use mongodb::{Database, IndexModel};
 
 use super::failure::{DUPLICATE_KEY, Fault, code};
-use super::format::{self, COLLECTIONS, FORMAT, NAMES, REQUESTS, VERSION};
-use crate::store::contract::{MAX_ID_BYTES, Name, describe_keys};
-use crate::store::faults::damaged;
-use crate::store::faults::{check_name, newer_format};
+use super::format::{self, COLLECTIONS, FORMAT, REQUESTS, VERSION};
+use crate::store::faults::newer_format;
 use crate::store::{Error, ErrorKind};
 
 const NAMESPACE_EXISTS: i32 = 48;
@@ -97,33 +95,9 @@ async fn create_all(database: &Database) -> Result<(), Fault> {
 }
 
 /// Whether this call or an earlier one inserted the document, a majority has it afterwards.
-async fn insert_if_absent(database: &Database, into: &str, new: Document) -> Result<(), Fault> {
+pub async fn insert_if_absent(database: &Database, into: &str, new: Document) -> Result<(), Fault> {
     match database.collection(into).insert_one(new).await {
         Err(error) if code(&error) != Some(DUPLICATE_KEY) => Err(error.into()),
         _ => Ok(()),
     }
-}
-
-pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
-    let (wanted, Name { name, kind, key_type, column, period }) = (name.describe_keys(), name);
-    if column.is_some() {
-        let message = "the MongoDB store counts into its own collection only, not into a column";
-        return Err(Error::new(ErrorKind::Unsupported, message).into());
-    }
-    if !(1..=MAX_ID_BYTES).contains(&name.len()) || name.contains('\0') {
-        let message = format!("a name must be 1 to {MAX_ID_BYTES} bytes, with no NUL");
-        return Err(Error::new(ErrorKind::Invalid, message).into());
-    }
-    let (kind, key_type) = (kind.as_str(), &*key_type.to_string());
-    let names = database.collection::<Document>(NAMES);
-    let mut recorded = names.find_one(doc! { "_id": name }).await?;
-    if recorded.is_none() {
-        let mut new = doc! { "_id": name, "kind": kind, "key_type": key_type };
-        new.extend(period.iter().map(|period| ("period".to_owned(), period.into())));
-        insert_if_absent(database, NAMES, new).await?;
-        recorded = names.find_one(doc! { "_id": name }).await?;
-    }
-    let field = |field| recorded.as_ref().and_then(|recorded| recorded.get_str(field).ok());
-    let found = field("kind").zip(field("key_type")).ok_or_else(|| damaged("name"))?;
-    Ok(check_name(name, &wanted, &describe_keys(found.0, found.1, field("period")))?)
 }

@@ -17,7 +17,7 @@ use crate::store::faults::damaged;
 use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
-use crate::store::sql::format::TABLES;
+use crate::store::sql::format::{NAME_COLUMNS, TABLES};
 use crate::store::sql::holds::{HoldRow, TABLE};
 use crate::store::sql::{
     Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
@@ -57,6 +57,11 @@ fn check_server(row: &MySqlRow) -> Result<(), Error> {
 
 fn encode_writers(writers: &[Writer]) -> Vec<String> {
     writers.iter().copied().map(encode_writer).collect()
+}
+
+fn recorded(row: &MySqlRow) -> Result<Recorded, Error> {
+    let [name, kind, key_type, value_column, key_column] = [1, 2, 3, 4, 5].map(|at| field(row, at));
+    Ok(Recorded::from_columns([name?, kind?, key_type?, value_column?, key_column?]))
 }
 
 #[async_trait]
@@ -117,30 +122,36 @@ impl Database for MySql {
         let [name, kind, key_type, value_column, key_column] =
             [&new.name, &new.kind, &new.key_type, &new.value_column, &new.key_column].map(bytes);
         let same_column = format!("value_column = {value_column} AND value_column <> ''");
-        let columns = "name, kind, key_type, value_column, key_column";
         let statements = vec![
             // Makes the recording of names take turns.
             "SELECT 'turn' FROM hotcount_format FOR UPDATE".into(),
             format!(
-                "INSERT INTO hotcount_names ({columns}) \
+                "INSERT INTO hotcount_names ({NAME_COLUMNS}) \
                  SELECT {name}, {kind}, {key_type}, {value_column}, {key_column} FROM DUAL \
                  WHERE NOT EXISTS (SELECT 1 FROM hotcount_names \
                    WHERE name = {name} OR {same_column} AND kind <> {kind})"
             ),
             format!(
-                "SELECT 'name', {columns} FROM hotcount_names WHERE name = {name} OR {same_column}"
+                "SELECT 'name', {NAME_COLUMNS} FROM hotcount_names WHERE name = {name} OR {same_column}"
             ),
         ];
-        let recorded = |row: &MySqlRow| {
-            Ok(Recorded {
-                name: field(row, 1)?,
-                kind: field(row, 2)?,
-                key_type: field(row, 3)?,
-                value_column: field(row, 4)?,
-                key_column: field(row, 5)?,
-            })
-        };
         tagged(&session::write(&self.pool, statements).await?, "name").map(recorded).collect()
+    }
+
+    async fn names(&self) -> Result<Vec<Recorded>, Error> {
+        let select = format!("SELECT 'name', {NAME_COLUMNS} FROM hotcount_names");
+        session::read(&self.pool, vec![select]).await?.iter().map(recorded).collect()
+    }
+
+    async fn delete_rows(
+        &self,
+        (table, _): (&str, &str),
+        name: &str,
+        limit: u64,
+    ) -> Result<u64, Error> {
+        let delete = format!("DELETE FROM {table} WHERE name = {} LIMIT {limit}", bytes(name));
+        let rows = session::write(&self.pool, vec![delete, "SELECT ROW_COUNT()".into()]).await?;
+        field(rows.first().ok_or_else(|| damaged("row"))?, 0)
     }
 
     async fn rename(&self, new: &Recorded) -> Result<(), Error> {

@@ -17,7 +17,7 @@ use crate::store::faults::damaged;
 use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::logic::plan::{Found, Lookup};
-use crate::store::sql::format::TABLES;
+use crate::store::sql::format::{NAME_COLUMNS, TABLES};
 use crate::store::sql::holds::{HoldRow, TABLE};
 use crate::store::sql::{
     Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode,
@@ -41,6 +41,14 @@ impl Postgres {
     async fn run(&self, script: String) -> Result<Vec<PgRow>, Error> {
         session::run(&self.pool, script).await
     }
+
+    /// Deletes the rows whose `tableoid` and `ctid` the query selects by an index, and counts them.
+    async fn delete_found(&self, table: &str, query: &str) -> Result<u64, Error> {
+        let delete = statements::delete_found(table, query);
+        let script =
+            format!("{BY_INDEX} SET LOCAL enable_sort = off; {delete} SELECT count(*) FROM gone");
+        field(self.run(transaction(&script)).await?.first().ok_or_else(|| damaged("row"))?, 0)
+    }
 }
 
 fn transaction(statements: &str) -> String {
@@ -51,6 +59,11 @@ fn transaction(statements: &str) -> String {
 
 fn renewal(keep: Duration) -> String {
     format!("UPDATE hotcount_ledger SET expires_at = {}", expiry(keep))
+}
+
+fn recorded(row: &PgRow) -> Result<Recorded, Error> {
+    let [name, kind, key_type, value_column, key_column] = [0, 1, 2, 3, 4].map(|at| field(row, at));
+    Ok(Recorded::from_columns([name?, kind?, key_type?, value_column?, key_column?]))
 }
 
 #[async_trait]
@@ -106,25 +119,36 @@ impl Database for Postgres {
             [&new.name, &new.kind, &new.key_type, &new.value_column, &new.key_column]
                 .map(|field| text(field));
         let same_column = format!("value_column = {value_column} AND value_column <> ''");
-        let columns = "name, kind, key_type, value_column, key_column";
         let script = format!(
             "{TAKE_TURNS};
-             INSERT INTO hotcount_names ({columns})
+             INSERT INTO hotcount_names ({NAME_COLUMNS})
              SELECT {name}, {kind}, {key_type}, {value_column}, {key_column}
              WHERE NOT EXISTS (SELECT FROM hotcount_names WHERE {same_column} AND kind <> {kind})
              ON CONFLICT DO NOTHING;
-             SELECT {columns} FROM hotcount_names WHERE name = {name} OR {same_column}"
+             SELECT {NAME_COLUMNS} FROM hotcount_names WHERE name = {name} OR {same_column}"
         );
-        let recorded = |row: &PgRow| {
-            Ok(Recorded {
-                name: field(row, 0)?,
-                kind: field(row, 1)?,
-                key_type: field(row, 2)?,
-                value_column: field(row, 3)?,
-                key_column: field(row, 4)?,
-            })
-        };
         self.run(transaction(&script)).await?.iter().map(recorded).collect()
+    }
+
+    async fn names(&self) -> Result<Vec<Recorded>, Error> {
+        self.run(format!("SELECT {NAME_COLUMNS} FROM hotcount_names"))
+            .await?
+            .iter()
+            .map(recorded)
+            .collect()
+    }
+
+    async fn delete_rows(
+        &self,
+        (table, key): (&str, &str),
+        name: &str,
+        limit: u64,
+    ) -> Result<u64, Error> {
+        let name = text(name);
+        let rows = format!(
+            "SELECT tableoid, ctid FROM {table} WHERE name = {name} ORDER BY {key} LIMIT {limit} FOR UPDATE"
+        );
+        self.delete_found(table, &rows).await
     }
 
     async fn rename(&self, new: &Recorded) -> Result<(), Error> {
@@ -232,10 +256,7 @@ impl Database for Postgres {
             text(name),
             text(bound)
         );
-        let delete = statements::delete_found("hotcount_counters", &found);
-        let script =
-            format!("{BY_INDEX} SET LOCAL enable_sort = off; {delete} SELECT count(*) FROM gone");
-        field(self.run(transaction(&script)).await?.first().ok_or_else(|| damaged("row"))?, 0)
+        self.delete_found("hotcount_counters", &found).await
     }
 
     async fn find_holds(
@@ -247,13 +268,7 @@ impl Database for Postgres {
     }
 
     async fn prune_holds(&self, name: &str, limit: u64) -> Result<u64, Error> {
-        field(
-            self.run(transaction(&holds::prune(name, limit)))
-                .await?
-                .first()
-                .ok_or_else(|| damaged("row"))?,
-            0,
-        )
+        self.delete_found(TABLE, &holds::ended(name, limit)).await
     }
 
     async fn begin<'a>(

@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, Executor, PgConnection};
 use super::errors::failed;
 use super::literal::{integer_column, text, text_column, texts};
 use super::session::{field, nullable};
-use super::statements::{BY_INDEX, NOW, delete_found};
+use super::statements::{BY_INDEX, NOW};
 use crate::store::Error;
 use crate::store::contract::HoldQuery;
 use crate::store::faults::damaged;
@@ -88,15 +88,13 @@ pub fn was_found(rows: &[PgRow]) -> Result<(Vec<HoldRow>, i64, bool), Error> {
     Ok((holds(rows, "hold")?, field(last(rows)?, 1)?, field(last(rows)?, 2)?))
 }
 
-/// Selects how many rows it deleted.
-pub fn prune(name: &str, limit: u64) -> String {
-    let ended = format!(
+/// Selects and locks rows that need no longer be kept.
+pub fn ended(name: &str, limit: u64) -> String {
+    format!(
         "SELECT tableoid, ctid FROM {TABLE} WHERE name = {} AND state <> 'held' \
          AND expires_at < (SELECT {NOW}) ORDER BY expires_at LIMIT {limit} FOR UPDATE SKIP LOCKED",
         text(name)
-    );
-    let delete = delete_found(TABLE, &ended);
-    format!("{BY_INDEX} SET LOCAL enable_sort = off; {delete} SELECT count(*) FROM gone")
+    )
 }
 
 /// Confirms a hold on the user's connection, and returns its state afterwards.

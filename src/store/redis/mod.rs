@@ -12,6 +12,7 @@ mod connector;
 mod failure;
 mod holds;
 mod layout;
+mod names;
 mod parts;
 mod progress;
 mod rows;

@@ -17,15 +17,17 @@ use crate::store::{Error, Key};
 const KEYS_PER_PAGE: usize = 500;
 
 /// The rows among a part's next `keys` keys, and the last of those keys if the part may have more.
-/// `end` is the upper bound as `ZRANGE` takes it.
+/// They lie within `range`, and after `after` if that is given.
 async fn page(
     parts: &Parts,
     name: &Name,
     (part, after): (usize, Option<&[u8]>),
-    end: &str,
+    range: &Range<Vec<u8>>,
     keys: usize,
 ) -> Result<(Rows, Option<Vec<u8>>), Error> {
-    let bound = after.map_or_else(|| b"-".to_vec(), |key| [b"(", key].concat());
+    let after = after.filter(|after| **after >= *range.start);
+    let bound = after.map_or_else(|| [b"[", &*range.start].concat(), |key| [b"(", key].concat());
+    let end = [b"(", &*range.end].concat();
     let script =
         PAGE.on(part, &[parts.layout().index(part, name), parts.layout().values(part, name)]);
     let (mut found, values): (Vec<Vec<u8>>, Vec<Stored>) =
@@ -40,10 +42,17 @@ async fn page(
     Ok((rows, if found.len() == keys { found.pop() } else { None }))
 }
 
-/// Lists the rows after a key, in the order of the parts, and within each, of the encoded keys.
+/// The keys that start with this text. No text holds the byte 255.
+fn starting_with(prefix: &str) -> Range<Vec<u8>> {
+    prefix.into()..[prefix.as_bytes(), &[255]].concat()
+}
+
+/// Lists the rows with this prefix after a key, in the order of the parts, and within each, of the
+/// encoded keys.
 pub async fn after(
     parts: &Parts,
     name: &Name,
+    prefix: &str,
     after: Option<&Key>,
     limit: usize,
 ) -> Result<Rows, Error> {
@@ -52,7 +61,8 @@ pub async fn after(
     let (mut after, mut rows) = (after.map(Vec::from), Rows::new());
     while part < PARTS && rows.len() < limit {
         let keys = KEYS_PER_PAGE.min(limit - rows.len());
-        let (found, last) = page(parts, name, (part, after.as_deref()), "+", keys).await?;
+        let (found, last) =
+            page(parts, name, (part, after.as_deref()), &starting_with(prefix), keys).await?;
         rows.extend(found);
         part += usize::from(last.is_none());
         after = last;
@@ -60,22 +70,22 @@ pub async fn after(
     Ok(rows)
 }
 
-/// The next page of each part, from after `start` to `end`.
+/// The next page of each part, within the range.
 ///
 /// The bookmark has an item for each part that is not finished: its number, then its last key.
 async fn next_pages(
     parts: &Parts,
     name: &Name,
-    (start, end): (Option<&[u8]>, &str),
+    range: &Range<Vec<u8>>,
     from: Option<Bookmark>,
 ) -> Result<(Rows, Option<Bookmark>), Error> {
     let starts: Vec<(u8, Option<&[u8]>)> = match &from {
-        None => (0..PARTS as u8).map(|part| (part, start)).collect(),
+        None => (0..PARTS as u8).map(|part| (part, None)).collect(),
         Some(from) => from.iter().filter_map(|at| Some((*at.first()?, at.get(1..)))).collect(),
     };
     let pages = starts
         .iter()
-        .map(|&(part, after)| page(parts, name, (part.into(), after), end, KEYS_PER_PAGE));
+        .map(|&(part, after)| page(parts, name, (part.into(), after), range, KEYS_PER_PAGE));
     let (mut rows, mut bookmark) = (Rows::new(), Bookmark::new());
     for ((part, _), (found, last)) in starts.iter().zip(try_join_all(pages).await?) {
         rows.extend(found);
@@ -91,7 +101,7 @@ pub async fn rank_some(
     limit: usize,
     from: Option<Bookmark>,
 ) -> Result<(Rows, Option<Bookmark>), Error> {
-    let (mut rows, bookmark) = next_pages(parts, name, (None, "+"), from).await?;
+    let (mut rows, bookmark) = next_pages(parts, name, &starting_with(""), from).await?;
     rows.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
     rows.truncate(limit);
     Ok((rows, bookmark.filter(|_| limit > 0)))
@@ -105,8 +115,8 @@ pub async fn of_periods(
     starts: Range<i64>,
     from: Option<Bookmark>,
 ) -> Result<(Rows, Option<Bookmark>), Error> {
-    let (start, end) = (period_bound(starts.start), format!("({}", period_bound(starts.end)));
-    let (rows, bookmark) = next_pages(parts, name, (Some(start.as_bytes()), &end), from).await?;
+    let range = period_bound(starts.start).into()..period_bound(starts.end).into();
+    let (rows, bookmark) = next_pages(parts, name, &range, from).await?;
     let plain = |(key, value): (Key, i64)| Some((key.split_period()?.1.clone(), value));
     Ok((rows.into_iter().filter_map(plain).collect(), bookmark))
 }

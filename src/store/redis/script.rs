@@ -30,9 +30,12 @@ macro_rules! script {
 }
 
 script!(APPLY, "", "integer", "decide", "holds", => "apply");
+script!(DELETE, " flags=allow-oom", => "delete");
 script!(EXPIRE, " flags=allow-oom", => "expire");
 script!(FIND_HOLDS, " flags=allow-oom", => "find_holds");
+script!(FORGET, " flags=allow-oom", => "forget");
 script!(KEEP, " flags=allow-oom", => "keep");
+script!(NAMES, " flags=allow-oom", => "names");
 script!(OPEN, " flags=allow-oom", => "open");
 script!(PAGE, " flags=allow-oom", => "page");
 script!(PRUNE, " flags=allow-oom", => "prune");

@@ -12,13 +12,13 @@ use super::apply::Applier;
 use super::connector::{Client, Connector};
 use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field};
 use super::parts::{Parts, parsed_entry};
-use super::script::{OPEN, PRUNE, START, TIME};
-use super::{holds, rows, wire};
+use super::script::{PRUNE, START, TIME};
+use super::{holds, names, rows, wire};
 use crate::store::contract::{
     Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    Writer, describe_keys,
+    StoredName, Writer,
 };
-use crate::store::faults::{check_name, damaged};
+use crate::store::faults::damaged;
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::{Connection, Error, ErrorKind, Key};
 
@@ -98,16 +98,15 @@ impl Store for Redis {
     }
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
-        if name.column.is_some() {
-            return Err(Error::new(ErrorKind::Unsupported, "Redis has no columns to count into"));
-        }
-        let (kind, key_type) = (name.kind.as_str(), name.key_type.to_string());
-        let wanted = Vec::from_iter([kind, &key_type].into_iter().chain(name.period.as_deref()));
-        let script = OPEN.on(FIRST_PART, &[self.parts.layout().names()]).arg(&name.name);
-        let recorded: String = self.parts.connector().run(script.arg(wanted.join(" "))).await?;
-        let (kind, rest) = recorded.split_once(' ').unwrap_or((&recorded, ""));
-        let (key_type, period) = rest.split_once(' ').map_or((rest, None), |(a, b)| (a, Some(b)));
-        check_name(&name.name, &name.describe_keys(), &describe_keys(kind, key_type, period))
+        names::open(&self.parts, name).await
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        names::list(&self.parts).await
+    }
+
+    async fn delete(&self, name: &Name, from: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        names::delete(&self.parts, name, from).await
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
@@ -228,6 +227,16 @@ impl Store for Redis {
         after: Option<&Key>,
         limit: usize,
     ) -> Result<Vec<(Key, i64)>, Error> {
-        rows::after(&self.parts, name, after, limit).await
+        self.scan_prefix(name, "", after, limit).await
+    }
+
+    async fn scan_prefix(
+        &self,
+        name: &Name,
+        prefix: &str,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Rows, Error> {
+        rows::after(&self.parts, name, prefix, after, limit).await
     }
 }

@@ -100,6 +100,12 @@ pub trait Database: Send + Sync + 'static {
     /// another kind. Returns the rows that have its name or its column.
     async fn record(&self, name: &Recorded) -> Result<Vec<Recorded>, Error>;
 
+    async fn names(&self) -> Result<Vec<Recorded>, Error>;
+
+    /// Deletes up to `limit` of the name's rows from a table, which comes with the columns of its primary
+    /// key, and counts them.
+    async fn delete_rows(&self, table: (&str, &str), name: &str, limit: u64) -> Result<u64, Error>;
+
     /// Gives the name's row these columns.
     async fn rename(&self, name: &Recorded) -> Result<(), Error>;
 

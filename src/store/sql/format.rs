@@ -1,7 +1,7 @@
 //! The stored format that the SQL databases share: its version, its tables and its names.
 
 use super::table::{Table, quoted};
-use crate::store::contract::{Name, describe_keys};
+use crate::store::contract::{Name, StoredName, describe_keys};
 use crate::store::faults::{damaged, newer_format};
 use crate::store::{Error, ErrorKind, Place};
 
@@ -40,6 +40,9 @@ impl Layout {
     }
 }
 
+/// The columns of `hotcount_names`, in the order of `Recorded`.
+pub const NAME_COLUMNS: &str = "name, kind, key_type, value_column, key_column";
+
 /// A row of `hotcount_names`.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Recorded {
@@ -65,6 +68,17 @@ impl Recorded {
         });
         let (kind, key_type) = (name.kind.as_str().into(), table.key_type.to_string());
         Self { name: table.name.clone(), kind, key_type, value_column, key_column }
+    }
+
+    pub fn from_columns([name, kind, key_type, value_column, key_column]: [String; 5]) -> Self {
+        Self { name, kind, key_type, value_column, key_column }
+    }
+
+    pub fn to_stored_name(&self) -> StoredName {
+        let column = Some(self.value_column.clone()).filter(|column| !column.is_empty());
+        let period =
+            Some(&*self.key_column).filter(|period| column.is_none() && !period.is_empty());
+        StoredName { column, ..StoredName::new(&self.name, &self.kind, &self.key_type, period) }
     }
 
     /// Whether the rows that have its name or its column show it at one of these places, and free to

@@ -17,14 +17,14 @@ use super::table::Table;
 use super::{apply, holds};
 use crate::store::contract::{
     Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, KeyType, MAX_ID_BYTES, Name,
-    Rows, Snapshot, Store, Writer,
+    Rows, Snapshot, Store, StoredName, Writer,
 };
 use crate::store::faults::damaged;
 use crate::store::key::period_bound;
 use crate::store::logic::plan::Lookup;
 use crate::store::{Connection, Error, ErrorKind, Key, Place};
 
-/// How many rows of a table one call of `prune` or `delete_periods` deletes.
+/// How many rows of a table one step deletes.
 const PRUNE_ROWS: u64 = 2000;
 
 pub fn connection(database: impl Database) -> Connection {
@@ -214,6 +214,21 @@ impl<D: Database> Store for SqlStore<D> {
         wanted.check(&rows)?;
         self.remember(name, table);
         Ok(())
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        Ok(self.database.names().await?.iter().map(Recorded::to_stored_name).collect())
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        let holds = self.has_holds().await?.then_some((holds::TABLE, "name, id"));
+        let tables = [("hotcount_counters", "name, key"), ("hotcount_requests", "name, key, id")];
+        for table in holds.into_iter().chain(tables).chain([("hotcount_names", "name")]) {
+            if self.database.delete_rows(table, &name.name, PRUNE_ROWS).await? == PRUNE_ROWS {
+                return Ok(Some(Bookmark::new()));
+            }
+        }
+        Ok(None)
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {

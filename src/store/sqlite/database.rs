@@ -15,6 +15,7 @@ use crate::store::contract::{Batch, HoldQuery, KeyType, Writer, undecodable};
 use crate::store::key::PERIOD_PREFIX;
 use crate::store::logic::encoding::{decode_time, encode_writer, millis};
 use crate::store::logic::plan::{Found, Lookup};
+use crate::store::sql::format::NAME_COLUMNS;
 use crate::store::sql::holds::HoldRow;
 use crate::store::sql::{
     Database, Fault, Layout, Listing, Recorded, Table, Transaction, UserColumn, WriteMode, is_empty,
@@ -58,6 +59,17 @@ impl Sqlite {
     /// first cannot wait for it.
     async fn immediate(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>, Error> {
         self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(failed)
+    }
+
+    async fn names_where(
+        &self,
+        condition: &str,
+        parameter: String,
+    ) -> Result<Vec<Recorded>, Error> {
+        let select = format!("SELECT {NAME_COLUMNS} FROM hotcount_names WHERE {condition}");
+        let query = sqlx::query_as(AssertSqlSafe(select)).bind(parameter);
+        let rows: Vec<(_, _, _, _, _)> = query.fetch_all(&self.pool).await.map_err(failed)?;
+        Ok(rows.into_iter().map(|row| Recorded::from_columns(row.into())).collect())
     }
 
     /// Runs one statement with one parameter, and counts the rows that it changed.
@@ -118,18 +130,22 @@ impl Database for Sqlite {
             ON CONFLICT DO NOTHING";
         let row = [&new.name, &new.kind, &new.key_type, &new.value_column, &new.key_column];
         self.write(insert.into(), json(row)).await?;
-        let select = "SELECT name, kind, key_type, value_column, key_column FROM hotcount_names \
-            WHERE name = ? OR value_column = ? AND value_column <> ''";
-        let query = sqlx::query_as(select).bind(&new.name).bind(&new.value_column);
-        let rows = query.fetch_all(&self.pool).await.map_err(failed)?;
-        let recorded = |(name, kind, key_type, value_column, key_column)| Recorded {
-            name,
-            kind,
-            key_type,
-            value_column,
-            key_column,
-        };
-        Ok(rows.into_iter().map(recorded).collect())
+        let condition = "name = ?1 ->> 0 OR value_column = ?1 ->> 1 AND value_column <> ''";
+        self.names_where(condition, json([&new.name, &new.value_column])).await
+    }
+
+    async fn names(&self) -> Result<Vec<Recorded>, Error> {
+        self.names_where("name <> ?1", String::new()).await
+    }
+
+    async fn delete_rows(
+        &self,
+        (table, key): (&str, &str),
+        name: &str,
+        limit: u64,
+    ) -> Result<u64, Error> {
+        let rows = format!("SELECT {key} FROM {table} WHERE name = ?1 LIMIT {limit}");
+        self.write(format!("DELETE FROM {table} WHERE ({key}) IN ({rows})"), name.into()).await
     }
 
     async fn rename(&self, new: &Recorded) -> Result<(), Error> {

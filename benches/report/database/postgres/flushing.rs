@@ -8,6 +8,9 @@ use crate::output::{Role, Table, Turn};
 use crate::streams::as_text;
 
 pub const BARE: &str = "one sorted `unnest` upsert";
+pub const BARE_TABLE: &str = r#"DROP TABLE IF EXISTS bare; CREATE TABLE bare (key text COLLATE "C" PRIMARY KEY, n bigint NOT NULL)"#;
+pub const BARE_UPSERT: &str = "INSERT INTO bare SELECT * FROM unnest($1::text[], $2::bigint[]) \
+    ON CONFLICT (key) DO UPDATE SET n = bare.n + excluded.n";
 pub const FEW_HELD: &str = "100 held";
 
 /// Times rounds of flushes of `count` keys: new ones, new ones that sort between those, and the first
@@ -26,9 +29,7 @@ pub fn against_bare(
     let all_sets: Vec<&[&str]> = all_keys.chunks(count as usize).collect();
     let (sets, between) = all_sets.split_at(new_rounds);
     let counting = runtime.block_on(Counting::<String>::start(on_request(server.builder())));
-    runtime.block_on(server.execute(
-        r#"DROP TABLE IF EXISTS bare; CREATE TABLE bare (key text COLLATE "C" PRIMARY KEY, n bigint NOT NULL)"#,
-    ));
+    runtime.block_on(server.execute(BARE_TABLE));
     let (mut connection, ones, per_key) =
         (runtime.block_on(server.connect()), vec![1_i64; sets[0].len()], 1e6 / count as f64);
     let existing = vec![sets[0]; existing_rounds];
@@ -43,13 +44,11 @@ pub fn against_bare(
             runtime.block_on(counting.flush(keys)) * per_key
         });
         let bare = Turn::new(BARE, Role::Plain, || {
-            let sql = "INSERT INTO bare SELECT * FROM unnest($1::text[], $2::bigint[]) \
-                       ON CONFLICT (key) DO UPDATE SET n = bare.n + excluded.n";
             let keys = bare_sets.next().expect("a set for each round");
             let start = Instant::now();
             runtime
-                .block_on(sqlx::query(sql).bind(keys).bind(&ones).execute(&mut connection))
-                .expect(sql);
+                .block_on(sqlx::query(BARE_UPSERT).bind(keys).bind(&ones).execute(&mut connection))
+                .expect("an upsert");
             start.elapsed().as_secs_f64() * per_key
         });
         table.take_turns(&format!("{count} {rows}"), sets.len(), vec![ours, bare]);

@@ -22,7 +22,7 @@ pub fn measure(report: &mut Report, bench: &Bench<'_>) {
     let (title, cases) = ("A checkout", [("1 replica", 1), ("3 replicas", 3)]);
     let note = format!(
         "{CALLERS} buyers each hold a cart and then confirm it. Every cart has the hot item, and two \
-         of {CART_ITEMS} others. Plain SQL also takes two transactions, and stores the hold."
+         of {CART_ITEMS} others. Plain SQL takes one prepared statement for each of the two steps."
     );
     report.table(options, title, Unit { name: "orders a second", ..CALLS }, &note, |table| {
         for (case, replicas) in cases {
@@ -44,13 +44,17 @@ pub fn measure(report: &mut Report, bench: &Bench<'_>) {
     report.table(options, title, MICROSECONDS, "Three lines, one call at a time.", |table| {
         // Each has a schema of its own, so that the open holds are in one table only.
         let servers = [(); 2].map(|()| server.with_another_schema());
-        let [busy, idle] = servers.each_ref().map(|server| server.runtime.block_on(open_stock(server, "sale")));
+        let [busy, idle] =
+            servers.each_ref().map(|server| server.runtime.block_on(open_stock(server, "sale")));
         server.runtime.block_on(fill(&busy.1, open));
         let name = format!("{open} others open");
         let lone = |name, role, stock| {
-            Turn::new(name, role, move || server.runtime.block_on(latency(stock, options.scale(200, 3))))
+            Turn::new(name, role, move || {
+                server.runtime.block_on(latency(stock, options.scale(200, 3)))
+            })
         };
-        let turns = vec![lone(&name, Role::Subject, &busy.1), lone(NONE_OPEN, Role::Variant, &idle.1)];
+        let turns =
+            vec![lone(&name, Role::Subject, &busy.1), lone(NONE_OPEN, Role::Variant, &idle.1)];
         table.take_turns("p50", *rounds, turns);
         assert_eq!(server.runtime.block_on(busy.1.held(&0)).expect("a sum"), open);
         for (engine, _) in [busy, idle] {
@@ -78,7 +82,12 @@ async fn hold(stock: &StoredStock<i64>) -> String {
     order
 }
 
-async fn checkouts(server: &Server, replicas: usize, in_own_transaction: bool, time: Duration) -> f64 {
+async fn checkouts(
+    server: &Server,
+    replicas: usize,
+    in_own_transaction: bool,
+    time: Duration,
+) -> f64 {
     let (name, mut shops) = (fresh_name(), Vec::new());
     for _ in 0..replicas {
         shops.push((open_stock(server, &name).await, server.pool()));

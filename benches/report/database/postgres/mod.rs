@@ -5,6 +5,8 @@ mod cached;
 mod distant;
 mod flushing;
 mod history;
+mod holds;
+mod import;
 mod lone;
 mod own_table;
 mod plain;
@@ -269,7 +271,9 @@ pub fn measure(report: &mut Report, options: &Options, url: &str) -> Fallible<St
     release::measure(report, options, url)?;
     own_table::measure(report, options, &bench.server);
     history::measure(report, options, &bench.server);
-    // Last, since the server goes on vacuuming and writing out its millions of rows.
+    holds::measure(report, &bench);
+    // Last, since the server goes on vacuuming and writing out their millions of rows.
+    import::measure(report, &bench);
     bench.flushing(report);
     let connections: Vec<String> =
         bench.connections.take().iter().map(|(name, count)| format!("{name}, {count}")).collect();

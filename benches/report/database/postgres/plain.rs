@@ -13,6 +13,18 @@ use crate::database::engine::unique;
 
 const STOCK: i64 = 1 << 40;
 
+/// The items that carts have beside the hot one, which is 0.
+pub const CART_ITEMS: i64 = 1000;
+
+/// Three items in order: the hot one, and one from each half of the others.
+pub fn cart(random: &mut impl RngExt) -> [i64; 3] {
+    [
+        0,
+        random.random_range(1..=CART_ITEMS / 2),
+        random.random_range(CART_ITEMS / 2 + 1..=CART_ITEMS),
+    ]
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Plain {
     ReadThenWrite,
@@ -23,6 +35,8 @@ pub enum Plain {
     Upsert(u64),
     /// A conditional update and an order row, in one transaction.
     Take,
+    /// A transaction that stores a hold and takes its cart, and then a statement that confirms it.
+    Checkout,
 }
 
 pub struct Run {
@@ -78,18 +92,37 @@ impl Plain {
                 assert_eq!(taken.rows_affected(), 1);
                 order.commit().await?;
             }
+            Self::Checkout => {
+                // One statement, so that the hot row is locked for no round trip.
+                const HOLD: &str = "WITH locked AS MATERIALIZED ( \
+                      SELECT id FROM shelf WHERE id = ANY ($2) AND n >= 1 ORDER BY id FOR UPDATE), \
+                    taken AS (UPDATE shelf SET n = n - 1 \
+                      WHERE id = ANY ($2) AND (SELECT count(*) FROM locked) = 3 RETURNING id) \
+                    INSERT INTO holds SELECT $1, $2, now() + interval '1 hour' \
+                    WHERE (SELECT count(*) FROM taken) = 3";
+                const CONFIRM: &str =
+                    "UPDATE holds SET until = NULL WHERE id = $1 AND until > now()";
+                let order = format!("order-{}", unique());
+                query(HOLD).bind(&order).bind(cart(random)).execute(&mut *connection).await?;
+                assert_eq!(
+                    query(CONFIRM).bind(&order).execute(connection).await?.rows_affected(),
+                    1
+                );
+            }
         }
         Ok(())
     }
 
     pub async fn reset(server: &Server) {
         let sql = format!(
-            "DROP TABLE IF EXISTS plain, shelf, orders;
+            "DROP TABLE IF EXISTS plain, shelf, orders, holds;
              CREATE TABLE plain (id bigint PRIMARY KEY, n bigint NOT NULL);
              CREATE TABLE shelf (LIKE plain INCLUDING ALL);
              CREATE TABLE orders (id text PRIMARY KEY, units bigint NOT NULL);
+             CREATE TABLE holds (id text PRIMARY KEY, items bigint[] NOT NULL, until timestamptz);
+             CREATE INDEX ON holds (until) WHERE until IS NOT NULL;
              INSERT INTO plain SELECT id, 0 FROM generate_series(0, 31) id;
-             INSERT INTO shelf VALUES (0, {STOCK});"
+             INSERT INTO shelf SELECT id, {STOCK} FROM generate_series(0, {CART_ITEMS}) id;"
         );
         server.execute(&sql).await;
     }
@@ -97,7 +130,9 @@ impl Plain {
     /// Checks the stored total against the calls made, and returns it.
     pub async fn stored(self, server: &Server, calls: i64) -> i64 {
         let stored = match self {
-            Self::Take => STOCK - server.number("SELECT n FROM shelf").await,
+            Self::Take | Self::Checkout => {
+                STOCK - server.number("SELECT n FROM shelf WHERE id = 0").await
+            }
             _ => server.number("SELECT SUM(n)::bigint FROM plain").await,
         };
         assert!(

@@ -1,0 +1,4 @@
+-- Deletes a name's record.
+-- KEYS: names. ARGV: the name.
+
+return redis.call('HDEL', KEYS[1], ARGV[1])

@@ -1,0 +1,4 @@
+-- Returns every name, each followed by its record.
+-- KEYS: names.
+
+return redis.call('HGETALL', KEYS[1])
