@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::client::Client;
 use super::open_name::OpenName;
-use crate::store::contract::{Answer, Call, FoundHolds, HoldCall, HoldQuery, HoldRecord, Name};
+use crate::store::contract::{Answer, Call, FoundHolds, HoldCall, HoldQuery, Name};
 use crate::store::{Error, ErrorKind, Key};
 
 /// The most holds in one read.
@@ -47,6 +47,8 @@ pub(super) struct Holds {
 struct Sweeper {
     /// The last sweep that ended, with its number.
     last: Option<(u64, Result<Arc<Sweep>, Error>)>,
+    /// After a fault that lasts, as when the role may not read the holds, its error stands until then.
+    failed_until: Option<Instant>,
     /// The expired holds whose rows that sweep found locked, and since when they have been.
     locked_since: HashMap<String, Instant>,
 }
@@ -57,6 +59,20 @@ struct Sweep {
     has_any: bool,
     /// The items of expired holds that it could not return yet, for a lock.
     owed: HashSet<Key>,
+}
+
+/// How far a reading of the open holds has come.
+struct Pages {
+    after: Option<(i64, String)>,
+    only_due: bool,
+    limit: usize,
+    is_second_pass: bool,
+}
+
+impl Pages {
+    fn new(only_due: bool, limit: usize) -> Self {
+        Self { after: Some((-1, String::new())), only_due, limit, is_second_pass: false }
+    }
 }
 
 /// How a take or a hold ended, if it did not fail.
@@ -108,34 +124,31 @@ impl Holds {
             .await
     }
 
-    /// The page of holds in the state `Held` after `last`, which moves on to its end. `last` is `None`
-    /// after the last page.
-    async fn next_page(
-        &self,
-        last: &mut Option<(i64, String)>,
-        only_due: bool,
-        limit: usize,
-    ) -> Result<FoundHolds, Error> {
-        let after = last.as_ref().map_or((-1, ""), |(time, order)| (*time, order));
-        let found = self.find(HoldQuery::Held { after, only_due, limit }).await?;
-        let position = |(order, hold): &(String, HoldRecord)| (hold.expires_at, order.clone());
-        *last = found.holds.get(limit - 1).map(position);
-        Ok(found)
+    /// The next page of holds in the state `Held`, or `None` after the last.
+    async fn next_page(&self, pages: &mut Pages) -> Result<Option<FoundHolds>, Error> {
+        let Some((time, order)) = pages.after.take() else { return Ok(None) };
+        let Pages { only_due, limit, .. } = *pages;
+        let found = self.find(HoldQuery::Held { after: (time, &order), only_due, limit }).await?;
+        pages.after =
+            found.holds.get(limit - 1).map(|(order, hold)| (hold.expires_at, order.clone()));
+        // A call that finds a hold expired moves its time to 0, which may be behind the pages read so far.
+        if pages.after.is_none() && time >= 0 && !pages.is_second_pass {
+            *pages = Pages { is_second_pass: true, ..Pages::new(true, limit) };
+        }
+        Ok(Some(found))
     }
 
     /// The units of an item in all holds that have not ended.
     pub(super) async fn held(&self, key: &Key) -> Result<u64, Error> {
         // A hold that is extended meanwhile is met again.
-        let (mut by_order, mut last) = (HashMap::new(), None);
-        loop {
-            for (order, hold) in self.next_page(&mut last, false, PAGE).await?.holds {
+        let (mut by_order, mut pages) = (HashMap::new(), Pages::new(false, PAGE));
+        while let Some(page) = self.next_page(&mut pages).await? {
+            for (order, hold) in page.holds {
                 let line = hold.lines.into_iter().find(|line| line.0 == *key);
                 by_order.extend(line.map(|(_, units)| (order, units.cast_unsigned())));
             }
-            if last.is_none() {
-                return Ok(by_order.into_values().fold(0, u64::saturating_add));
-            }
         }
+        Ok(by_order.into_values().fold(0, u64::saturating_add))
     }
 
     /// Makes an attempt at stock. If an item is short, it returns the expired holds and tries again,
@@ -175,11 +188,16 @@ impl Holds {
         // SeqCst: a sweep that this load does not count reads the store after it.
         let begun = self.sweeps.load(SeqCst);
         let mut sweeper = self.sweeper.lock().await;
-        if let Some((_, result)) = sweeper.last.as_ref().filter(|(number, _)| *number >= begun) {
+        let has_failed = sweeper.failed_until.is_some_and(|until| Instant::now() < until);
+        if let Some((_, result)) =
+            sweeper.last.as_ref().filter(|last| has_failed || last.0 >= begun)
+        {
             return result.clone();
         }
         let number = self.sweeps.fetch_add(1, SeqCst);
         let result = self.return_expired(&mut sweeper.locked_since).await.map(Arc::new);
+        let lasts = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid);
+        sweeper.failed_until = lasts.then(|| Instant::now() + SLOW_INTERVAL);
         sweeper.last.insert((number, result)).1.clone()
     }
 
@@ -188,9 +206,9 @@ impl Holds {
         locked_since: &mut HashMap<String, Instant>,
     ) -> Result<Sweep, Error> {
         let limit = (self.client().options().max_queued_calls / 2).clamp(1, PAGE);
-        let (mut sweep, mut locked, mut last) = (Sweep::default(), HashMap::new(), None);
-        loop {
-            let FoundHolds { holds, has_any, .. } = self.next_page(&mut last, true, limit).await?;
+        let (mut sweep, mut locked, mut pages) =
+            (Sweep::default(), HashMap::new(), Pages::new(true, limit));
+        while let Some(FoundHolds { holds, has_any, .. }) = self.next_page(&mut pages).await? {
             sweep.has_any |= has_any;
             let calls = holds.iter().map(|(order, _)| self.call(order, HoldCall::Expire));
             let answers = join_all(Vec::from_iter(calls)).await;
@@ -213,11 +231,9 @@ impl Holds {
                 };
                 sweep.owed.extend(hold.lines.into_iter().filter(|_| is_owed).map(|line| line.0));
             }
-            if last.is_none() {
-                *locked_since = locked;
-                return Ok(sweep);
-            }
         }
+        *locked_since = locked;
+        Ok(sweep)
     }
 
     /// Returns expired holds and deletes old ones, for as long as the engine runs.
@@ -229,7 +245,6 @@ impl Holds {
             let swept = self.sweep().await;
             pause = match &swept {
                 Ok(sweep) if sweep.has_any => EXPIRY_INTERVAL,
-                Err(error) if error.kind() == ErrorKind::Invalid => SLOW_INTERVAL,
                 _ => 2 * EXPIRY_INTERVAL,
             };
             if swept.is_ok_and(|sweep| sweep.has_any) && Instant::now() >= prune_at {

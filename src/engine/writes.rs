@@ -21,7 +21,7 @@ use super::queue::{CallQueue, Waiter};
 use super::unflushed::Saved;
 use crate::RandomState;
 use crate::keyed::pending::{Buffer, LaneKind, Refused};
-use crate::store::contract::{Answer, Call, Name, Work};
+use crate::store::contract::{Answer, Call, HoldCall, Name, Work};
 use crate::store::{Error, ErrorKind, Key};
 
 /// Keys moved to the cache under one hold of its lock, which reads wait for.
@@ -267,7 +267,13 @@ impl<K: StoreKey> Writes<K> {
             KeyResult::Failed(error) => {
                 waiters.into_iter().for_each(|w| w.answer(Err(error.clone())))
             }
-            KeyResult::Retry => self.queue.put_back(waiters),
+            KeyResult::Retry => {
+                // An expiry is not tried again from here, since its sweep must go on to other holds.
+                let expires = |waiter: &Waiter<K>| *waiter.call() == Call::OnHold(HoldCall::Expire);
+                let (expiries, others): (Vec<_>, _) = waiters.into_iter().partition(expires);
+                expiries.into_iter().for_each(|waiter| waiter.answer(Ok(Answer::StockLocked)));
+                self.queue.put_back(others);
+            }
             // A receipt that omits a key's answers is the store's fault. Dropping the callers tells
             // them that the outcome is unknown.
             KeyResult::Applied => {}

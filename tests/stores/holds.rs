@@ -19,10 +19,10 @@ on_all!(
     a_database_of_the_first_release_gets_its_table_at_the_first_hold,
 );
 
-const MOMENT: Duration = Duration::from_millis(1);
+pub const MOMENT: Duration = Duration::from_millis(1);
 
 /// A transaction of the user's, on any of the databases.
-enum Open {
+pub enum Open {
     #[cfg(feature = "sqlite")]
     Sqlite(sqlx::SqliteConnection),
     #[cfg(feature = "postgres")]
@@ -50,7 +50,7 @@ macro_rules! with {
 }
 
 impl Open {
-    async fn begin(db: &Db) -> Self {
+    pub async fn begin(db: &Db) -> Self {
         let mut open = match db.pick("sqlite", "postgres", "mysql") {
             #[cfg(feature = "sqlite")]
             "sqlite" => Self::Sqlite(sqlx::SqliteConnection::connect(&db.url).await.unwrap()),
@@ -64,19 +64,19 @@ impl Open {
         open
     }
 
-    async fn run(&mut self, sql: &str) {
+    pub async fn run(&mut self, sql: &str) {
         let script = sqlx::raw_sql(AssertSqlSafe(sql));
         with!(self, |connection, module| script.execute(connection).await.map(drop)).unwrap();
     }
 
-    async fn confirm(&mut self, stock: &StoredStock<i64>, order: &str) -> Result<(), Error> {
+    pub async fn confirm(&mut self, stock: &StoredStock<i64>, order: &str) -> Result<(), Error> {
         with!(self, |connection, module| module::confirm_with_sqlx_0_9(connection, stock, order)
             .await)
     }
 }
 
 /// Three items, with two units of each.
-async fn shop(db: &Db) -> StoredStock<i64> {
+pub async fn shop(db: &Db) -> StoredStock<i64> {
     db.run(
         "CREATE TABLE items (id integer PRIMARY KEY, n integer CHECK (n <= 5));
          INSERT INTO items VALUES (1, 2), (2, 2), (3, 2);
@@ -99,7 +99,7 @@ async fn state(stock: &StoredStock<i64>, order: &str) -> HoldState {
     stock.find_hold(order).await.unwrap().unwrap().state()
 }
 
-async fn until_due(stock: &StoredStock<i64>, order: &str) {
+pub async fn until_due(stock: &StoredStock<i64>, order: &str) {
     while state(stock, order).await == HoldState::Held {
         sleep(20 * MOMENT).await;
     }
@@ -189,35 +189,4 @@ async fn a_database_of_the_first_release_gets_its_table_at_the_first_hold(db: Db
     creating.hold("o", &[(&-3, 8)], MOMENT).await.unwrap();
     until_due(&stock, "o").await;
     stock.take("o", &-3, 8).await.unwrap();
-}
-
-#[cfg(any(feature = "postgres", feature = "mysql"))]
-mod with_row_locks {
-    use super::*;
-
-    on_mysql!(a_locked_item_holds_up_no_confirm_and_no_other_cart);
-
-    #[cfg(feature = "postgres")]
-    #[tokio::test]
-    #[ignore = "needs PostgreSQL"]
-    async fn on_postgres() {
-        a_locked_item_holds_up_no_confirm_and_no_other_cart(Db::postgres().await).await;
-    }
-
-    async fn a_locked_item_holds_up_no_confirm_and_no_other_cart(db: Db) {
-        let stock = shop(&db).await;
-        stock.hold("first", &[(&1, 1)], HOUR).await.unwrap();
-        let mut locker = Open::begin(&db).await;
-        locker.run("UPDATE items SET n = 1 WHERE id = 1").await;
-        let others = async {
-            stock.hold("free", &[(&2, 1), (&3, 1)], HOUR).await.unwrap();
-            let mut open = Open::begin(&db).await;
-            open.confirm(&stock, "first").await.unwrap();
-            open.run("COMMIT").await;
-            stock.confirm("free").await.unwrap();
-            locker.run("COMMIT").await;
-        };
-        tokio::join!(stock.hold("waiting", &[(&1, 1), (&2, 1)], HOUR), others).0.unwrap();
-        assert_eq!(db.number("SELECT sum(n) FROM items").await, 1);
-    }
 }

@@ -15,6 +15,8 @@ mod columns;
 #[cfg(feature = "unstable-store")]
 mod direct;
 mod format;
+#[cfg(all(feature = "postgres", feature = "mysql"))]
+mod hold_races;
 mod holds;
 mod inserts;
 mod keys;

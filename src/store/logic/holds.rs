@@ -75,9 +75,12 @@ fn calls_of<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a HoldCall> + use<'a>
         .filter_map(|call| if let Call::OnHold(call) = call { Some(call) } else { None })
 }
 
-/// Whether a call of the unit may put a hold's units back.
-pub fn may_return(unit: &Unit<'_>) -> bool {
-    calls_of(unit).any(|call| matches!(call, HoldCall::Cancel | HoldCall::Expire))
+pub fn may_change_stock(unit: &Unit<'_>) -> bool {
+    calls_of(unit).any(|call| !matches!(call, HoldCall::Extend { .. } | HoldCall::Confirm))
+}
+
+pub fn only_expires(unit: &Unit<'_>) -> bool {
+    calls_of(unit).all(|call| *call == HoldCall::Expire)
 }
 
 /// The stock keys that the unit's calls may change.
@@ -180,14 +183,12 @@ pub fn decide<'a>(
 ) -> (Vec<Written<'a>>, Outcomes) {
     let (mut written, mut outcomes) = (Vec::new(), Vec::new());
     for (unit, row) in units.iter().zip(rows) {
-        let obstacle = match &row {
-            Row::Locked(_) => Some(Answer::HoldLocked),
-            _ => keys_of(unit, &row)
-                .any(|key| !items.rows.contains_key(key))
-                .then_some(Answer::StockLocked),
+        let obstacle = match keys_of(unit, &row).all(|key| items.rows.contains_key(key)) {
+            true => matches!(row, Row::Locked(_)).then_some(Answer::HoldLocked),
+            false => Some(Answer::StockLocked),
         };
         let outcome = match obstacle {
-            Some(answer) if calls_of(unit).all(|call| *call == HoldCall::Expire) => {
+            Some(answer) if only_expires(unit) => {
                 Outcome::Answered(calls_of(unit).map(|_| answer).collect())
             }
             Some(_) => Outcome::Deferred,

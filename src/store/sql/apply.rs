@@ -8,6 +8,7 @@ use super::step::{is_turned_away, split, write, write_part};
 use super::table::Table;
 use super::trial::Trials;
 use crate::store::contract::{Applied, Batch, Kind, Outcome, Refusal};
+use crate::store::logic::holds::only_expires;
 use crate::store::logic::ledger::{conclude, is_replay, judge};
 use crate::store::logic::plan::{Cell, Lookup, Outcomes, Unit};
 use crate::store::logic::search::Search;
@@ -33,10 +34,15 @@ pub async fn apply(
     let mut attempt = Attempt { table, batch, units, rejected, is_current, trials: None };
     let batches = [batch];
 
-    let mut transaction = db.begin(&batches, WriteMode::Whole).await?;
-    let result = attempt.write_whole(&mut *transaction).await;
-    transaction.close().await;
-    drop(transaction);
+    // Callers who are about to be refused wait for expiry, so it passes over locked rows from the start.
+    let result = if attempt.is_of_holds() && attempt.units.iter().all(|unit| only_expires(unit)) {
+        Ok(None)
+    } else {
+        let mut transaction = db.begin(&batches, WriteMode::Whole).await?;
+        let result = attempt.write_whole(&mut *transaction).await;
+        transaction.close().await;
+        result
+    };
     match result {
         Ok(Some(applied)) => return Ok(applied),
         Err(Fault::Refused(..)) if !is_current => return Err(Fault::Outdated),
@@ -258,6 +264,11 @@ impl<'a> Attempt<'a> {
     ) -> Result<Option<Search<'a>>, Fault> {
         // The units of holds are orders, whose step finds the rows that they need.
         if self.is_of_holds() {
+            if let Some(trials) = &mut self.trials
+                && !trials.check_stored_rows(transaction, (self.table, self.batch)).await?
+            {
+                return Ok(None);
+            }
             return Ok(Some(Search::new(&self.units, Vec::new())));
         }
         let keys: Vec<_> = self.units.iter().map(|unit| &*unit.encoded).collect();

@@ -1,8 +1,8 @@
 //! Holds in SQL: the step of a transaction that decides them, and the rows that the databases return.
 //!
 //! A hold's row is never waited for, since a user's transaction that is confirming it may in turn be
-//! waiting for a stock row. A call that returns units locks the stock rows before the hold's. So
-//! whoever has those stock rows and finds the hold's row locked knows that it is not being returned.
+//! waiting for a stock row. And it is locked only after the stock rows. So a user's confirm never waits
+//! for those, and whoever has them and finds a hold's row locked knows that it is not being returned.
 
 use super::dialect::{Fault, Transaction, WriteMode};
 use super::table::Table;
@@ -56,7 +56,12 @@ async fn read(
     orders: &[&str],
     lock: bool,
 ) -> Result<(Vec<Row>, i64), Fault> {
-    let ReadHolds { locked, seen, now } = transaction.read_holds(&table.name, orders, lock).await?;
+    let read = transaction.read_holds(&table.name, orders, lock).await;
+    // No one order is to blame if hotcount's own table cannot be read.
+    let ReadHolds { locked, seen, now } = read.map_err(|fault| match fault {
+        Fault::Unexplained(error) => Fault::Failed(error),
+        other => other,
+    })?;
     let mut rows = vec![Row::Missing; orders.len()];
     for (is_locked_by_us, found) in [(true, locked), (false, seen)] {
         for (order, state, expires_at, cart) in found {
@@ -78,7 +83,7 @@ pub async fn decide(
     mode: WriteMode,
 ) -> Result<(Items, Outcomes), Fault> {
     let orders = Vec::from_iter(units.iter().map(|unit| &*unit.encoded));
-    let stock_goes_first = units.iter().any(|unit| holds::may_return(unit));
+    let stock_goes_first = units.iter().any(|unit| holds::may_change_stock(unit));
     let (mut rows, mut now) = read(transaction, table, &orders, !stock_goes_first).await?;
 
     let (mut items, mut keys) = Items::wanted(units, &rows, |key| table.encode(key));

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::dialect::{Database, Fault, Listing, Transaction, WriteMode};
 use super::step::{is_turned_away, write};
 use super::table::Table;
-use crate::store::contract::{Batch, Call, Work};
+use crate::store::contract::{Batch, Call, Kind, Name, Work};
 use crate::store::logic::plan::{self, Cell, Lookup, Unit};
 use crate::store::{Error, ErrorKind, Key};
 
@@ -82,6 +82,21 @@ impl Trials {
             tracing::warn!(name, keys, %error, "the table takes no write of these keys' kind");
         }
         Ok(Some(deferred))
+    }
+
+    /// For a batch of holds: fails unless one of the table's first rows takes a write. False asks for
+    /// another transaction.
+    pub async fn check_stored_rows(
+        &mut self,
+        transaction: &mut dyn Transaction,
+        (table, batch): (&Table, &Batch),
+    ) -> Result<bool, Fault> {
+        let name = Arc::new(Name { kind: Kind::Stock, ..Name::clone(&batch.name) });
+        let of_stock = Batch { name, work: Work::Calls(Vec::new()), ..*batch };
+        match self.any_works(transaction, (table, &of_stock), self.stored.clone()).await? {
+            Some(false) => Err(self.error.clone().into()),
+            works => Ok(works.is_some()),
+        }
     }
 
     /// Whether one of the keys takes an add of 1, which is rolled back.
