@@ -174,8 +174,8 @@ pub enum WindowError {
 }
 
 impl WindowError {
-    /// How long to wait before the same call can succeed, where that is known. In a sliding window
-    /// it can be up to two periods.
+    /// How long to wait before the same call can succeed, where that is known. It is about one
+    /// period at most.
     ///
     /// For a `Retry-After` header use `as_secs() + 1`: rounded down, the wait is too short.
     #[must_use]

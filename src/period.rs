@@ -8,14 +8,15 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use crate::store::{Error, ErrorKind};
+use crate::store::Error;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 
-/// The length of the periods that a [history](crate::Engine::history) counts by. Feature `engine`.
+/// The length of the periods that a [history](crate::Engine::history) or a [limit](crate::Engine::limits)
+/// counts by. Feature `engine`.
 ///
 /// ```
 /// use hotcount::Period;
@@ -37,10 +38,6 @@ pub struct Period {
 enum Unit {
     Fixed(Duration),
     Month,
-}
-
-fn invalid(message: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, message)
 }
 
 impl Period {
@@ -79,14 +76,16 @@ impl Period {
     /// `Invalid` for an unknown zone, or for a period of another length.
     pub fn in_zone(self, zone: &str) -> Result<Self, Error> {
         if !matches!(self.unit, Unit::Month | Unit::Fixed(MINUTE | HOUR | DAY)) {
-            return Err(invalid("only minutes, hours, days and months can follow a time zone"));
+            return Err(Error::invalid(
+                "only minutes, hours, days and months can follow a time zone",
+            ));
         }
         let found = TimeZone::get(zone.trim()).ok();
         // A system's database may list its own zone, which differs from one replica to the next.
         let found =
             found.filter(|found| !found.is_unknown() && found.iana_name() != Some("localtime"));
         let found = found.ok_or_else(|| {
-            invalid(format_args!(
+            Error::invalid(format_args!(
                 "{zone:?} is no time zone; use a name such as \"America/Toronto\""
             ))
         })?;
@@ -99,7 +98,7 @@ impl Period {
             Unit::Fixed(length)
                 if length.is_zero() || length > LONGEST || length.as_nanos() % 1_000_000 != 0 =>
             {
-                Err(invalid(format_args!(
+                Err(Error::invalid(format_args!(
                     "a period must be a whole number of milliseconds, from 1 ms to ten years, not \
                      {length:?}"
                 )))

@@ -3,7 +3,7 @@
 # shellcheck shell=bash disable=SC2154 # scripts/servers sets dir
 servers+=(redis valkey cluster)
 
-redis_rights='~hotcount* +eval +evalsha +time +info +select +type +get +set +hget +hmget +hset'
+redis_rights='~hotcount* +eval +evalsha +time +info +select +type +get +set +hget +hmget +hset +hgetall +hscan +unlink'
 redis_rights+=' +hsetnx +hdel +zadd +zrange +zrem +cluster|slots +asking +ping'
 
 # Takes the node's directory under $dir, the first of its ports, and more settings.

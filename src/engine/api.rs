@@ -147,7 +147,7 @@ impl Engine {
     /// Opens stock in hotcount's own table.
     ///
     /// # Errors
-    /// As for [`counters`](Self::counters).
+    /// As for [`counters`](Self::counters), and `Unsupported` on ClickHouse.
     pub async fn stock<K: StoreKey>(&self, name: &str) -> Result<StoredStock<K>, Error> {
         StoredStock::new(Arc::clone(&self.0), self.open(name, Kind::Stock, None).await?)
     }
@@ -188,12 +188,12 @@ impl Engine {
     /// Deletes a name with its counts, request ids and holds, in bounded steps, and tells whether the
     /// store had it on record. A column of yours keeps its values.
     ///
-    /// This engine's handles on the name then fail as `ShutDown`. **Other replicas are not told**: if one
+    /// Writes through this engine's handles on the name then fail as `ShutDown`. **Other replicas are not told**: if one
     /// still has the name open, what it writes later is stored, until you delete the name again.
     ///
     /// # Errors
     /// `Invalid` for stock in a column of yours that has open holds. After the store's error, some of the
-    /// name may be gone: call it again.
+    /// name may be gone, and this engine does not open it until you have called this again.
     pub async fn delete(&self, name: &str) -> Result<bool, Error> {
         delete(self.registry(), key::checked_id("name", name)?).await
     }

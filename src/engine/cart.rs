@@ -10,13 +10,9 @@ use crate::store::{Error, ErrorKind, Key};
 
 /// The most lines in a cart, and the most bytes in their keys. They bound a hold's row.
 const MAX_LINES: usize = 500;
-const MAX_KEY_BYTES: usize = 32 * 1024;
+const MAX_CART_BYTES: usize = 32 * 1024;
 
 const MAX_LIFETIME: Duration = Duration::from_secs(366 * 86_400);
-
-fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, message)
-}
 
 pub(super) fn signed(units: u64) -> Result<i64, Error> {
     let overflow = |_| Error::new(ErrorKind::Overflow, format!("{units} units do not fit an i64"));
@@ -28,7 +24,7 @@ pub(super) fn checked_lifetime(lifetime: Duration) -> Result<i64, Error> {
     if lifetime.is_zero() || lifetime > MAX_LIFETIME {
         let message =
             format!("a hold's lifetime must be above 0 and at most 366 days, not {lifetime:?}");
-        return Err(invalid(message));
+        return Err(Error::invalid(message));
     }
     Ok(millis(lifetime))
 }
@@ -39,7 +35,7 @@ pub(super) struct Cart(Vec<(Key, (i64, usize))>);
 impl Cart {
     pub(super) fn new<K: StoreKey>(lines: &[(&K::Borrowed, u64)]) -> Result<Self, Error> {
         if lines.len() > MAX_LINES {
-            return Err(invalid(format_args!(
+            return Err(Error::invalid(format_args!(
                 "the cart has {} lines; the limit is {MAX_LINES}",
                 lines.len()
             )));
@@ -51,13 +47,15 @@ impl Cart {
             let (sum, _) = items.entry(key.to_owned().into_key()).or_insert((0, index));
             *sum = signed(sum.cast_unsigned().saturating_add(units))?;
         }
-        if bytes > MAX_KEY_BYTES {
-            return Err(invalid(format_args!(
-                "the cart's keys have {bytes} bytes; the limit is {MAX_KEY_BYTES}"
+        if bytes > MAX_CART_BYTES {
+            return Err(Error::invalid(format_args!(
+                "the cart's keys have {bytes} bytes; the limit is {MAX_CART_BYTES}"
             )));
         }
         if items.is_empty() {
-            return Err(invalid("the cart is empty: it needs a line with at least one unit"));
+            return Err(Error::invalid(
+                "the cart is empty: it needs a line with at least one unit",
+            ));
         }
         Ok(Self(items.into_iter().collect()))
     }
@@ -68,8 +66,10 @@ impl Cart {
 
     /// The item at this position among the `lines`, and the refusal for its being short.
     pub(super) fn short(&self, position: usize) -> Result<(Key, Error), Error> {
-        let found =
-            self.0.get(position).ok_or_else(|| invalid("the store named no line of the cart"));
+        let found = self
+            .0
+            .get(position)
+            .ok_or_else(|| Error::invalid("the store named no line of the cart"));
         let (key, (_, index)) = found?;
         let message = format!("not enough stock of {key}, at index {index} of the cart");
         Ok((key.clone(), Error::short_line(*index, message)))

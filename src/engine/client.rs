@@ -17,7 +17,7 @@ use super::siblings::Siblings;
 use crate::store::contract::{Applied, Batch, KeyType, Name, Store, Work, Writer};
 use crate::store::{Error, ErrorKind, Place};
 
-/// Reads get this share of the store's connections, and so does the opening of names. It is not a
+/// Reads get one in this many of the store's connections, and so does the opening of names. It is not a
 /// half, because a pool keeps a connection for one more round trip after each request.
 const READ_SHARE: usize = 3;
 

@@ -125,7 +125,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// `Invalid` if `n` is over 10,000 or a stored key is not a `K`, or the store's error.
     pub async fn top(&self, n: usize) -> Result<Vec<(K, i64)>, Error> {
-        self.name.reader().top(n).await
+        self.name.listing().top(n).await
     }
 
     /// A page of stored values, without unflushed adds, in an order of the store's. Pass the last
@@ -138,7 +138,7 @@ impl<K: StoreKey> StoredCounters<K> {
         after: Option<&K::Borrowed>,
         limit: usize,
     ) -> Result<Vec<(K, i64)>, Error> {
-        self.name.reader().scan(after, limit).await
+        self.name.listing().scan(after, limit).await
     }
 
     /// Like [`scan`](Self::scan), for the keys that start with `prefix`, byte for byte. For tuple keys,
@@ -157,14 +157,14 @@ impl<K: StoreKey> StoredCounters<K> {
     where
         K: PrefixKey,
     {
-        self.name.reader().scan_prefix(&K::text_of(prefix), after, limit).await
+        self.name.listing().scan_prefix(&K::text_of(prefix), after, limit).await
     }
 
     /// Begins to add existing counts, exactly once for this `id` of 1 to 128 bytes. An import waits for
     /// the store, and so never finds the buffer full.
     ///
-    /// After a crash, run it again with the same id, and **the same counts in the same order**. It passes
-    /// over those that are stored. Keys that the store refuses go to
+    /// After a crash, run it again with the same id, and **the same counts in the same order**. It skips
+    /// those that are stored. Keys that the store refuses go to
     /// [`on_reject`](super::EngineBuilder::on_reject).
     ///
     /// ```

@@ -2,37 +2,61 @@
 
 use tokio::time::{Instant, sleep};
 
-use super::import::forget_imports;
+use super::client::Client;
+use super::import::Deletion;
 use super::registry::Registry;
+use crate::store::Error;
 use crate::store::contract::{HoldQuery, KeyType, Kind, Name};
-use crate::store::{Error, ErrorKind};
 
 /// Returns whether the store had the name on record.
 pub(super) async fn delete(registry: &Registry, name: String) -> Result<bool, Error> {
     let (client, store) = (registry.client(), registry.client().store());
     let recorded = client.ask(store.names()).await?.into_iter().find(|found| found.name == name);
+    let is_in_column = recorded.as_ref().is_some_and(|recorded| recorded.column.is_some());
     // Every key can be read as text, so this stands for the name whatever its type.
     let name =
         Name { name, kind: Kind::Counters, key_type: KeyType::TEXT, column: None, period: None };
-    if recorded.as_ref().is_some_and(|recorded| recorded.column.is_some()) {
-        let any_held = HoldQuery::Held { after: (-1, ""), only_due: false, limit: 1 };
-        if !client.ask(store.find_holds(&name, any_held)).await?.holds.is_empty() {
-            let message = format!(
-                "{:?} has open holds, whose units would never return to its column; cancel them, or \
-                 keep it open until they expire",
-                name.name
-            );
-            return Err(Error::new(ErrorKind::Invalid, message));
-        }
+
+    if is_in_column {
+        check_no_holds(client, &name).await?;
     }
-    registry.close_name(&name.name).await?;
-    forget_imports(client, &name).await?;
+    registry.begin_deletion(&name.name).await?;
+    if is_in_column {
+        // A hold may have been made while the name was still open.
+        check_no_holds(client, &name).await.inspect_err(|_| registry.end_deletion(&name.name))?;
+    }
+    // A column keeps its values, so the imports into it must stay done.
+    let mut deletion = Deletion::next(client, &name).await?;
+    if recorded.is_some() && !is_in_column {
+        deletion.begin(client).await?;
+    }
+    delete_in_steps(client, &name).await?;
+    if deletion.has_begun {
+        deletion.end(client).await?;
+    }
+    registry.end_deletion(&name.name);
+    Ok(recorded.is_some())
+}
+
+async fn check_no_holds(client: &Client, name: &Name) -> Result<(), Error> {
+    let any_held = HoldQuery::Held { after: (-1, ""), only_due: false, limit: 1 };
+    if client.ask(client.store().find_holds(name, any_held)).await?.holds.is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid(format_args!(
+        "{:?} has open holds, whose units would never return to its column; cancel them, or keep it \
+         open until they expire",
+        name.name
+    )))
+}
+
+async fn delete_in_steps(client: &Client, name: &Name) -> Result<(), Error> {
     let mut from = None;
     loop {
         let began = Instant::now();
-        from = client.ask(store.delete(&name, from)).await?;
+        from = client.ask(client.store().delete(name, from)).await?;
         if from.is_none() {
-            return Ok(recorded.is_some());
+            return Ok(());
         }
         // The pause leaves the database to other writers for half of the time.
         sleep(began.elapsed()).await;

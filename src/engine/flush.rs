@@ -192,6 +192,8 @@ impl<K: StoreKey> Flusher<K> {
     /// Sends until nothing is left. It is for a closed name, whose own tasks have stopped.
     pub(super) async fn finish(&self) {
         let mut backoff = Backoff::new();
+        // An import holds this lane while it sends a batch of its own.
+        drop(self.writes.sending(LaneKind::Flush).await);
         loop {
             let calls = self.writes.sending(LaneKind::Calls).await.send().await;
             let adds = self.flush(None, None).await;

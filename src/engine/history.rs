@@ -136,7 +136,7 @@ impl<K: StoreKey> StoredHistory<K> {
         let (starts, oldest) = (self.periods.overlapping(times)?, self.periods.oldest_kept());
         let ends = starts.first().zip(starts.last());
         let kept = ends.map_or(0..0, |(first, last)| oldest.max(*first)..last + 1);
-        self.name.reader().top_of_periods(n, kept).await
+        self.name.listing().top_of_periods(n, kept).await
     }
 }
 

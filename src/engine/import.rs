@@ -1,10 +1,11 @@
 //! Adds existing counts exactly once, however often the import is run.
 //!
 //! An import is a writer whose id comes from the name and the import's id, and whose batches are
-//! fixed by the order of the counts. So the ledger tells a later run which batches to pass over.
+//! fixed by the order of the counts. So the ledger tells a later run which batches to skip.
 //!
 //! Two more facts are kept as ledger entries that take no batch, called marks. One for each batch shows
-//! what the counts up to its end were. One for each deletion of a name makes its imports new again.
+//! what the counts up to its end were. Two for each deletion of a name show that it has begun, and
+//! that it has ended, which makes the name's imports new again.
 //!
 //! The ids, the batches' sizes and the hash are a stored format: a later release must find the same.
 
@@ -17,9 +18,10 @@ use super::backoff::Backoff;
 use super::client::Client;
 use super::key::{self, StoreKey, checked_id};
 use super::options::LONGEST;
-use super::registry::Owner;
+use super::registry::{Owner, being_deleted};
 use super::replay::apply;
 use super::writes::Writes;
+use crate::keyed::pending::LaneKind;
 use crate::store::contract::{Name, Writer};
 use crate::store::{Error, ErrorKind, Key};
 
@@ -56,18 +58,33 @@ async fn register(client: &Client, writer: Writer) -> Result<(), Error> {
     client.ask(client.store().register(writer, LONGEST)).await
 }
 
-/// The mark that the name's next deletion will leave.
-async fn next_deletion(client: &Client, name: &Name) -> Result<Fingerprint, Error> {
-    let mut mark = Fingerprint::EMPTY.and(format_args!("{}\0", name.name));
-    while last_batch(client, name, mark.0).await?.is_some() {
-        mark = mark.and(format_args!("deleted\0"));
-    }
-    Ok(mark)
+/// The marks of a name's next deletion, or of one that has not ended.
+pub(super) struct Deletion {
+    end: Fingerprint,
+    pub(super) has_begun: bool,
 }
 
-/// Makes the store forget the name's imports, as a part of deleting it.
-pub(super) async fn forget_imports(client: &Client, name: &Name) -> Result<(), Error> {
-    register(client, next_deletion(client, name).await?.0).await
+impl Deletion {
+    pub(super) async fn next(client: &Client, name: &Name) -> Result<Self, Error> {
+        let mut end = Fingerprint::EMPTY.and(format_args!("{}\0", name.name));
+        while last_batch(client, name, end.0).await?.is_some() {
+            end = end.and(format_args!("deleted\0"));
+        }
+        let has_begun = last_batch(client, name, Self::begin_mark(end)).await?.is_some();
+        Ok(Self { end, has_begun })
+    }
+
+    fn begin_mark(end: Fingerprint) -> Writer {
+        end.and(format_args!("deleting\0")).0
+    }
+
+    pub(super) async fn begin(&mut self, client: &Client) -> Result<(), Error> {
+        register(client, Self::begin_mark(self.end)).await.map(|()| self.has_begun = true)
+    }
+
+    pub(super) async fn end(self, client: &Client) -> Result<(), Error> {
+        register(client, self.end.0).await
+    }
 }
 
 /// An import under way, from [`StoredCounters::import`](super::StoredCounters::import).
@@ -77,7 +94,7 @@ pub struct Import<K> {
     writer: Writer,
     /// The batches that earlier runs have stored.
     earlier: u64,
-    /// The batches that this run has stored or passed over, and the fingerprint of their counts.
+    /// The batches that this run has stored or skipped, and the fingerprint of their counts.
     done: (u64, Fingerprint),
     batch: Vec<(Key, i64)>,
     added: u64,
@@ -96,9 +113,21 @@ impl<K: StoreKey> Import<K> {
         id: &str,
     ) -> Result<Self, Error> {
         let (client, id) = (writes.client(), checked_id("import id", id)?);
-        let start = next_deletion(client, writes.name()).await?.and(format_args!("import\0{id}\0"));
+        writes.queue().check_open()?;
+        let deletion = Deletion::next(client, writes.name()).await?;
+        if deletion.has_begun {
+            return Err(being_deleted(&writes.name().name));
+        }
+        let start = deletion.end.and(format_args!("import\0{id}\0"));
         register(client, start.0).await?;
-        let earlier = last_batch(client, writes.name(), start.0).await?.unwrap_or(0);
+        // On Redis a read that races with another run's batches can seem to miss some, so it is repeated.
+        let read = || last_batch(client, writes.name(), start.0);
+        let earlier = match read().await? {
+            None => read().await?,
+            found => found,
+        };
+        let earlier =
+            earlier.ok_or_else(|| client.monitor().note_lost_commits(&writes.name().name))?;
         let (writer, done, batch) = (start.0, (0, start), Vec::new());
         Ok(Self { writes, writer, earlier, done, batch, added: 0, _engine: engine })
     }
@@ -133,7 +162,6 @@ impl<K: StoreKey> Import<K> {
 
     async fn end_batch(&mut self) -> Result<(), Error> {
         let (client, name, number) = (self.writes.client(), self.writes.name(), self.done.0 + 1);
-        self.writes.queue().check_open()?;
         self.batch.sort_unstable();
         let add = |mark: Fingerprint, (key, count): &(Key, i64)| {
             mark.and(format_args!("{key}\0{count}\0"))
@@ -161,6 +189,9 @@ impl<K: StoreKey> Import<K> {
         let (client, began, mut backoff) = (self.writes.client(), Instant::now(), Backoff::new());
         loop {
             let attempt = async {
+                // Whoever closes the name then waits for this attempt.
+                let _sending = self.writes.sending(LaneKind::Flush).await;
+                self.writes.queue().check_open()?;
                 register(client, mark.0).await?;
                 apply(client, self.writes.name(), (self.writer, number), adds).await
             };

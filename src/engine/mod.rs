@@ -4,7 +4,7 @@
 //! and two lanes to the store with a ledger entry each. The flush lane sends the buffer on a timer.
 //! The calls lane sends acknowledged calls at once, with whatever the buffer holds for their keys.
 //!
-//! Each group of modules below imports only from those before it.
+//! Each group of modules below imports only from itself and those before it.
 
 // Settings, figures and small tools.
 mod backoff;
@@ -32,6 +32,7 @@ mod unflushed;
 // One name: its parts wired together, and its three activities.
 mod calls;
 mod flush;
+mod listing;
 mod open_name;
 mod read;
 mod writes;
@@ -41,6 +42,8 @@ mod holds;
 mod limiter;
 
 // All names.
+mod delete;
+mod import;
 mod registry;
 mod replay;
 mod shutdown;
@@ -51,9 +54,7 @@ mod api;
 mod builder;
 mod cart;
 mod counters;
-mod delete;
 mod history;
-mod import;
 mod limits;
 #[cfg(feature = "prometheus")]
 pub(crate) mod metrics;

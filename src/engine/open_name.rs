@@ -12,6 +12,7 @@ use super::client::Client;
 use super::flush::Flusher;
 use super::key::StoreKey;
 use super::lane::Position;
+use super::listing::Listing;
 use super::read::Reader;
 use super::siblings::Announcement;
 use super::stats::Stats;
@@ -76,6 +77,10 @@ impl<K: StoreKey> OpenName<K> {
 
     pub(super) fn committer(&self) -> &Committer<K> {
         &self.committer
+    }
+
+    pub(super) fn listing(&self) -> Listing<'_, K> {
+        Listing::new(&self.writes, &self.reader)
     }
 
     pub(super) fn reader(&self) -> &Arc<Reader<K>> {

@@ -1,4 +1,4 @@
-//! A history's key: the start of a period, and the user's key. To the rest of the engine it is a key
+//! The key of a history or a limit: the start of a period, and the user's key. To the rest of the engine it is a key
 //! like any other, which is why an add keeps its period however late it is stored.
 
 use std::borrow::Borrow;

@@ -45,16 +45,12 @@ pub(super) struct Periods {
     keep: AtomicI64,
 }
 
-fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, message)
-}
-
 /// The time in nanoseconds, if it is one that periods are kept for.
 fn checked_nanos(time: SystemTime) -> Result<i64, Error> {
     match time.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(since) if since.as_millis() < END_OF_TIME as u128 => Ok(since.as_nanos() as i64),
-        Ok(_) => Err(invalid("the time is too far in the future, after the year 2199")),
-        Err(_) => Err(invalid("the time is before 1970")),
+        Ok(_) => Err(Error::invalid("the time is too far in the future, after the year 2199")),
+        Err(_) => Err(Error::invalid("the time is before 1970")),
     }
 }
 
@@ -112,7 +108,7 @@ impl Periods {
         }
         let Range { start, end } = self.period.around(now / MILLISECOND);
         if !(0..END_OF_TIME).contains(&start) {
-            return Err(invalid("the store's clock is not between the years 1970 and 2200"));
+            return Err(Error::invalid("the store's clock is not between the years 1970 and 2200"));
         }
         let length = ((end - start) * MILLISECOND / self.length_unit).min((1 << LENGTH_BITS) - 1);
         self.current.store((start << LENGTH_BITS | length).cast_unsigned(), Relaxed);
@@ -132,11 +128,13 @@ impl Periods {
     /// Like `start_of`, for a period that must take adds.
     pub(super) fn start_for_add(&self, time: SystemTime) -> Result<i64, Error> {
         if checked_nanos(time)? / MILLISECOND > self.clock.now() / MILLISECOND + MAX_AHEAD {
-            return Err(invalid("the time is too far in the future, over a day after the store's"));
+            return Err(Error::invalid(
+                "the time is too far in the future, over a day after the store's",
+            ));
         }
         let start = self.start_of(time)?;
         if start < 0 {
-            return Err(invalid("the period of this time begins before 1970"));
+            return Err(Error::invalid("the period of this time begins before 1970"));
         }
         if start < self.oldest_kept() {
             let keep = Duration::from_millis(self.keep.load(Relaxed).cast_unsigned());
@@ -152,7 +150,9 @@ impl Periods {
         let mut starts = Vec::new();
         while next < end {
             if starts.len() == MAX_PERIODS {
-                return Err(invalid(format_args!("the range has more than {MAX_PERIODS} periods")));
+                return Err(Error::invalid(format_args!(
+                    "the range has more than {MAX_PERIODS} periods"
+                )));
             }
             let period = self.period.around(next / MILLISECOND);
             starts.push(period.start);

@@ -3,9 +3,7 @@
 //! Misses wait in a queue for one of the few connections that reads may use, and whichever gets one
 //! takes the others along. So the more misses there are, the more share a query.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::ops::Range;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,18 +17,12 @@ use super::key::{self, StoreKey};
 use super::options::KEYS_PER_READ;
 use super::writes::Writes;
 use crate::keyed::pending::LaneKind;
-use crate::store::contract::{Rows, Writer, undecodable};
+use crate::store::contract::Writer;
 use crate::store::{Error, ErrorKind, Key};
 
 /// How often a read that waits for a batch asks for a flush. It must ask again, because whoever is
 /// sending that batch may be cancelled, and tells nobody.
 const ASK_FOR_FLUSH_EVERY: Duration = Duration::from_millis(100);
-
-/// The most rows that `top` and `scan` return at once.
-const MAX_ROWS: usize = 10_000;
-
-/// The most keys that `top_of_periods` adds up for a store that cannot.
-const MAX_KEYS_TO_SUM: usize = 1_000_000;
 
 pub(super) struct Reader<K> {
     writes: Arc<Writes<K>>,
@@ -293,84 +285,13 @@ impl<K: StoreKey> Reader<K> {
     }
 
     /// One request for a user, on a connection that reads may use.
-    async fn ask<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub(super) async fn ask<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         let client = self.writes.client();
         let _permit = self.with_timeout(self.permits()).await?;
         client.ask(request).await
-    }
-
-    pub(super) async fn top(&self, limit: usize) -> Result<Vec<(K, i64)>, Error> {
-        let (store, limit) = (self.writes.client().store(), checked_rows(limit)?);
-        let (mut rows, mut bookmark) = self.ask(store.top(self.writes.name(), limit, None)).await?;
-        while bookmark.is_some() {
-            let (more, next) = self.ask(store.top(self.writes.name(), limit, bookmark)).await?;
-            rows.extend(more);
-            keep_highest(&mut rows, limit);
-            bookmark = next;
-        }
-        typed(rows)
-    }
-
-    /// Ranks a history's keys, which are of type `T` without their periods, by their sums.
-    pub(super) async fn top_of_periods<T: StoreKey>(
-        &self,
-        limit: usize,
-        starts: Range<i64>,
-    ) -> Result<Vec<(T, i64)>, Error> {
-        let (store, name) = (self.writes.client().store(), self.writes.name());
-        let (limit, mut sums, mut from) = (checked_rows(limit)?, HashMap::<Key, i128>::new(), None);
-        while !starts.is_empty() && limit > 0 {
-            let (rows, next) =
-                self.ask(store.top_of_periods(name, starts.clone(), limit, from)).await?;
-            rows.into_iter()
-                .for_each(|(key, sum)| *sums.entry(key).or_default() += i128::from(sum));
-            if sums.len() > MAX_KEYS_TO_SUM {
-                let message = format!("these periods hold over {MAX_KEYS_TO_SUM} keys; rank fewer");
-                return Err(Error::new(ErrorKind::Full, message).lasting());
-            }
-            let Some(next) = next else { break };
-            from = Some(next);
-        }
-        let nearest = |sum: i128| sum.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-        let mut rows: Rows = sums.into_iter().map(|(key, sum)| (key, nearest(sum))).collect();
-        keep_highest(&mut rows, limit);
-        typed(rows)
-    }
-
-    pub(super) async fn scan(
-        &self,
-        after: Option<&K::Borrowed>,
-        limit: usize,
-    ) -> Result<Vec<(K, i64)>, Error> {
-        let (store, after) =
-            (self.writes.client().store(), after.map(|key| key.to_owned().into_key()));
-        self.ask(store.scan(self.writes.name(), after.as_ref(), checked_rows(limit)?))
-            .await
-            .and_then(typed)
-    }
-
-    /// Like `scan`, for the keys whose stored text starts with `prefix`.
-    pub(super) async fn scan_prefix(
-        &self,
-        prefix: &str,
-        after: Option<&K::Borrowed>,
-        limit: usize,
-    ) -> Result<Vec<(K, i64)>, Error> {
-        let (store, name, limit) =
-            (self.writes.client().store(), self.writes.name(), checked_rows(limit)?);
-        let (mut after, mut rows) = (after.map(|key| key.to_owned().into_key()), Rows::new());
-        if name.column.is_none() {
-            return typed(self.ask(store.scan_prefix(name, prefix, after.as_ref(), limit)).await?);
-        }
-        // The collation of a user's index may put the keys with one prefix anywhere.
-        while rows.len() < limit {
-            let page = self.ask(store.scan(name, after.as_ref(), KEYS_PER_READ)).await?;
-            let Some((last, _)) = page.last() else { break };
-            after = Some(last.clone());
-            rows.extend(page.into_iter().filter(|(key, _)| key.to_string().starts_with(prefix)));
-        }
-        rows.truncate(limit);
-        typed(rows)
     }
 }
 
@@ -381,26 +302,4 @@ async fn finished(mut progress: Progress) -> Result<(), Error> {
 
 fn too_many_reads() -> Error {
     Error::new(ErrorKind::Full, "max_cached_keys reads are already waiting for the store")
-}
-
-fn keep_highest(rows: &mut Rows, limit: usize) {
-    let order = |a: &(Key, i64), b: &(Key, i64)| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0));
-    if limit < rows.len() {
-        rows.select_nth_unstable_by(limit, order);
-        rows.truncate(limit);
-    }
-    rows.sort_unstable_by(order);
-}
-
-fn checked_rows(limit: usize) -> Result<usize, Error> {
-    let message = || format!("one call returns at most {MAX_ROWS} rows, not {limit}");
-    (limit <= MAX_ROWS).then_some(limit).ok_or_else(|| Error::new(ErrorKind::Invalid, message()))
-}
-
-fn typed<K: StoreKey>(rows: Rows) -> Result<Vec<(K, i64)>, Error> {
-    let row = |(key, value): (Key, i64)| match K::from_key(&key) {
-        Some(typed) => Ok((typed, value)),
-        None => Err(undecodable(&key.to_string(), std::any::type_name::<K>())),
-    };
-    rows.into_iter().map(row).collect()
 }

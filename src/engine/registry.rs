@@ -1,7 +1,7 @@
 //! An engine's open names, and what is done to all of them: flushing, figures and shutdown.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,6 +40,8 @@ pub(super) struct Registry {
 #[derive(Default)]
 struct State {
     names: BTreeMap<String, Parts>,
+    /// The names whose deletion has begun here and not ended. None of them can be opened.
+    deleting: BTreeSet<String>,
     /// The tasks that are of no one name.
     tasks: Vec<AbortHandle>,
     closed: bool,
@@ -80,6 +82,7 @@ impl State {
     fn find<K: StoreKey>(&self, name: &Name) -> Result<Option<Arc<OpenName<K>>>, Error> {
         match self.names.get(&name.name) {
             _ if self.closed => Err(shut_down()),
+            _ if self.deleting.contains(&name.name) => Err(being_deleted(&name.name)),
             Some(Parts { open, .. }) => {
                 let typed = (Arc::clone(open) as Arc<dyn Any + Send + Sync>).downcast().ok();
                 match open.name().agrees_with(name, Column::acts_like) {
@@ -100,8 +103,15 @@ impl State {
 
     /// The parts of a name that has just been opened.
     fn parts(&mut self, name: &Name) -> Result<&mut Parts, Error> {
-        self.names.get_mut(&name.name).filter(|_| !self.closed).ok_or_else(shut_down)
+        let is_open = !self.closed && !self.deleting.contains(&name.name);
+        self.names.get_mut(&name.name).filter(|_| is_open).ok_or_else(shut_down)
     }
+}
+
+pub(super) fn being_deleted(name: &str) -> Error {
+    Error::invalid(format_args!(
+        "{name:?} is being deleted; if that was cut short, delete it again"
+    ))
 }
 
 fn already_open(name: &Name, as_what: &str) -> Error {
@@ -138,12 +148,12 @@ impl Registry {
     }
 
     pub(super) async fn open<K: StoreKey>(&self, name: Name) -> Result<Arc<OpenName<K>>, Error> {
-        let already_open = || self.state.lock().find(&name);
-        if let Some(open) = already_open()? {
+        let find = || self.state.lock().find(&name);
+        if let Some(open) = find()? {
             return Ok(open);
         }
         let open_if_still_new = async {
-            match already_open()? {
+            match find()? {
                 Some(open) => Ok(open),
                 None => self.insert(OpenName::open(&self.client, name.clone()).await?),
             }
@@ -218,16 +228,33 @@ impl Registry {
         Ok(new)
     }
 
-    /// Closes a name if it is open, and forgets it once nothing that it sent can still be applied.
-    pub(super) async fn close_name(&self, name: &str) -> Result<(), Error> {
-        let Some(parts) = self.state.lock().names.get(name).cloned() else { return Ok(()) };
+    /// Keeps the name from being opened. If it is open, closes it, and forgets it once nothing that it
+    /// sent can still be applied.
+    pub(super) async fn begin_deletion(&self, name: &str) -> Result<(), Error> {
+        let parts = {
+            let mut state = self.state.lock();
+            if state.closed {
+                return Err(shut_down());
+            }
+            state.deleting.insert(name.to_owned());
+            state.names.get(name).cloned()
+        };
+        let Some(parts) = parts else { return Ok(()) };
         parts.close();
-        let finished = tokio::time::timeout(self.client.options().timeout, parts.finish()).await;
-        finished.map_err(|_| self.client.timed_out(ErrorKind::Unavailable))?;
+        if tokio::time::timeout(self.client.options().timeout, parts.finish()).await.is_err() {
+            let cause = self.client.monitor().stats().last_error;
+            let cause = cause.unwrap_or_else(|| self.client.timed_out(ErrorKind::Unavailable));
+            return Err(cause.context("the name's last writes could not be stored"));
+        }
+        parts.open.forget_values();
         // Another caller may have forgotten the name meanwhile, and then opened it anew.
         let is_same = |_: &String, found: &mut Parts| Arc::ptr_eq(&found.open, &parts.open);
         self.state.lock().names.extract_if(.., is_same).for_each(drop);
         Ok(())
+    }
+
+    pub(super) fn end_deletion(&self, name: &str) {
+        self.state.lock().deleting.remove(name);
     }
 
     pub(super) async fn flush(&self) -> Result<(), Error> {
@@ -247,7 +274,7 @@ impl Registry {
         stats
     }
 
-    fn parts(&self) -> Vec<Parts> {
+    fn all_parts(&self) -> Vec<Parts> {
         self.state.lock().names.values().cloned().collect()
     }
 
@@ -265,7 +292,7 @@ impl Registry {
             return result.clone();
         }
         let (names, errors_before) = (self.names(), self.client.monitor().stats().errors);
-        let parts = self.parts();
+        let parts = self.all_parts();
         let finishing = join_all(parts.iter().map(Parts::finish));
         _ = tokio::time::timeout(patience.min(LONGEST), finishing).await;
 
@@ -310,7 +337,7 @@ impl Drop for Owner {
                 "the engine was dropped with unflushed counts; call `shutdown` to be sure of them"
             );
         }
-        if pending_keys > 0 || registry.parts().iter().any(|parts| parts.limiter.is_some()) {
+        if pending_keys > 0 || registry.all_parts().iter().any(|parts| parts.limiter.is_some()) {
             // A last flush is worth a try, though the runtime may be about to end.
             self.0.client.runtime().spawn(async move {
                 if let Err(error) = registry.shutdown(registry.client.options().timeout).await {

@@ -1,4 +1,4 @@
-//! Applies saved batches under their own writers and numbers.
+//! Applies batches under given writers and numbers: saved ones, and those of an import.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -136,7 +136,7 @@ impl<K: StoreKey> StoredStock<K> {
         after: Option<&K::Borrowed>,
         limit: usize,
     ) -> Result<Vec<(K, u64)>, Error> {
-        self.name.reader().scan(after, limit).await.map(in_units)
+        self.name.listing().scan(after, limit).await.map(in_units)
     }
 
     /// Like [`scan`](Self::scan), for the items that
@@ -153,7 +153,7 @@ impl<K: StoreKey> StoredStock<K> {
     where
         K: PrefixKey,
     {
-        self.name.reader().scan_prefix(&K::text_of(prefix), after, limit).await.map(in_units)
+        self.name.listing().scan_prefix(&K::text_of(prefix), after, limit).await.map(in_units)
     }
 }
 

@@ -55,7 +55,7 @@ struct Report {
 }
 
 /// What went wrong. After any kind but [`OutcomeUnknown`](Self::OutcomeUnknown), the call changed
-/// nothing.
+/// nothing, unless it works in steps, as a flush, a replay, an import and a deletion do.
 ///
 /// ```
 /// # #[tokio::main] async fn main() {
@@ -81,7 +81,7 @@ pub enum ErrorKind {
     Overflow,
     /// The user's table has no row for the key.
     MissingRow,
-    /// The request id was used before, for a different request.
+    /// The id of a request, an order or an import was used before, for a different one.
     IdReused,
     /// The take with this request id has been released, or the hold of this order cancelled.
     Released,
@@ -116,6 +116,10 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, retry: Retry::after(kind), detail: Detail::report(message, None) }
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
     }
 
     #[inline]

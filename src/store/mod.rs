@@ -1,6 +1,8 @@
 //! The databases that an [`Engine`](crate::Engine) counts into. Each has a feature of its name,
 //! apart from the one in memory.
 
+// Nothing here imports from the engine, but that each SQL store re-exports its `confirm_with_sqlx_0_9`.
+
 #[cfg(feature = "clickhouse")]
 pub mod clickhouse;
 mod column;

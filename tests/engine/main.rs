@@ -24,3 +24,4 @@ mod simulation;
 mod support;
 mod threads;
 mod traits;
+mod upkeep;

@@ -39,7 +39,7 @@ use quotas::Quotas;
 pub use usage::Usage;
 
 /// How long after its end a period's rows are deleted. A call that arrives after that would find the
-/// whole limit free again, so an answer that comes half as late is not trusted.
+/// whole limit free again, so an answer that comes over 10 s after the period's end is not trusted.
 pub(super) const KEEP_ROWS: Duration = Duration::from_secs(20);
 
 pub(super) struct Limiter<K: StoreKey> {

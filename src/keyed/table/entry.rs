@@ -27,7 +27,7 @@ pub(crate) trait Value: Default {
     fn settle(&mut self, grant: &Self::Grant, count: i64);
 
     /// False if the owner only ever reads, which spares a recall the heavy fence.
-    fn may_write(_terms: &Self::Grant) -> bool {
+    fn may_write(_grant: &Self::Grant) -> bool {
         true
     }
 }

@@ -70,7 +70,7 @@ impl Table {
         if found.first().is_none_or(|layout| layout.check().is_err()) {
             found = self.server.fetch(statements::LAYOUT).await?;
         }
-        let missing = "hotcount_counters is missing; run the store's DDL, or turn set-up on";
+        let missing = "hotcount_counters is missing; run the store's DDL, or turn create_tables on";
         let layout = found.pop().ok_or_else(|| Error::new(ErrorKind::Invalid, missing))?;
         layout.check().map(|()| layout)
     }

@@ -40,10 +40,6 @@ pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
     Ok(Connection(Arc::new(ClickHouse::new(Table::on(server)))))
 }
 
-fn invalid(message: &str) -> Error {
-    Error::new(ErrorKind::Invalid, message)
-}
-
 fn parse(url: &Url<'_>) -> Result<Target, Error> {
     let malformed = || Database::ClickHouse.malformed();
     let Address { login, hosts, path, mut parameters } = url.address()?;
@@ -104,13 +100,12 @@ fn tls(root_certificate: Option<Vec<u8>>) -> Result<ClientConfig, Error> {
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions");
     let builder = match root_certificate {
-        Some(pem) => builder.with_root_certificates(
-            roots_in(&pem)
-                .ok_or_else(|| invalid("the file that sslrootcert names has no certificates"))?,
-        ),
-        None => builder
-            .with_native_roots()
-            .map_err(|_| invalid("this machine has no root certificates; give sslrootcert"))?,
+        Some(pem) => builder.with_root_certificates(roots_in(&pem).ok_or_else(|| {
+            Error::invalid("the file that sslrootcert names has no certificates")
+        })?),
+        None => builder.with_native_roots().map_err(|_| {
+            Error::invalid("this machine has no root certificates; give sslrootcert")
+        })?,
     };
     Ok(builder.with_no_client_auth())
 }

@@ -71,8 +71,6 @@ impl KeyType {
     pub const TEXT: Self = Self::of(&[PartType::Text]);
     /// Keys of any integer type.
     pub const INTEGER: Self = Self::of(&[PartType::Integer]);
-    /// `Vec<u8>` keys.
-    pub const BYTES: Self = Self::of(&[PartType::Bytes]);
 
     /// Takes one part for a plain key, and two or three for a tuple.
     pub(crate) const fn of(parts: &[PartType]) -> Self {

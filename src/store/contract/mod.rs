@@ -178,7 +178,7 @@ pub trait Store: Send + Sync + 'static {
         from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error>;
 
-    /// Deletes a bounded number of a history's rows whose periods start before this time, in
+    /// Deletes a bounded number of a history's or a limit's rows whose periods start before this time, in
     /// milliseconds since 1970. True if more may remain.
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error>;
 
@@ -218,13 +218,14 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Rows, Error> {
         let as_text = Name { key_type: KeyType::TEXT, ..name.clone() };
         let after = after.map(Key::to_string).filter(|after| **after >= *prefix);
-        let (is_first_page, start) = (after.is_none(), [Key::Text(after.unwrap_or(prefix.into()))]);
-        let mut rows = self.scan(&as_text, Some(&start[0]), limit).await?;
+        let own_key = name.key_type.parse(prefix).filter(|_| after.is_none());
+        let start = Key::Text(after.unwrap_or(prefix.into()));
+        let mut rows = self.scan(&as_text, Some(&start), limit).await?;
         // A scan starts after its key, but the prefix may be a key itself.
-        if is_first_page
-            && let [Some(value)] = self.read(&as_text, &[], &start, &[]).await?.values[..]
+        if let Some(key) = own_key
+            && let [Some(value)] = self.read(name, &[], &[key], &[]).await?.values[..]
         {
-            rows.insert(0, (start[0].clone(), value));
+            rows.insert(0, (start, value));
         }
         let rows = rows.into_iter().map(|(key, value)| (key.to_string(), value));
         let rows = rows.take_while(|(text, _)| text.starts_with(prefix)).take(limit);

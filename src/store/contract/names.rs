@@ -9,7 +9,7 @@ pub const MAX_KEY_BYTES: usize = 1024;
 /// The longest name or request id, in bytes. Neither is empty or holds a NUL.
 pub const MAX_ID_BYTES: usize = 128;
 
-/// A ledger entry's random name.
+/// A ledger entry's name, which is random unless it is an import's.
 pub type Writer = u128;
 
 /// Which calls a name takes.
@@ -68,7 +68,8 @@ impl Name {
         if self.kind == Kind::Holds { KeyType::TEXT } else { self.key_type }
     }
 
-    /// Its kind, key type and period in words, as in `history with text keys by day`.
+    /// Its kind, key type and period in words, as in `history with text keys by day`. ClickHouse stores
+    /// this text, so it must not change.
     pub(crate) fn describe_keys(&self) -> String {
         describe_keys(self.kind.as_str(), &self.key_type.to_string(), self.period.as_deref())
     }

@@ -39,7 +39,7 @@ pub async fn open(database: &Database, create: bool) -> Result<(), Fault> {
     }
     if !create {
         let message = format!(
-            "holds need a collection; turn set-up on, or run db.{HOLDS}.createIndex({keys})"
+            "holds need a collection; turn create_tables on, or run db.{HOLDS}.createIndex({keys})"
         );
         return Err(Error::new(ErrorKind::Invalid, message).into());
     }

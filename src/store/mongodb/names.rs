@@ -8,7 +8,7 @@ use super::format::{COUNTERS, DOCUMENTS_PER_COMMAND, HOLDS, NAMES, REQUESTS, ids
 use super::rows::delete_some;
 use super::setup::insert_if_absent;
 use super::transaction::find;
-use crate::store::contract::{MAX_ID_BYTES, Name, StoredName, describe_keys};
+use crate::store::contract::{Name, StoredName, describe_keys};
 use crate::store::faults::{check_name, damaged};
 use crate::store::{Error, ErrorKind};
 
@@ -22,10 +22,6 @@ pub async fn open(database: &Database, name: &Name) -> Result<(), Fault> {
     if column.is_some() {
         let message = "the MongoDB store counts into its own collection only, not into a column";
         return Err(Error::new(ErrorKind::Unsupported, message).into());
-    }
-    if !(1..=MAX_ID_BYTES).contains(&name.len()) || name.contains('\0') {
-        let message = format!("a name must be 1 to {MAX_ID_BYTES} bytes, with no NUL");
-        return Err(Error::new(ErrorKind::Invalid, message).into());
     }
     let (kind, key_type) = (kind.as_str(), &*key_type.to_string());
     let names = database.collection::<Document>(NAMES);

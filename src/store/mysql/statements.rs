@@ -8,7 +8,7 @@ use crate::store::Error;
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::decode_record;
 use crate::store::logic::plan::{Cell, Found, Lookup, Update};
-use crate::store::sql::{KeyColumn, KeyPart, Listing, Table, UserColumn};
+use crate::store::sql::{KeyColumn, KeyPart, Listing, Table, UserColumn, joined};
 
 /// Locks the rows of `t`. Only MySQL reads the comment: it needs the words that MariaDB lacks.
 pub const FOR_UPDATE: &str = "FOR UPDATE /*!80000 OF t */";
@@ -59,10 +59,6 @@ fn as_text(key: &KeyPart) -> String {
 
 fn in_t(column: &str) -> String {
     format!("t.{}", identifier(column))
-}
-
-fn joined(items: impl Iterator<Item = String>, separator: &str) -> String {
-    items.collect::<Vec<_>>().join(separator)
 }
 
 impl<'a> Source<'a> {

@@ -42,11 +42,12 @@ impl Postgres {
         session::run(&self.pool, script).await
     }
 
-    /// Deletes the rows whose `tableoid` and `ctid` the query selects by an index, and counts them.
+    /// Deletes the rows whose `tableoid` and `ctid` the query selects by an index. It counts all that
+    /// were selected, since one that has just been updated is selected, but is not yet there to delete.
     async fn delete_found(&self, table: &str, query: &str) -> Result<u64, Error> {
         let delete = statements::delete_found(table, query);
         let script =
-            format!("{BY_INDEX} SET LOCAL enable_sort = off; {delete} SELECT count(*) FROM gone");
+            format!("{BY_INDEX} SET LOCAL enable_sort = off; {delete} SELECT count(*) FROM found");
         field(self.run(transaction(&script)).await?.first().ok_or_else(|| damaged("row"))?, 0)
     }
 }

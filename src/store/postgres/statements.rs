@@ -13,7 +13,7 @@ use crate::store::contract::Writer;
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::{decode_record, encode_writer};
 use crate::store::logic::plan::{Cell, Found, Lookup, Update};
-use crate::store::sql::{KeyColumn, Listing, Table, quoted};
+use crate::store::sql::{KeyColumn, Listing, Table, joined, quoted};
 
 /// Settings that make many lookups use the index. Scanning even a small table for each is slow, and
 /// compiling is slower.
@@ -56,10 +56,6 @@ fn as_text((name, column): &(String, KeyColumn)) -> String {
         KeyColumn::Date => format!("to_json(t.{name}) #>> '{{}}'"),
         _ => format!("t.{name}::text"),
     }
-}
-
-fn joined(items: impl Iterator<Item = String>, separator: &str) -> String {
-    items.collect::<Vec<_>>().join(separator)
 }
 
 impl<'a> Source<'a> {

@@ -18,7 +18,7 @@ use crate::store::contract::{
     Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
     StoredName, Writer,
 };
-use crate::store::faults::damaged;
+use crate::store::faults::{damaged, newer_format};
 use crate::store::logic::encoding::{decode_time, encode_writer};
 use crate::store::{Connection, Error, ErrorKind, Key};
 
@@ -80,12 +80,7 @@ impl Store for Redis {
             self.parts.connector().run(script).await?;
         match version.map(|version| version.parse()) {
             Some(Ok(FORMAT)) => check_eviction(&memory),
-            Some(Ok(newer)) if newer > FORMAT => {
-                let message = format!(
-                    "the data in Redis has format version {newer}; this release reads up to {FORMAT}"
-                );
-                Err(Error::new(ErrorKind::NewerFormat, message))
-            }
+            Some(Ok(newer)) if newer > FORMAT => Err(newer_format(newer, FORMAT)),
             Some(_) => Err(damaged(&format!("format version in {key}"))),
             None => {
                 let message = format!(

@@ -35,7 +35,7 @@ impl Layout {
             Some(VERSION) => return Ok(()),
             _ => "format version is missing from hotcount_format".into(),
         };
-        let message = format!("hotcount's {lack}; run the store's DDL, or turn set-up on");
+        let message = format!("hotcount's {lack}; run the store's DDL, or turn create_tables on");
         Err(Error::new(ErrorKind::Invalid, message))
     }
 }
@@ -51,7 +51,7 @@ pub struct Recorded {
     pub key_type: String,
     /// The user's schema, table and value column, quoted. Empty for hotcount's own table.
     pub value_column: String,
-    /// The user's key columns, quoted, with commas between them. For a history, its period.
+    /// The user's key columns, quoted, with commas between them. For a history or a limit, its period.
     pub key_column: String,
 }
 

@@ -31,7 +31,7 @@ pub struct ReadHolds {
 }
 
 pub fn missing_table(ddl: &str) -> Error {
-    let message = format!("holds need the table {TABLE}; turn set-up on, or run:\n{ddl}");
+    let message = format!("holds need the table {TABLE}; turn create_tables on, or run:\n{ddl}");
     Error::new(ErrorKind::Invalid, message)
 }
 

@@ -19,4 +19,4 @@ pub use format::{Layout, Recorded};
 pub use store::connection;
 #[cfg(feature = "mysql")]
 pub use table::KeyPart;
-pub use table::{KeyColumn, Table, UserColumn, quoted};
+pub use table::{KeyColumn, Table, UserColumn, joined, quoted};

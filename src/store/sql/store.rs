@@ -16,8 +16,8 @@ use super::step::is_turned_away;
 use super::table::Table;
 use super::{apply, holds};
 use crate::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, KeyType, MAX_ID_BYTES, Name,
-    Rows, Snapshot, Store, StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, KeyType, Name, Rows, Snapshot,
+    Store, StoredName, Writer,
 };
 use crate::store::faults::damaged;
 use crate::store::key::period_bound;
@@ -56,10 +56,6 @@ impl<D: Database> SqlStore<D> {
     }
 
     async fn inspect(&self, name: &Name) -> Result<Table, Error> {
-        if !(1..=MAX_ID_BYTES).contains(&name.name.len()) || name.name.contains('\0') {
-            let message = format!("a name must be 1 to {MAX_ID_BYTES} bytes, with no NUL");
-            return Err(Error::new(ErrorKind::Invalid, message));
-        }
         let mut table = Table { name: name.name.clone(), key_type: name.key_type, column: None };
         if let Some(column) = &name.column {
             let Place { schema, table: table_name, keys, value } = &column.place;

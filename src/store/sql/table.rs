@@ -217,6 +217,10 @@ fn split_tuple(encoded: &str) -> serde_json::Result<Vec<Cow<'_, str>>> {
     texts.collect()
 }
 
+pub fn joined(items: impl Iterator<Item = String>, separator: &str) -> String {
+    items.collect::<Vec<_>>().join(separator)
+}
+
 /// An identifier in standard quotes.
 pub fn quoted(identifier: &str) -> String {
     format!("\"{}\"", identifier.replace('"', "\"\""))

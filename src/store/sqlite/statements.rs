@@ -8,7 +8,7 @@ use crate::store::Error;
 use crate::store::faults::damaged;
 use crate::store::logic::encoding::{decode_record, encode_writer};
 use crate::store::logic::plan::{Cell, Found, Lookup};
-use crate::store::sql::{KeyColumn, Listing, Table, quoted};
+use crate::store::sql::{KeyColumn, Listing, Table, joined, quoted};
 
 /// The time by SQLite's clock, as the tables hold it.
 pub const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
@@ -46,10 +46,6 @@ fn has_its_type((name, column): &(String, KeyColumn)) -> String {
         _ => "text",
     };
     format!("typeof(t.{name}) = '{class}'")
-}
-
-fn joined(items: impl Iterator<Item = String>, separator: &str) -> String {
-    items.collect::<Vec<_>>().join(separator)
 }
 
 impl<'a> Source<'a> {
