@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::batch_size::{BatchSize, CALLS_PER_KEY};
 use super::client::{Attempt, Client, shut_down};
 use super::health::Health;
+use crate::RandomState;
 use crate::shards::random;
 use crate::store::contract::{Answer, Applied, Batch, Name, Outcome, Refusal, Work, Writer};
 use crate::store::{Error, ErrorKind, Key};
@@ -329,7 +330,8 @@ fn key_results(batch: &Batch, applied: Applied, was_in_doubt: bool) -> Vec<KeyRe
         // With no entry to show that the batch was not applied, sending it again could double it.
         _ => KeyResult::Failed(outcome_lost()),
     };
-    let (usual, mut listed) = (of_unlisted(&applied), HashMap::<Key, KeyResult>::new());
+    let (usual, mut listed) =
+        (of_unlisted(&applied), HashMap::<Key, KeyResult, RandomState>::default());
     if let Applied::Split(groups) = &applied {
         for (keys, reply) in groups {
             listed.extend(keys.iter().map(|key| (key.clone(), of_unlisted(reply))));

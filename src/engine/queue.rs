@@ -8,6 +8,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::batch_size::CALLS_PER_KEY;
 use super::client::shut_down;
+use crate::RandomState;
 use crate::store::contract::{Answer, Call, Refusal};
 use crate::store::{Error, ErrorKind};
 
@@ -160,7 +161,7 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
         mut is_ready: impl FnMut(&K) -> bool,
     ) -> BTreeMap<K, Vec<Waiter<K>>> {
         let (mut groups, mut state) = (BTreeMap::<K, Vec<_>>::new(), self.state.lock());
-        let (mut decided, mut room) = (HashMap::new(), max_keys);
+        let (mut decided, mut room) = (HashMap::<_, _, RandomState>::default(), max_keys);
         let goes = |_: &Ticket, waiter: &mut Waiter<K>| {
             // Deciding once for each key keeps its calls in order.
             waiter.is_abandoned()
@@ -210,6 +211,9 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
     ) -> Vec<(K, Vec<Waiter<K>>)> {
         let is_take = |waiter: &Waiter<K>| matches!(waiter.call, Call::Take { .. });
         let sold_out = &mut self.state.lock().sold_out;
+        if sold_out.is_empty() {
+            return Vec::new();
+        }
         groups
             .extract_if(.., |key, group| sold_out.remove(key) && group.iter().all(is_take))
             .collect()

@@ -78,6 +78,8 @@ pub struct Found {
     pub numbers: Vec<Option<u64>>,
     pub cells: Vec<Cell>,
     pub records: Vec<Option<Record>>,
+    /// For each key, the `likely_deltas` that locking has added to its cell already. It may be empty.
+    pub added: Vec<i64>,
 }
 
 impl Found {
@@ -86,6 +88,7 @@ impl Found {
             numbers: vec![None; lookup.writers.len()],
             cells: vec![Cell::NoRow; lookup.keys.len()],
             records: vec![None; lookup.requests.len()],
+            added: Vec::new(),
         }
     }
 }
@@ -193,6 +196,18 @@ pub fn deltas<'a>(units: &[&'a Unit<'_>]) -> Option<Vec<(&'a str, i64)>> {
     units.iter().map(delta).collect()
 }
 
+/// For units of a limit: what each adds if all of its calls are admitted, as most are.
+pub fn likely_deltas(units: &[&Unit<'_>]) -> Vec<i64> {
+    let admitted = |call: &Call| match *call {
+        Call::Admit { units, .. } | Call::Lease { units, .. } => units,
+        _ => 0,
+    };
+    units
+        .iter()
+        .map(|unit| unit.calls().iter().map(admitted).fold(0, i64::saturating_add))
+        .collect()
+}
+
 pub fn lookup<'a>(units: &[&'a Unit<'_>]) -> Lookup<'a> {
     let mut lookup = Lookup::default();
     for unit in units {
@@ -212,8 +227,9 @@ pub fn changes<'a>(
 ) -> (Changes<'a>, Outcomes) {
     let mut changes = Changes { keep_requests: batch.keep_ids, ..Changes::default() };
     let (mut outcomes, mut records) = (Vec::new(), found.records.iter().copied());
-    for (unit, &cell) in units.iter().zip(&found.cells) {
-        let (key, old) = (&*unit.encoded, cell.value());
+    let added = found.added.iter().chain(std::iter::repeat(&0));
+    for ((unit, &cell), added) in units.iter().zip(&found.cells).zip(added) {
+        let (key, old) = (&*unit.encoded, cell.value().map(|value| value - added));
         let stored: HashMap<_, _> = unit.task.ids().zip(records.by_ref()).collect();
         let mut limits = column.unwrap_or(Limits::WIDEST);
         limits.writable |= cell != Cell::NoRow;

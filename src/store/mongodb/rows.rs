@@ -40,6 +40,7 @@ pub async fn read(
     }
     let found = |&(name, lookup): &(&str, &Lookup<'_>)| Found {
         numbers: Vec::new(),
+        added: Vec::new(),
         cells: (lookup.keys.iter())
             .map(|key| cells.get(&[name, key]).copied().unwrap_or(Cell::NoRow))
             .collect(),

@@ -31,6 +31,8 @@ const NO_WAIT: &str = "SET LOCAL lock_timeout = 10;";
 /// A row's value after an add.
 const SUM: &str = "coalesce(t.value, 0) + excluded.value";
 
+const RETURNING: &str = "RETURNING 'own', key, value";
+
 /// From this many keys, finding out whether a faster statement will do costs little.
 const MANY_KEYS: usize = 1000;
 
@@ -107,6 +109,33 @@ impl<'a> Script<'a> {
                 Some(Entry { number: field(&row, 2)?, receipt: field(&row, 3)? });
         }
         Ok(rows)
+    }
+
+    /// Runs the statement that locks the keys' rows, and reads their requests.
+    async fn lock_by(
+        &mut self,
+        locking: &str,
+        table: &Table,
+        lookup: &Lookup<'_>,
+    ) -> Result<Found, Fault> {
+        self.expect_lookups(lookup.keys.len().max(lookup.requests.len()));
+        self.queue_query(locking);
+        if !lookup.requests.is_empty() {
+            // A statement of its own, so that its snapshot is taken after the wait for the locks.
+            self.queue_query(&statements::records(table, &lookup.requests));
+        }
+        let rows = self.send().await?;
+        let mut found = statements::found(lookup, &rows)?;
+        if table.column.is_none() {
+            let mut cells = HashMap::with_capacity(lookup.keys.len());
+            for row in rows.iter().take(lookup.keys.len()) {
+                cells.insert(nullable(row, 1)?, statements::cell(row)?);
+            }
+            for (key, cell) in lookup.keys.iter().zip(&mut found.cells) {
+                *cell = *cells.get(&Some(*key)).ok_or_else(|| damaged("key"))?;
+            }
+        }
+        Ok(found)
     }
 
     /// Inserts or updates rows of hotcount's own table, locking them in the order given.
@@ -248,30 +277,27 @@ impl Transaction for Script<'_> {
     }
 
     async fn lock(&mut self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Fault> {
-        self.expect_lookups(lookup.keys.len().max(lookup.requests.len()));
-        self.queue_query(&match table.column {
+        let locking = match table.column {
             Some(_) => Source::new(table).values(&lookup.keys, Some("FOR NO KEY UPDATE")),
             // Only an insert can lock a key that has no row yet.
-            None => {
-                Self::upsert(table, &lookup.keys, "NULL", "t.value RETURNING 'own', key, value")
-            }
-        });
-        if !lookup.requests.is_empty() {
-            // A statement of its own, so that its snapshot is taken after the wait for the locks.
-            self.queue_query(&statements::records(table, &lookup.requests));
-        }
-        let rows = self.send().await?;
-        let mut found = statements::found(lookup, &rows)?;
-        if table.column.is_none() {
-            let mut cells = HashMap::with_capacity(lookup.keys.len());
-            for row in rows.iter().take(lookup.keys.len()) {
-                cells.insert(nullable(row, 1)?, statements::cell(row)?);
-            }
-            for (key, cell) in lookup.keys.iter().zip(&mut found.cells) {
-                *cell = *cells.get(&Some(*key)).ok_or_else(|| damaged("key"))?;
-            }
-        }
-        Ok(found)
+            None => Self::upsert(table, &lookup.keys, "NULL", &format!("t.value {RETURNING}")),
+        };
+        self.lock_by(&locking, table, lookup).await
+    }
+
+    async fn lock_and_add(
+        &mut self,
+        table: &Table,
+        lookup: &Lookup<'_>,
+        added: Vec<i64>,
+    ) -> Result<Found, Fault> {
+        let upsert = Self::upsert(
+            table,
+            &lookup.keys,
+            &integer_column(&added),
+            &format!("{SUM} {RETURNING}"),
+        );
+        Ok(Found { added, ..self.lock_by(&upsert, table, lookup).await? })
     }
 
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {

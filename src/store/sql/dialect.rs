@@ -202,6 +202,17 @@ pub trait Transaction: Send {
     /// lock a missing key by inserting a NULL, which the caller must update or delete.
     async fn lock(&mut self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Fault>;
 
+    /// Like `lock`, in hotcount's own table. If locking a row writes it anyway, it also adds that key's
+    /// delta, which saves a second write wherever the delta turns out to be right.
+    async fn lock_and_add(
+        &mut self,
+        table: &Table,
+        lookup: &Lookup<'_>,
+        _deltas: Vec<i64>,
+    ) -> Result<Found, Fault> {
+        self.lock(table, lookup).await
+    }
+
     /// Writes the changes. In the user's table, it inserts the keys with no row, in order.
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault>;
 

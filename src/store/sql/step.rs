@@ -42,7 +42,14 @@ pub async fn write(
             |unit: &&Unit<'_>| (unit.key.clone(), Outcome::Rejected(Refusal::MissingRow));
         return Ok(missing.into_iter().filter_map(|at| units.get(at)).map(rejected).collect());
     }
-    let found = transaction.lock(table, &plan::lookup(units)).await?;
+    let lookup = plan::lookup(units);
+    // A sum that overflows fails the whole statement, so the search that follows must not guess.
+    let found = match (batch.name.kind, mode) {
+        (Kind::Limits, WriteMode::Whole) => {
+            transaction.lock_and_add(table, &lookup, plan::likely_deltas(units)).await?
+        }
+        _ => transaction.lock(table, &lookup).await?,
+    };
     let column = table.column.as_ref().map(|column| column.limits);
     let (changes, outcomes) = plan::changes(batch, column, units, &found);
     write_changes(transaction, table, batch, &changes).await.map(|()| outcomes)
