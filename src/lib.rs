@@ -78,6 +78,10 @@ pub mod store;
 #[doc = include_str!("../docs/recipes.md")]
 struct Recipes;
 
+#[cfg(all(doctest, unix, feature = "engine"))]
+#[doc = include_str!("../docs/production.md")]
+struct InProduction;
+
 #[cfg(all(doctest, feature = "engine"))]
 #[doc = include_str!("../docs/metrics.md")]
 struct MetricsRecipes;

@@ -244,8 +244,8 @@ impl<K: Hash + Ord + Clone> CallQueue<K> {
     }
 
     /// Drops the calls that a closed queue still holds, when nothing will send them any more, and
-    /// counts them.
-    pub(super) fn clear(&self) -> usize {
-        std::mem::take(&mut self.state.lock().waiting).len()
+    /// tells whether there were any.
+    pub(super) fn clear(&self) -> bool {
+        !std::mem::take(&mut self.state.lock().waiting).is_empty()
     }
 }

@@ -330,6 +330,10 @@ impl Drop for Owner {
     fn drop(&mut self) {
         let registry = Arc::clone(&self.0);
         registry.close();
+        // After a shutdown, whatever was not stored is in the user's hands.
+        if registry.shutdown_result.try_lock().is_ok_and(|result| result.is_some()) {
+            return;
+        }
         let pending_keys = registry.stats().pending_keys;
         if pending_keys > 0 {
             tracing::warn!(

@@ -21,7 +21,7 @@ use super::queue::{CallQueue, Waiter};
 use super::unflushed::Saved;
 use crate::RandomState;
 use crate::keyed::pending::{Buffer, LaneKind, Refused};
-use crate::store::contract::{Answer, Call, HoldCall, Name, Work};
+use crate::store::contract::{Answer, Call, HoldCall, Kind, Name, Work};
 use crate::store::{Error, ErrorKind, Key};
 
 /// Keys moved to the cache under one hold of its lock, which reads wait for.
@@ -162,12 +162,12 @@ impl<K: StoreKey> Writes<K> {
     pub(super) fn hand_over(&self) -> Vec<Saved> {
         // Both lanes stop first, so that nothing returns to the buffer after it is emptied.
         let lanes = self.lanes.each_ref().map(Lane::hand_over);
-        let (name, returns) = (&self.name.name, self.queue.clear());
-        if returns > 0 {
+        let is_unfinished = self.queue.clear() || lanes[LaneKind::Calls as usize].1.is_some();
+        if is_unfinished && self.name.kind == Kind::Limits {
+            let name = &self.name.name;
             tracing::warn!(
                 name,
-                returns,
-                "refunds or leases were not given back before the shutdown"
+                "leases or refunds may stay counted, since the store did not take them back"
             );
         }
         let mut cache = self.cache.write();

@@ -80,6 +80,22 @@ async fn dropping_the_last_handle_warns_only_of_unflushed_counts_and_tries_to_st
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_shutdown_in_an_outage_warns_of_leases_and_calls_no_returned_count_lost() -> Outcome {
+    let ((log, _capturing), rig) = (Log::capture(), Rig::new().await);
+    let api = rig.engine.limits::<String>("api", hotcount::Period::month()).await?;
+    for _ in 0..100 {
+        api.try_add("k", 1, 100_000).await?;
+    }
+    rig.views.add("k", 1)?;
+    rig.link.plan().black_hole = true;
+    assert!(rig.engine.shutdown(SECOND).await.is_err());
+    drop((rig, api));
+    wait(20_000).await;
+    assert!(log.text().contains("leases") && !log.text().contains("lost"), "{}", log.text());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reject_is_logged_unless_a_handler_takes_it() -> Outcome {
     let builder = || Engine::builder(Link::default().connection());
     let builders = [
