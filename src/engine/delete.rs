@@ -25,15 +25,10 @@ pub(super) async fn delete(registry: &Registry, name: String) -> Result<bool, Er
         // A hold may have been made while the name was still open.
         check_no_holds(client, &name).await.inspect_err(|_| registry.end_deletion(&name.name))?;
     }
-    // A column keeps its values, so the imports into it must stay done.
-    let mut deletion = Deletion::next(client, &name).await?;
-    if recorded.is_some() && !is_in_column {
-        deletion.begin(client).await?;
-    }
+    let deletion = Deletion::next(client, &name).await?;
+    deletion.begin(client).await?;
     delete_in_steps(client, &name).await?;
-    if deletion.has_begun {
-        deletion.end(client).await?;
-    }
+    deletion.end(client).await?;
     registry.end_deletion(&name.name);
     Ok(recorded.is_some())
 }

@@ -61,7 +61,7 @@ async fn register(client: &Client, writer: Writer) -> Result<(), Error> {
 /// The marks of a name's next deletion, or of one that has not ended.
 pub(super) struct Deletion {
     end: Fingerprint,
-    pub(super) has_begun: bool,
+    has_begun: bool,
 }
 
 impl Deletion {
@@ -78,13 +78,23 @@ impl Deletion {
         end.and(format_args!("deleting\0")).0
     }
 
-    pub(super) async fn begin(&mut self, client: &Client) -> Result<(), Error> {
-        register(client, Self::begin_mark(self.end)).await.map(|()| self.has_begun = true)
+    pub(super) async fn begin(&self, client: &Client) -> Result<(), Error> {
+        register(client, Self::begin_mark(self.end)).await
     }
 
     pub(super) async fn end(self, client: &Client) -> Result<(), Error> {
         register(client, self.end.0).await
     }
+}
+
+/// What the ids of a name's imports derive from.
+async fn origin(client: &Client, name: &Name) -> Result<Fingerprint, Error> {
+    // A column keeps its values when the name is deleted, so the imports into it must stay done.
+    if name.column.is_some() {
+        return Ok(Fingerprint::EMPTY.and(format_args!("{}\0column\0", name.name)));
+    }
+    let deletion = Deletion::next(client, name).await?;
+    if deletion.has_begun { Err(being_deleted(&name.name)) } else { Ok(deletion.end) }
 }
 
 /// An import under way, from [`StoredCounters::import`](super::StoredCounters::import).
@@ -114,11 +124,7 @@ impl<K: StoreKey> Import<K> {
     ) -> Result<Self, Error> {
         let (client, id) = (writes.client(), checked_id("import id", id)?);
         writes.queue().check_open()?;
-        let deletion = Deletion::next(client, writes.name()).await?;
-        if deletion.has_begun {
-            return Err(being_deleted(&writes.name().name));
-        }
-        let start = deletion.end.and(format_args!("import\0{id}\0"));
+        let start = origin(client, writes.name()).await?.and(format_args!("import\0{id}\0"));
         register(client, start.0).await?;
         // On Redis a read that races with another run's batches can seem to miss some, so it is repeated.
         let read = || last_batch(client, writes.name(), start.0);
