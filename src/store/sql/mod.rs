@@ -19,4 +19,6 @@ pub use format::{Layout, Recorded};
 pub use store::connection;
 #[cfg(feature = "mysql")]
 pub use table::KeyPart;
-pub use table::{KeyColumn, Table, UserColumn, joined, quoted};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use table::quoted;
+pub use table::{KeyColumn, Table, UserColumn, joined};
