@@ -4,8 +4,8 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-/// Only there to turn a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Only there to turn a hang into a failure. A sale under faults takes a minute on MongoDB.
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// An example, which `cargo test` builds beside the tests.
 pub fn example(name: &str) -> Command {
