@@ -25,14 +25,30 @@ local function call_with(command, key, arguments, on_reply)
   end
 end
 
+-- The fields' values, in the fields' order.
 local function fetch(key, fields)
-  local found = {}
+  local found
   call_with('HMGET', key, fields, function(offset, reply)
+    if not found then
+      found = reply
+      return
+    end
     for at = 1, #reply do
-      found[fields[offset + at]] = reply[at]
+      found[offset + at] = reply[at]
     end
   end)
   return found
+end
+
+-- A table of `compute`'s results, each worked out when it is first looked up. The keys of a batch
+-- mostly share their small numbers, and Lua is slow to parse those.
+local function remembered(compute)
+  return setmetatable({}, {
+    __index = function(results, text)
+      results[text] = compute(text)
+      return rawget(results, text)
+    end,
+  })
 end
 
 local function append(list, first, second)
@@ -59,9 +75,11 @@ local function change(key, old, new)
     append(removed, key)
     return
   elseif not old then
-    append(created, '0', key)
+    local at = #created
+    created[at + 1], created[at + 2] = '0', key
   end
-  append(changed, key, new)
+  local at = #changed
+  changed[at + 1], changed[at + 2] = key, new
 end
 
 local function plan_adds()
@@ -70,13 +88,12 @@ local function plan_adds()
     keys[#keys + 1] = ARGV[at]
   end
   local stored = fetch(values, keys)
-  for at = FIRST, #ARGV, 2 do
-    local key = ARGV[at]
-    local old = stored[key]
+  for position, key in ipairs(keys) do
+    local old = stored[position]
     if old and not integer.is_valid(old) then
       append(receipt, key, '!unstorable')
     else
-      local sum = integer.add(old or '0', ARGV[at + 1])
+      local sum = integer.add(old or '0', ARGV[FIRST + 2 * position - 1])
       if sum then
         change(key, old, sum)
       else
@@ -105,40 +122,45 @@ local function plan_records(fields, records, expiries)
 end
 
 local function plan_calls()
-  local keys, starts, fields, start = {}, {}, {}, FIRST
-  while start <= #ARGV do
-    append(keys, ARGV[start])
-    append(starts, start + 2)
-    local following = start + 2 + 3 * ARGV[start + 1]
+  local argv, number_of, is_valid = ARGV, remembered(tonumber), remembered(integer.is_valid)
+  local keys, fields, count, start, last = {}, {}, 0, FIRST, #argv
+  while start <= last do
+    count = count + 1
+    keys[count] = argv[start]
+    local following = start + 2 + 3 * number_of[argv[start + 1]]
     for at = start + 2, following - 1, 3 do
-      if ARGV[at] ~= 'adds' and ARGV[at + 2] ~= '' then
-        fields[#fields + 1] = ARGV[at + 2]
+      if argv[at + 2] ~= '' and argv[at] ~= 'adds' then
+        fields[#fields + 1] = argv[at + 2]
       end
     end
     start = following
   end
-  local stored, records, expiries, written = fetch(values, keys), fetch(requests, fields), {}, {}
-  for field, record in pairs(records) do
+  local stored, records, expiries, written = fetch(values, keys), {}, {}, {}
+  for position, record in ipairs(fetch(requests, fields) or {}) do
     if record then
-      expiries[field], records[field] = string.match(record, '^(%d+) (.*)$')
+      expiries[fields[position]], records[fields[position]] = string.match(record, '^(%d+) (.*)$')
     end
   end
-  for position, key in ipairs(keys) do
-    local value, first, answers = stored[key], starts[position], {}
-    if value and not integer.is_valid(value) then
-      append(receipt, key, '!unstorable')
-    else
-      for at = first, first + 3 * ARGV[first - 1] - 1, 3 do
-        local call, tail = ARGV[at], ARGV[at + 2]
-        local answer, new, record = decide[call](value, ARGV[at + 1], call == 'adds' and tail or records[tail])
-        answers[#answers + 1], value = answer, new
+  local answers = {}
+  start = FIRST
+  for position = 1, count do
+    local key, value, calls = keys[position], stored[position], number_of[argv[start + 1]]
+    local outcome = '!unstorable'
+    if not value or is_valid[value] then
+      for nth = 1, calls do
+        local at = start + 3 * nth - 1
+        local call, tail = argv[at], argv[at + 2]
+        local answer, new, record = decide[call](value, argv[at + 1], call == 'adds' and tail or records[tail])
+        answers[nth], value = answer, new
         if record then
           written[#written + 1], records[tail] = tail, record
         end
       end
-      change(key, stored[key], value)
-      append(receipt, key, table.concat(answers, ' '))
+      change(key, stored[position], value)
+      outcome = calls == 1 and answers[1] or table.concat(answers, ' ', 1, calls)
     end
+    receipt[2 * position - 1], receipt[2 * position] = key, outcome
+    start = start + 2 + 3 * calls
   end
   if #written > 0 then
     plan_records(written, records, expiries)

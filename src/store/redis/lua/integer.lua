@@ -21,7 +21,10 @@ end
 
 -- The sum, or nil if it does not fit.
 function integer.add(a, b)
-  if #a < 16 and #b < 16 then
+  -- `%d` is much the faster, but takes a C `long`, which may have 32 bits.
+  if #a < 10 and #b < 10 then
+    return format('%d', a + b)
+  elseif #a < 16 and #b < 16 then
     return format('%.0f', a + b)
   end
   local a_billions, a_rest = split(a)
@@ -44,7 +47,7 @@ end
 
 -- Whether `a` is above `b`, which is not negative.
 function integer.is_above(a, b)
-  return not integer.is_negative(a) and (#a > #b or #a == #b and a > b)
+  return (#a > #b or #a == #b and a > b) and not integer.is_negative(a)
 end
 
 -- Whether HINCRBY would take it as a value.
