@@ -49,7 +49,7 @@ impl<K: StoreKey> StoredCounters<K> {
     ///
     /// # Errors
     /// As for `add`.
-    #[inline]
+    #[inline(always)]
     pub fn inc(&self, key: &K::Borrowed) -> Result<(), Error> {
         self.add(key, 1)
     }
@@ -63,7 +63,7 @@ impl<K: StoreKey> StoredCounters<K> {
     /// # Errors
     /// `Invalid` for a key over 1,024 bytes; `Full` for a new key while `max_pending_keys` wait for
     /// the store; `ShutDown`.
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, key: &K::Borrowed, delta: i64) -> Result<(), Error> {
         key::check(key)?;
         self.writes.add(key, delta)

@@ -4,19 +4,27 @@
 //! delta is in flight and leaves once nothing is left, so a flush's cost depends only on the dirty
 //! keys, and the table's limit bounds all that waits for the store. A flush needs no dirty flag and
 //! recalls no shard: it visits every key and moves the base by the sum that it saw. Only closing
-//! recalls them.
+//! recalls them. An add to a cold key that is already here only shares its partition's lock.
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
-use std::num::NonZeroU64;
+use std::num::{NonZeroI64, NonZeroU64};
 
 use super::RandomState;
-use super::table::{Entry, Locked, Settings, Step, Table, Value};
+use super::table::{Entry, Locked, Settings, Step, Table, Value, out_of_line};
 use crate::error::MapFull;
-use crate::shards::sync::{AtomicU64, Relaxed};
+use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
 
 /// Keeps the sum of a key's shards within an `i64`. Beyond it, adds go to the 128-bit base.
 const MAX_SHARD_COUNT: u64 = 1 << 48;
+
+/// The count with the delta added, unless that leaves the bound.
+#[inline(always)]
+fn small_sum(count: i64, delta: i64) -> Option<i64> {
+    // A sum that wraps lands far outside the bound too.
+    let sum = count.wrapping_add(delta);
+    (sum.cast_unsigned().wrapping_add(MAX_SHARD_COUNT) < 2 * MAX_SHARD_COUNT).then_some(sum)
+}
 
 /// The two ways to the store, each with one batch in flight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,13 +43,16 @@ pub(crate) type Round = u64;
 
 #[derive(Clone, Copy)]
 struct InFlight {
-    delta: i64,
+    delta: NonZeroI64,
     since: Round,
 }
 
 #[derive(Default)]
 struct Pending {
     delta: i128,
+    /// The adds made under the shared lock, within `MAX_SHARD_COUNT`. Relaxed: whoever needs all of
+    /// them takes the lock exclusively.
+    shared: AtomicI64,
     since: Round,
     in_flight: [Option<InFlight>; 2],
     /// If the store has refused these adds, when to give them up, by the caller's clock.
@@ -51,14 +62,29 @@ struct Pending {
 impl Value for Pending {
     type Grant = ();
 
+    const SHARES_LOCK: bool = true;
+
     fn settle(&mut self, (): &(), count: i64) {
         self.delta += i128::from(count);
     }
 }
 
+impl Pending {
+    /// The unsent adds that are in no shard.
+    fn base(&self) -> i128 {
+        self.delta + i128::from(self.shared.load(Relaxed))
+    }
+
+    /// Adds under the shared lock, unless the sum would be too large.
+    #[inline(always)]
+    fn add_shared(&self, delta: i64) -> Option<()> {
+        self.shared.fetch_update(Relaxed, Relaxed, |count| small_sum(count, delta)).ok().map(drop)
+    }
+}
+
 impl Entry<Pending> {
     fn unsent(&self) -> i128 {
-        self.value.delta + i128::from(self.unsettled())
+        self.value.base() + i128::from(self.unsettled())
     }
 
     fn in_flight(&self) -> impl Iterator<Item = &InFlight> {
@@ -123,14 +149,20 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         self.table.write(
             key,
             move |(), count, _| {
-                // A sum that wraps lands far outside the bound too.
-                let sum = count.wrapping_add(delta);
-                let small = sum.cast_unsigned().wrapping_add(MAX_SHARD_COUNT) < 2 * MAX_SHARD_COUNT;
-                if small { Step::Write(sum, Ok(())) } else { Step::Lock }
+                small_sum(count, delta).map_or(Step::Lock, |sum| Step::Write(sum, Ok(())))
             },
-            move |key| match self.is_closed() {
-                true => Err(Refused::Closed),
-                false => self.table.upsert(key, add_if_open).map_err(Refused::Full)?,
+            move |key| {
+                // No key here has a lifetime, so an entry that is found is live.
+                let added = self.table.try_shared(key, |entry, _| {
+                    (!self.is_closed()).then(|| entry.value.add_shared(delta))?
+                });
+                match added {
+                    Some(()) => Ok(()),
+                    None if self.is_closed() => Err(Refused::Closed),
+                    None => out_of_line(move || {
+                        self.table.upsert(key, add_if_open).map_err(Refused::Full)?
+                    }),
+                }
             },
             |_, _| (!self.is_closed()).then_some(()),
         )
@@ -155,8 +187,9 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let in_flight =
-            |entry: &Entry<Pending>| entry.in_flight().map(|f| i128::from(f.delta)).sum::<i128>();
+        let in_flight = |entry: &Entry<Pending>| {
+            entry.in_flight().map(|sent| i128::from(sent.delta.get())).sum::<i128>()
+        };
         self.table.read(key, |entry, _| entry.unsent() + in_flight(entry)).unwrap_or(0)
     }
 
@@ -211,9 +244,10 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         // The round is read first, so adds that the sum misses came no earlier than it.
         let (round, unsent) = (self.round.load(Relaxed), entry.unsent());
         let (delta, pending) = (clamped(unsent), &mut entry.value);
-        pending.delta -= i128::from(delta);
+        pending.delta = pending.base() - i128::from(delta);
+        pending.shared.store(0, Relaxed);
         pending.in_flight[lane as usize] =
-            (delta != 0).then_some(InFlight { delta, since: pending.since });
+            NonZeroI64::new(delta).map(|delta| InFlight { delta, since: pending.since });
         if i128::from(delta) == unsent {
             pending.since = round;
         }
@@ -230,7 +264,7 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         self.change(key, |entry| {
             let pending = &mut entry.value;
             if let Some(sent) = pending.in_flight[lane as usize].take().filter(|_| again) {
-                pending.delta += i128::from(sent.delta);
+                pending.delta += i128::from(sent.delta.get());
                 pending.since = pending.since.min(sent.since);
             } else {
                 pending.retry_until = None;
@@ -263,7 +297,8 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
     /// A key's pieces are adjacent.
     pub(crate) fn take_unsent(&self) -> Vec<(K, i64)> {
         let mut unsent = Vec::new();
-        self.table.drain(|key, Pending { mut delta, .. }| {
+        self.table.drain(|key, pending| {
+            let mut delta = pending.base();
             while delta != 0 {
                 unsent.push((key.clone(), clamped(delta)));
                 delta -= i128::from(clamped(delta));

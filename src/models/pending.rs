@@ -16,6 +16,13 @@ fn hot() -> Arc<Buffer> {
     buffer
 }
 
+/// `A` at 3, with no shard, so that the next add to it shares the lock.
+fn cold() -> Arc<Buffer> {
+    let buffer = hot();
+    buffer.recall_shards();
+    buffer
+}
+
 /// Returns the delta that went to the store.
 fn flush(buffer: &Buffer, deferred: bool) -> i64 {
     let delta = buffer.claim_for_flush(A, 0).delta;
@@ -50,8 +57,7 @@ fn a_deferred_flush_against_an_add_to_a_shard() {
 #[test]
 fn a_flush_that_removes_the_key_against_an_add() {
     explore([(3, 4), (7, 0)], || {
-        let buffer = hot();
-        buffer.recall_shards();
+        let buffer = cold();
         let ((), sent) = race(&buffer, |b| b.add(A, 4).unwrap(), |b| flush(b, false));
         (sent, flush(&buffer, false))
     });
@@ -77,6 +83,23 @@ fn closing_against_an_add_to_a_shard() {
         let buffer = hot();
         let (added, saved) = race(&buffer, |b| b.add(A, 4), close);
         assert_eq!((buffer.add(A, 1), buffer.total(A)), (Err(Refused::Closed), 0));
+        (added.is_ok(), saved)
+    });
+}
+
+#[test]
+fn two_adds_that_share_the_lock() {
+    explore([15], || {
+        let buffer = cold();
+        race(&buffer, |b| b.add(A, 4).unwrap(), |b| b.add(A, 8).unwrap());
+        flush(&buffer, false)
+    });
+}
+
+#[test]
+fn closing_against_an_add_that_shares_the_lock() {
+    explore([(true, 7), (false, 3)], || {
+        let (added, saved) = race(&cold(), |b| b.add(A, 4), close);
         (added.is_ok(), saved)
     });
 }
