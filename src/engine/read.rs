@@ -27,7 +27,7 @@ const ASK_FOR_FLUSH_EVERY: Duration = Duration::from_millis(100);
 pub(super) struct Reader<K> {
     writes: Arc<Writes<K>>,
     /// The misses that wait for a query. The cache's limit bounds them, since each of their keys
-    /// has a slot there.
+    /// has a slot there. While there are any, exactly one task waits to take them.
     misses: Mutex<VecDeque<Miss<K>>>,
     own_reads: Semaphore,
 }
@@ -140,9 +140,7 @@ impl<K: StoreKey> Reader<K> {
                 if !unread.is_empty() {
                     let (keys, (done, progress)) = (Vec::from_iter(unread), watch::channel(None));
                     let id = cache.begin_read(&keys, &progress).ok_or_else(too_many_reads)?;
-                    self.misses.lock().push_back(Miss { keys, id, done });
-                    // The query is a task, since other callers share it and this one may be dropped.
-                    self.writes.client().runtime().spawn(Arc::clone(self).serve_misses());
+                    self.queue_miss(Miss { keys, id, done });
                     under_way.push(progress);
                 }
                 under_way
@@ -156,8 +154,20 @@ impl<K: StoreKey> Reader<K> {
         }
     }
 
-    /// Runs once for each miss, and finds nothing to do if an earlier run has put that miss into
-    /// its own query.
+    fn queue_miss(self: &Arc<Self>, miss: Miss<K>) {
+        let mut misses = self.misses.lock();
+        misses.push_back(miss);
+        if misses.len() == 1 {
+            self.spawn_query();
+        }
+    }
+
+    /// A query is a task, since callers share it and any of them may be dropped.
+    fn spawn_query(self: &Arc<Self>) {
+        self.writes.client().runtime().spawn(Arc::clone(self).serve_misses());
+    }
+
+    /// Waits for a connection, and then reads the oldest misses.
     async fn serve_misses(self: Arc<Self>) {
         let Ok(permit) = self.permits().await else { return };
         let (mut queries, mut unsettled) = (vec![self.take_misses()], Vec::new());
@@ -179,13 +189,17 @@ impl<K: StoreKey> Reader<K> {
         futures_util::future::join_all(waits).await;
     }
 
-    fn take_misses(&self) -> Vec<Miss<K>> {
+    /// Takes as many misses as fit a query, and leaves the rest to another task.
+    fn take_misses(self: &Arc<Self>) -> Vec<Miss<K>> {
         let (mut misses, mut keys) = (self.misses.lock(), 0);
         let fits = |miss: &&Miss<K>| {
             keys += miss.keys.len();
             keys <= KEYS_PER_READ
         };
         let count = misses.iter().take_while(fits).count();
+        if count < misses.len() {
+            self.spawn_query();
+        }
         misses.drain(..count).collect()
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use hotcount::store::memory::MemoryStore;
 use hotcount::store::{ErrorKind, Key};
@@ -172,6 +173,27 @@ async fn misses_on_different_keys_share_queries_and_leave_connections_for_writes
     assert_eq!(join_all((0..2000).map(get)).await, [Ok(1); 2000]);
     let plan = rig.link.plan();
     assert!(plan.reads < 200 && plan.most_reads_at_once <= 3, "{} reads", plan.reads);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_of_misses_builds_no_backlog_ahead_of_other_reads() -> Outcome {
+    let rig = Rig::new().await;
+    let likes = add_to_keys(&rig, 1).await?;
+    rig.link.plan().round_trip = 20 * MILLISECOND;
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    let tasks_at_rest = tasks();
+    for key in 0..20_000 {
+        // Each caller leaves after its first poll, so the tasks that remain are the engine's.
+        assert!(likes.get(&key).now_or_never().is_none());
+        if key % 10 == 0 {
+            wait(1).await;
+            assert!(tasks() <= tasks_at_rest + 5, "{} tasks after {key} misses", tasks());
+        }
+    }
+    let began = Instant::now();
+    likes.top(1).await?;
+    assert!(began.elapsed() <= 80 * MILLISECOND, "{:?}", began.elapsed());
     Ok(())
 }
 
