@@ -57,7 +57,15 @@ async fn a_renamed_column_is_named_and_adds_wait_for_it(db: Db) {
     let counting = counting_into_a_column(&db, &db.url).await;
     let scripts =
         ["ALTER TABLE t RENAME COLUMN score TO n", "ALTER TABLE t RENAME COLUMN n TO score"];
+    let (engine, counters) = counting.clone();
     break_and_mend(&db, counting, scripts, "score").await;
+
+    db.run(scripts[0]).await;
+    counters.add(&1, 1).unwrap();
+    let reads = [counters.get_fresh(&2).await.err(), counters.top(1).await.err()];
+    for error in reads.into_iter().chain([engine.flush().await.err()]) {
+        assert_lasting(&error.unwrap(), r#"into "t"."score""#);
+    }
 }
 
 async fn a_damaged_request_record_is_named(db: Db) {

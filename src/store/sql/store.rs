@@ -46,6 +46,17 @@ struct Opened {
     inspect_first: bool,
 }
 
+/// Adds the user's table and column to a lasting fault, since the database's words may give only an
+/// alias from hotcount's statement.
+fn naming_column(name: &Name, error: Error) -> Error {
+    match &name.column {
+        Some(column) if error.kind() == ErrorKind::Invalid => {
+            error.context(format_args!("counting into {column}"))
+        }
+        _ => error,
+    }
+}
+
 impl<D: Database> SqlStore<D> {
     async fn table(&self, name: &Name) -> Result<Arc<Table>, Error> {
         let opened = self.opened.lock().get(name).cloned();
@@ -109,17 +120,21 @@ impl<D: Database> SqlStore<D> {
             Some(Err(error)) if error.is_transient() => return Err(error),
             inspected => matches!(inspected, Some(Ok(()))),
         };
+        let failed = |fault: Fault| match batches {
+            [batch] => naming_column(&batch.name, fault.into()),
+            _ => fault.into(),
+        };
         let result = match self.attempt(batches, together, is_current).await {
             Err(fault @ (Fault::Outdated | Fault::Unexplained(_))) if !is_current => {
                 match (self.inspect_again(batches).await, fault) {
-                    (Ok(()), _) => self.attempt(batches, together, true).await.map_err(Error::from),
+                    (Ok(()), _) => self.attempt(batches, together, true).await.map_err(failed),
                     (Err(unfit), Fault::Unexplained(error)) if !unfit.is_transient() => {
-                        Err(error.with_kind(ErrorKind::Invalid))
+                        Err(failed(error.with_kind(ErrorKind::Invalid).into()))
                     }
                     (Err(error), _) => Err(error),
                 }
             }
-            result => result.map_err(Error::from),
+            result => result.map_err(failed),
         };
         self.note_result(batches, &result);
         result
@@ -166,8 +181,10 @@ impl<D: Database> SqlStore<D> {
         result
     }
 
-    async fn list(&self, table: &Table, listing: Listing<'_>, limit: usize) -> Result<Rows, Error> {
-        let rows = self.database.list(table, listing, limit.try_into().unwrap_or(i64::MAX)).await?;
+    async fn list(&self, name: &Name, listing: Listing<'_>, limit: usize) -> Result<Rows, Error> {
+        let table = self.table(name).await?;
+        let rows = self.database.list(&table, listing, limit.try_into().unwrap_or(i64::MAX)).await;
+        let rows = rows.map_err(|error| naming_column(name, error))?;
         rows.into_iter().map(|(texts, value)| Ok((table.join(&texts)?, value))).collect()
     }
 }
@@ -285,7 +302,8 @@ impl<D: Database> Store for SqlStore<D> {
             keys: keys.iter().flatten().map(|key| &**key).collect(),
             requests: requests.iter().map(|(key, (_, id))| (&**key, &**id)).collect(),
         };
-        let found = self.database.read(&table, &lookup).await?;
+        let found = self.database.read(&table, &lookup).await;
+        let found = found.map_err(|error| naming_column(name, error))?;
         let mut cells = found.cells.into_iter();
         Ok(Snapshot {
             numbers: found.numbers,
@@ -308,7 +326,7 @@ impl<D: Database> Store for SqlStore<D> {
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        Ok((self.list(&*self.table(name).await?, Listing::Top, limit).await?, None))
+        Ok((self.list(name, Listing::Top, limit).await?, None))
     }
 
     async fn top_of_periods(
@@ -367,6 +385,6 @@ impl<D: Database> Store for SqlStore<D> {
         let table = self.table(name).await?;
         let invalid = || Error::new(ErrorKind::Invalid, "a scan cannot start after this key");
         let after = after.map(|key| table.encode_bound(key).ok_or_else(invalid)).transpose()?;
-        self.list(&table, Listing::After(after.as_deref()), limit).await
+        self.list(name, Listing::After(after.as_deref()), limit).await
     }
 }
