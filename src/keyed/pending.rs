@@ -50,8 +50,8 @@ struct InFlight {
 #[derive(Default)]
 struct Pending {
     delta: i128,
-    /// The adds made under the shared lock, within `MAX_SHARD_COUNT`. Relaxed: whoever needs all of
-    /// them takes the lock exclusively.
+    /// The adds made under the shared lock, within `MAX_SHARD_COUNT`. Relaxed: it is reset only under
+    /// the exclusive lock, and a reader sees every add that happened before it.
     shared: AtomicI64,
     since: Round,
     in_flight: [Option<InFlight>; 2],
@@ -115,7 +115,8 @@ pub(crate) struct Buffer<K, S = RandomState> {
     table: Table<K, Pending, S>,
     /// Relaxed: only ever compared, and a stale reading just makes a flush look at a key again.
     round: AtomicU64,
-    /// Relaxed: it is read under a partition's lock, and `close` takes every lock after setting it.
+    /// Relaxed: a cold add is accepted only after reading it under a partition's lock, and `close`
+    /// takes every lock after setting it.
     closed: AtomicU64,
 }
 

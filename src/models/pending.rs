@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::harness::{explore, race};
+use super::harness::{explore, race, sampled};
 use super::keys::{A, B, Fixed};
 use crate::keyed::pending::{LaneKind, Refused};
 
@@ -20,6 +20,13 @@ fn hot() -> Arc<Buffer> {
 fn cold() -> Arc<Buffer> {
     let buffer = hot();
     buffer.recall_shards();
+    buffer
+}
+
+/// Like `cold`, with the key's partition biased toward this thread's next add.
+fn biased() -> Arc<Buffer> {
+    let buffer = cold();
+    assert_eq!(sampled(|| buffer.total(A)), 3);
     buffer
 }
 
@@ -56,11 +63,13 @@ fn a_deferred_flush_against_an_add_to_a_shard() {
 
 #[test]
 fn a_flush_that_removes_the_key_against_an_add() {
-    explore([(3, 4), (7, 0)], || {
-        let buffer = cold();
-        let ((), sent) = race(&buffer, |b| b.add(A, 4).unwrap(), |b| flush(b, false));
-        (sent, flush(&buffer, false))
-    });
+    for start in [cold, biased] {
+        explore([(3, 4), (7, 0)], move || {
+            let buffer = start();
+            let ((), sent) = race(&buffer, |b| b.add(A, 4).unwrap(), |b| flush(b, false));
+            (sent, flush(&buffer, false))
+        });
+    }
 }
 
 #[test]
@@ -98,10 +107,12 @@ fn two_adds_that_share_the_lock() {
 
 #[test]
 fn closing_against_an_add_that_shares_the_lock() {
-    explore([(true, 7), (false, 3)], || {
-        let (added, saved) = race(&cold(), |b| b.add(A, 4), close);
-        (added.is_ok(), saved)
-    });
+    for start in [cold, biased] {
+        explore([(true, 7), (false, 3)], move || {
+            let (added, saved) = race(&start(), |b| b.add(A, 4), close);
+            (added.is_ok(), saved)
+        });
+    }
 }
 
 #[test]
@@ -115,15 +126,17 @@ fn closing_against_a_new_key_that_gains_a_shard() {
 }
 
 #[test]
-fn the_last_flush_after_closing_against_an_add_to_a_shard() {
-    explore([(true, 7), (false, 3)], || {
-        let buffer = hot();
-        let close_and_flush = |buffer: &Buffer| {
-            buffer.close();
-            flush(buffer, false)
-        };
-        let (added, sent) = race(&buffer, |b| b.add(A, 4), close_and_flush);
-        assert_eq!(buffer.dirty_keys(), 0);
-        (added.is_ok(), sent)
-    });
+fn the_last_flush_after_closing_against_an_add() {
+    for start in [hot, cold, biased] {
+        explore([(true, 7), (false, 3)], move || {
+            let buffer = start();
+            let close_and_flush = |buffer: &Buffer| {
+                buffer.close();
+                flush(buffer, false)
+            };
+            let (added, sent) = race(&buffer, |b| b.add(A, 4), close_and_flush);
+            assert_eq!(buffer.dirty_keys(), 0);
+            (added.is_ok(), sent)
+        });
+    }
 }
