@@ -209,8 +209,9 @@ impl Counter {
     /// never from before a [`set`], [`swap`], [`take`], [`compare_and_set`] or [`add_and_get`]
     /// that happened before this call. Unlike [`get`], it may be lower than an earlier read.
     ///
-    /// With `Duration::ZERO` it is [`get`]. On Linux that holds up to two scheduler ticks, which
-    /// is 2 to 20 ms, since the age is read from the kernel's coarse clock.
+    /// With `Duration::ZERO` it is [`get`]. On Linux, so it is with any `max_age` under two scheduler
+    /// ticks, or 2 to 20 ms, since the age is read from the kernel's coarse clock. The age is real
+    /// time, which tokio's paused clock does not move.
     ///
     /// ```
     /// use std::time::Duration;

@@ -30,7 +30,7 @@ use crate::store::{Error, time_from_millis};
 /// daily.inc("/home")?;
 ///
 /// let now = daily.now();
-/// let chart = daily.range("/home", now - 29 * DAY..now).await?; // 30 days, with their zeros
+/// let chart = daily.range("/home", now - 29 * DAY..now).await?; // each day, with its zeros
 /// let trending = daily.top(10, now - 6 * DAY..now).await?;
 /// # Ok(()) }
 /// ```

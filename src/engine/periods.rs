@@ -138,7 +138,7 @@ impl Periods {
         }
         if start < self.oldest_kept() {
             let keep = Duration::from_millis(self.keep.load(Relaxed).cast_unsigned());
-            let message = format!("the period of this time ended more than {keep:?} ago");
+            let message = format!("the period of this time ended more than `keep` ({keep:?}) ago");
             return Err(Error::new(ErrorKind::Expired, message));
         }
         Ok(start)
