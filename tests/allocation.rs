@@ -277,8 +277,10 @@ mod limits {
 
     use super::*;
 
+    const MAX_KEYS: usize = 1000;
+
     async fn open() -> StoredLimits<String> {
-        let builder = Engine::builder(MemoryStore::new().connection()).max_cached_keys(1000);
+        let builder = Engine::builder(MemoryStore::new().connection()).max_cached_keys(MAX_KEYS);
         let decade = Period::every(3650 * 86_400 * SECOND);
         builder.start().await.unwrap().limits("api", decade).await.unwrap()
     }
@@ -308,13 +310,13 @@ mod limits {
 
     #[tokio::test(start_paused = true)]
     async fn a_flood_of_keys_takes_bounded_memory() {
-        let (api, mut held) = (open().await, Vec::new());
-        let bytes = bytes_from_now();
+        let (api, bytes) = (open().await, bytes_from_now());
         for key in 0..20_000 {
             // An amount of 0 leaves no row in the store, whose memory is this thread's too.
             api.try_add(&key.to_string(), 0, 1).await.unwrap();
-            held.extend((key % 5000 == 4999).then(&bytes));
+            // Keys expire in real time, so the machine's speed decides when the table levels off, at
+            // about 700 bytes a place. Without the limit, these keys take several megabytes.
+            assert!(bytes() < 1500 * MAX_KEYS.cast_signed(), "{} bytes at key {key}", bytes());
         }
-        assert!(held[3] < held[0] * 3 / 2, "{held:?}");
     }
 }
