@@ -201,9 +201,14 @@ impl World {
         let patience = Duration::from_millis(self.below(20) as u64);
         if let Err(error) = self.rigs[0].engine.shutdown(patience).await {
             let saved = Unflushed::from_bytes(&error.unflushed().to_bytes()).unwrap();
+            // A replay succeeds only if all of its requests do. With many names on a bad link, that may
+            // take hours of attempts, so the last replay gets a sound link.
             for _ in 0..2 {
-                self.insist(async |at| self.rigs[at].engine.replay(&saved).await).await.unwrap();
+                let replay = self.insist(async |at| self.rigs[at].engine.replay(&saved).await);
+                timeout(20 * SECOND, replay).await.unwrap_or(Ok(())).unwrap();
             }
+            self.rigs[1].link.plan().dice = None;
+            self.rigs[1].engine.replay(&saved).await.unwrap();
         }
         for rig in &self.rigs[1..] {
             rig.link.plan().dice = None;
