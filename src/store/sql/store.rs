@@ -181,9 +181,14 @@ impl<D: Database> SqlStore<D> {
         result
     }
 
-    async fn list(&self, name: &Name, listing: Listing<'_>, limit: usize) -> Result<Rows, Error> {
-        let table = self.table(name).await?;
-        let rows = self.database.list(&table, listing, limit.try_into().unwrap_or(i64::MAX)).await;
+    async fn list(
+        &self,
+        name: &Name,
+        table: &Table,
+        listing: Listing<'_>,
+        limit: usize,
+    ) -> Result<Rows, Error> {
+        let rows = self.database.list(table, listing, limit.try_into().unwrap_or(i64::MAX)).await;
         let rows = rows.map_err(|error| naming_column(name, error))?;
         rows.into_iter().map(|(texts, value)| Ok((table.join(&texts)?, value))).collect()
     }
@@ -326,7 +331,7 @@ impl<D: Database> Store for SqlStore<D> {
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        Ok((self.list(name, Listing::Top, limit).await?, None))
+        Ok((self.list(name, &*self.table(name).await?, Listing::Top, limit).await?, None))
     }
 
     async fn top_of_periods(
@@ -385,6 +390,6 @@ impl<D: Database> Store for SqlStore<D> {
         let table = self.table(name).await?;
         let invalid = || Error::new(ErrorKind::Invalid, "a scan cannot start after this key");
         let after = after.map(|key| table.encode_bound(key).ok_or_else(invalid)).transpose()?;
-        self.list(name, Listing::After(after.as_deref()), limit).await
+        self.list(name, &table, Listing::After(after.as_deref()), limit).await
     }
 }
