@@ -171,7 +171,7 @@ impl<K: StoreKey> Reader<K> {
     async fn serve_misses(self: Arc<Self>) {
         let Ok(permit) = self.permits().await else { return };
         let (mut queries, mut unsettled) = (vec![self.take_misses()], Vec::new());
-        while let Some(misses) = queries.pop().filter(|misses| !misses.is_empty()) {
+        while let Some(misses) = queries.pop() {
             let writers = self.writers();
             match self.query(&misses, writers).await {
                 // One key's value does not fit, which must not fail the others' callers.
