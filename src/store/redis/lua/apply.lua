@@ -75,11 +75,9 @@ local function change(key, old, new)
     append(removed, key)
     return
   elseif not old then
-    local at = #created
-    created[at + 1], created[at + 2] = '0', key
+    append(created, '0', key)
   end
-  local at = #changed
-  changed[at + 1], changed[at + 2] = key, new
+  append(changed, key, new)
 end
 
 local function plan_adds()
