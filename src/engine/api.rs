@@ -204,8 +204,8 @@ impl Engine {
     /// # Errors
     /// If the store is down or a row stays locked for the engine's timeout. Nothing is lost: the
     /// engine keeps trying. All names flush side by side, so one's failure does not delay the others.
-    /// The timeout bounds each attempt and the time in which attempts begin, and one may first wait for
-    /// the engine's own. So the error can take three timeouts. It is safe to cancel this sooner.
+    /// The error can take three timeouts to come: the last attempt may begin just before the timeout,
+    /// wait for the engine's own attempt, and then time out itself. It is safe to cancel this sooner.
     ///
     /// `WentBackInTime`, once, if the store is found to have lost adds that were flushed earlier.
     pub async fn flush(&self) -> Result<(), Error> {
