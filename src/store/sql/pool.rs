@@ -3,13 +3,17 @@
 //! sqlx pings a connection before it lends it and again when it takes it back, and waits for ever
 //! for the second reply. So each connection that a network silently drops would keep its slot.
 
+use std::future::pending;
 use std::ops::{Deref, DerefMut};
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::select;
 use parking_lot::Mutex;
 use sqlx::pool::{PoolConnection, PoolOptions};
 use sqlx::{Connection, Database};
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::store::faults::is_tls_refusal;
@@ -34,6 +38,8 @@ const FRESH: Duration = Duration::from_millis(250);
 pub struct Pool<DB: Database> {
     inner: sqlx::Pool<DB>,
     last_returned: Mutex<Option<Instant>>,
+    /// Tells the connections that are on their way back that they are outdated.
+    outdated: watch::Sender<()>,
 }
 
 /// The options of the pool that a URL gives.
@@ -74,7 +80,7 @@ pub fn driver_error(server: &str, error: sqlx::Error) -> Error {
 
 impl<DB: Database> Pool<DB> {
     pub fn new(inner: sqlx::Pool<DB>) -> Self {
-        Self { inner, last_returned: Mutex::default() }
+        Self { inner, last_returned: Mutex::default(), outdated: watch::Sender::new(()) }
     }
 
     pub fn size(&self) -> usize {
@@ -116,6 +122,23 @@ impl<DB: Database> Pool<DB> {
     fn take_idle(&self) -> Vec<PoolConnection<DB>> {
         (0..self.inner.num_idle()).map_while(|_| self.inner.try_acquire()).collect()
     }
+
+    /// Does what dropping the connection does, ping included, but closes it if that takes too long
+    /// or the pool's connections are found outdated meanwhile.
+    fn give_back(&self, mut connection: PoolConnection<DB>) {
+        let (returning, mut outdated) = (connection.return_to_pool(), self.outdated.subscribe());
+        let found_outdated = async move {
+            // The end of this store is no reason to close a connection of the user's pool.
+            if outdated.changed().await.is_err() {
+                pending::<()>().await;
+            }
+        };
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(async {
+                select(pin!(found_outdated), pin!(timeout(PING_TIMEOUT, returning))).await;
+            });
+        }
+    }
 }
 
 /// What is known of a borrowed connection, which decides what happens when it is dropped.
@@ -129,7 +152,7 @@ pub enum State {
     /// It has failed, and is treated as one in use, without a rollback.
     Broken,
     /// Only a new connection will do, as when its server takes no writes after a failover. The idle ones
-    /// are no better, so all are closed.
+    /// and those on their way back are no better, so all are closed.
     Outdated,
 }
 
@@ -172,13 +195,16 @@ impl<DB: Database> Drop for Borrowed<'_, DB> {
         match self.state {
             State::Clean => {
                 *pool.last_returned.lock() = Some(Instant::now());
-                connection.for_each(give_back);
+                connection.for_each(|connection| pool.give_back(connection));
             }
             State::InUse | State::Broken => {
                 connection.for_each(close);
-                pool.take_idle().into_iter().for_each(give_back);
+                pool.take_idle().into_iter().for_each(|idle| pool.give_back(idle));
             }
-            State::Outdated => connection.chain(pool.take_idle()).for_each(close),
+            State::Outdated => {
+                pool.outdated.send_replace(());
+                connection.chain(pool.take_idle()).for_each(close);
+            }
         }
     }
 }
@@ -186,12 +212,4 @@ impl<DB: Database> Drop for Borrowed<'_, DB> {
 /// Frees the slot and closes the socket at once, which rolls back any transaction.
 fn close<DB: Database>(connection: PoolConnection<DB>) {
     drop(connection.detach());
-}
-
-/// Does what dropping the connection does, ping included, but closes it if that takes too long.
-fn give_back<DB: Database>(mut connection: PoolConnection<DB>) {
-    let returning = connection.return_to_pool();
-    if let Ok(runtime) = Handle::try_current() {
-        runtime.spawn(async { timeout(PING_TIMEOUT, returning).await });
-    }
 }
