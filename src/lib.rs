@@ -73,6 +73,8 @@ pub mod prometheus_client_0_26;
 mod shards;
 #[cfg(feature = "engine")]
 pub mod store;
+#[cfg(feature = "engine")]
+mod stores;
 
 #[cfg(all(doctest, feature = "postgres"))]
 #[doc = include_str!("../docs/recipes.md")]
@@ -103,4 +105,4 @@ pub use keyed::{
 #[cfg(feature = "engine")]
 pub use period::Period;
 #[cfg(feature = "engine")]
-pub use store::contract::HoldState;
+pub use stores::contract::HoldState;

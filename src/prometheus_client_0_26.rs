@@ -32,7 +32,7 @@ use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
 #[cfg(feature = "engine")]
-pub use crate::engine::metrics::EngineMetrics;
+pub use crate::engine::EngineMetrics;
 use crate::{Counter, CounterMap};
 
 /// A [`Counter`] as one series. `C` is whatever leads to it, such as `&'static` or an `Arc`.

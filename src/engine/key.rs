@@ -3,8 +3,8 @@
 use std::borrow::Borrow;
 use std::hash::Hash;
 
-use crate::store::contract::{KeyType, MAX_ID_BYTES, MAX_KEY_BYTES, PartType};
-use crate::store::{Error, ErrorKind, Key};
+use crate::stores::contract::{KeyType, MAX_ID_BYTES, MAX_KEY_BYTES, PartType};
+use crate::stores::{Error, ErrorKind, Key};
 
 /// A key type of stored counters: `String`, `Vec<u8>`, `i32`, `u32`, `i64`, `u64`, `uuid::Uuid` with
 /// the feature `uuid-1`, or a tuple of two or three of them. It is sealed.
@@ -39,7 +39,7 @@ pub trait Sealed: Sized {
     fn from_key(key: &Key) -> Option<Self>;
 }
 
-/// A key type whose keys can be [scanned by prefix](super::StoredCounters::scan_prefix): `String` and
+/// A key type whose keys can be [scanned by prefix](crate::StoredCounters::scan_prefix): `String` and
 /// `Vec<u8>` by their start, and tuples by their whole first part. It is sealed.
 ///
 /// ```
@@ -202,7 +202,7 @@ tuple_key!(A a, B b);
 tuple_key!(A a, B b, C c);
 
 #[inline]
-pub(super) fn check<Q: Measured + ?Sized>(key: &Q) -> Result<(), Error> {
+pub(crate) fn check<Q: Measured + ?Sized>(key: &Q) -> Result<(), Error> {
     if key.bytes() <= MAX_KEY_BYTES { Ok(()) } else { Err(too_long(key.bytes())) }
 }
 
@@ -215,7 +215,7 @@ fn too_long(bytes: usize) -> Error {
 }
 
 /// A copy of a name or request id that every store can hold.
-pub(super) fn checked_id(what: &str, id: &str) -> Result<String, Error> {
+pub(crate) fn checked_id(what: &str, id: &str) -> Result<String, Error> {
     let fault = match id.len() {
         1..=MAX_ID_BYTES if id.contains('\0') => "holds a NUL".to_owned(),
         1..=MAX_ID_BYTES => return Ok(id.to_owned()),

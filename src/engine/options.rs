@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::store::{Error, ErrorKind};
+use crate::stores::{Error, ErrorKind};
 
 /// The most keys in one query, and so the least that the cache must hold.
-pub(super) const KEYS_PER_READ: usize = 1000;
+pub(crate) const KEYS_PER_READ: usize = 1000;
 
 /// The stores' statements and scripts are sized for batches up to this.
 const LARGEST_BATCH: usize = 10_000;
@@ -14,22 +14,22 @@ const DAY: Duration = Duration::from_secs(86_400);
 
 /// The longest duration that an option may have. It keeps every deadline far from overflowing a
 /// clock, ours or the store's.
-pub(super) const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+pub(crate) const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 
 #[derive(Clone, Debug)]
-pub(super) struct Options {
-    pub(super) flush_every: Duration,
-    pub(super) max_staleness: Duration,
-    pub(super) timeout: Duration,
+pub(crate) struct Options {
+    pub(crate) flush_every: Duration,
+    pub(crate) max_staleness: Duration,
+    pub(crate) timeout: Duration,
     /// `None` stands for the default, which depends on the timeout.
-    pub(super) retry_negative: Option<Duration>,
-    pub(super) keep_ledger: Duration,
-    pub(super) keep_ids: Duration,
-    pub(super) max_pending_keys: usize,
-    pub(super) max_batch_keys: usize,
-    pub(super) max_cached_keys: usize,
-    pub(super) max_queued_calls: usize,
-    pub(super) create_tables: bool,
+    pub(crate) retry_negative: Option<Duration>,
+    pub(crate) keep_ledger: Duration,
+    pub(crate) keep_ids: Duration,
+    pub(crate) max_pending_keys: usize,
+    pub(crate) max_batch_keys: usize,
+    pub(crate) max_cached_keys: usize,
+    pub(crate) max_queued_calls: usize,
+    pub(crate) create_tables: bool,
 }
 
 impl Default for Options {
@@ -52,16 +52,16 @@ impl Default for Options {
 
 impl Options {
     /// The time between renewals. It is short enough that several may fail before an entry expires.
-    pub(super) fn upkeep_interval(&self) -> Duration {
+    pub(crate) fn heartbeat_interval(&self) -> Duration {
         (self.keep_ledger / 8).min(Duration::from_secs(60))
     }
 
     /// The default is short enough for a call of `flush` to see the end of it.
-    pub(super) fn retry_negative_for(&self) -> Duration {
+    pub(crate) fn retry_negative_for(&self) -> Duration {
         self.retry_negative.unwrap_or(self.timeout / 2)
     }
 
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         let invalid = |message: String| Err(Error::new(ErrorKind::Invalid, message));
         let millisecond = Duration::from_millis(1);
         for (option, span, least) in [

@@ -1,0 +1,99 @@
+//! The store's clock, as the engine knows it between readings.
+//!
+//! It keeps the store's offset from a monotonic clock, so the system's own time, however wrong, has
+//! no part in it. Times are nanoseconds since 1970.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+
+use crate::shards::clock as monotonic;
+use crate::stores::Error;
+use crate::stores::contract::Store;
+
+pub(crate) const MILLISECOND: i64 = 1_000_000;
+
+const UNKNOWN: i64 = i64::MIN;
+
+/// Two machines' clocks are taken to drift apart by at most one part in this many.
+const DRIFT: i64 = 10_000;
+
+pub(crate) struct StoreClock {
+    /// A store in this process, whose clock is read directly because a test may set it.
+    local: Option<Arc<dyn Store>>,
+    /// Relaxed: it is one value, and publishes nothing else.
+    offset: AtomicI64,
+    /// The most that the offset was wrong by, and at what monotonic time. Its lock also orders
+    /// changes to the offset.
+    error: Mutex<(i64, i64)>,
+}
+
+fn nanos(time: SystemTime) -> i64 {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    since_1970.as_nanos().try_into().unwrap_or(i64::MAX)
+}
+
+/// An error that held at one monotonic time, with the drift up to another.
+fn grown((error, since): (i64, i64), now: i64) -> i64 {
+    error + (now - since).max(0) / DRIFT
+}
+
+impl StoreClock {
+    pub(crate) fn new(store: &Arc<dyn Store>) -> Self {
+        Self {
+            local: store.local_time().map(|_| Arc::clone(store)),
+            offset: UNKNOWN.into(),
+            error: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        self.local.is_some() || self.offset.load(Relaxed) != UNKNOWN
+    }
+
+    /// Reads the store's clock, and moves the offset no further than that reading proves it wrong. So
+    /// a reply that was slow does not spoil what a quick one has shown.
+    pub(crate) async fn refresh(
+        &self,
+        read: impl Future<Output = Result<SystemTime, Error>>,
+    ) -> Result<(), Error> {
+        let sent = monotonic::now().cast_signed();
+        let time = nanos(read.await?);
+        let received = monotonic::now().cast_signed();
+        // Stores give whole milliseconds.
+        let (least, most) = (time - received, (time - sent).saturating_add(MILLISECOND));
+        let (mut error, old) = (self.error.lock(), self.offset.load(Relaxed));
+        let offset = old.clamp(least, most);
+        let by_this_reading = (offset - least).max(most - offset);
+        let by_earlier = if offset == old { grown(*error, received) } else { i64::MAX };
+        *error = (by_this_reading.min(by_earlier), received);
+        self.offset.store(offset, Relaxed);
+        Ok(())
+    }
+
+    /// The most that `now` is ahead of the store's clock or behind it, unless that clock has been set
+    /// since it was last read.
+    pub(crate) fn error(&self) -> i64 {
+        match self.local {
+            Some(_) => 0,
+            None => grown(*self.error.lock(), monotonic::now().cast_signed()),
+        }
+    }
+
+    pub(crate) fn now(&self) -> i64 {
+        match self.local.as_ref().and_then(|store| store.local_time()) {
+            Some(time) => nanos(time),
+            None => monotonic::now().cast_signed().saturating_add(self.offset.load(Relaxed)),
+        }
+    }
+
+    /// A time that is cheaper to read than `now`, and at most `ROUGH_LAG` behind it.
+    #[inline(always)]
+    pub(crate) fn rough(&self) -> Option<i64> {
+        let read = || monotonic::coarse().cast_signed().wrapping_add(self.offset.load(Relaxed));
+        self.local.is_none().then(read)
+    }
+}

@@ -1,0 +1,245 @@
+//! The store as all names use it: each request has a timeout, and its failure is reported.
+
+pub(crate) mod backoff;
+pub(crate) mod batch_size;
+pub(crate) mod clock;
+mod grouping;
+pub(crate) mod position;
+pub(crate) mod siblings;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout};
+
+use super::monitor::Monitor;
+use super::options::Options;
+use crate::stores::contract::{Applied, Batch, KeyType, Name, Store, Work, Writer};
+use crate::stores::{Error, ErrorKind, Place};
+use batch_size::Timing;
+use clock::StoreClock;
+use grouping::Grouping;
+use siblings::Siblings;
+
+/// Reads get one in this many of the store's connections, and so does the opening of names. It is not a
+/// half, because a pool keeps a connection for one more round trip after each request.
+const READ_SHARE: usize = 3;
+
+/// A batch takes up to this many times as long as a one-row write, whatever its size.
+const OVERHEAD_IN_WRITES: u32 = 4;
+
+/// Renewing up to this many entries takes no longer than writing one row.
+const FEW_WRITERS: usize = 16;
+
+pub(crate) struct Client {
+    store: Arc<dyn Store>,
+    options: Options,
+    monitor: Monitor,
+    clock: Arc<StoreClock>,
+    runtime: Handle,
+    reads: Semaphore,
+    opens: Semaphore,
+    /// Flushes wait here and not in the store's pool, so that the wait does not pass for a slow store.
+    flushes: Arc<Semaphore>,
+    /// When an opening last found the store down, and its error.
+    failed_open: Mutex<Option<(Instant, Error)>>,
+    own_table: Arc<Grouping>,
+    /// One for each set of siblings, by their place without its value column.
+    users_tables: Mutex<HashMap<(Place, KeyType), Arc<Grouping>>>,
+    /// How long the latest registration or small renewal took.
+    small_write: Mutex<Duration>,
+}
+
+/// One sending of a batch.
+pub(crate) struct Delivery {
+    pub(crate) reply: Result<Applied, Error>,
+    pub(crate) timed_out: bool,
+    /// How long the store took over it, if that reflects its size.
+    pub(crate) took: Option<Duration>,
+}
+
+pub(crate) fn shut_down() -> Error {
+    Error::new(ErrorKind::ShutDown, "the engine has been shut down, or this name deleted")
+}
+
+impl Client {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        options: Options,
+        monitor: Monitor,
+        runtime: Handle,
+    ) -> Self {
+        let connections = store.capabilities().connections.clamp(1, 10_000);
+        let permits = (connections / READ_SHARE).max(1);
+        Self {
+            reads: Semaphore::new(permits),
+            opens: Semaphore::new(permits),
+            flushes: Arc::new(Semaphore::new((connections - permits).max(1))),
+            failed_open: Mutex::default(),
+            own_table: Grouping::for_own_table(options.max_batch_keys),
+            users_tables: Mutex::default(),
+            small_write: Mutex::default(),
+            clock: Arc::new(StoreClock::new(&store)),
+            store,
+            options,
+            monitor,
+            runtime,
+        }
+    }
+
+    /// The bare store. Pass its futures to `ask`, which gives them the timeout and reports
+    /// failures.
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub(crate) fn monitor(&self) -> &Monitor {
+        &self.monitor
+    }
+
+    pub(crate) fn clock(&self) -> &Arc<StoreClock> {
+        &self.clock
+    }
+
+    pub(crate) async fn read_clock(&self) -> Result<(), Error> {
+        self.clock.refresh(self.ask(self.store.time())).await
+    }
+
+    /// The runtime that started the engine.
+    pub(crate) fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+
+    pub(crate) fn timing(&self) -> Timing {
+        Timing {
+            overhead: *self.small_write.lock() * OVERHEAD_IN_WRITES,
+            timeout: self.options.timeout,
+        }
+    }
+
+    pub(crate) fn timed_out(&self, kind: ErrorKind) -> Error {
+        let cause = self.store.cause_of_delay().map(|cause| format!("; {cause}"));
+        let (limit, cause) = (self.options.timeout, cause.unwrap_or_default());
+        Error::new(kind, format!("the store did not answer within {limit:?}{cause}"))
+    }
+
+    /// Where the name's batches meet those that they may share a transaction with.
+    fn grouping(&self, name: &Name) -> Arc<Grouping> {
+        let Some(column) = &name.column else { return Arc::clone(&self.own_table) };
+        let rows = (Place { value: String::new(), ..column.place.clone() }, name.key_type);
+        let new =
+            || Grouping::for_users_table(self.options.max_batch_keys, Arc::clone(&self.flushes));
+        Arc::clone(self.users_tables.lock().entry(rows).or_insert_with(new))
+    }
+
+    /// The names that count into the same rows as this one, if those are the user's.
+    pub(crate) fn siblings(&self, name: &Name) -> Option<Arc<Siblings>> {
+        self.grouping(name).siblings().cloned()
+    }
+
+    /// Awaits a request that is safe to abandon.
+    pub(crate) async fn ask<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let result = timeout(self.options.timeout, request).await;
+        let result = result.unwrap_or_else(|_| Err(self.timed_out(ErrorKind::Unavailable)));
+        self.monitor.note_request(&result);
+        result.map_err(Error::for_repeatable_call)
+    }
+
+    /// How many reads one name may have under way. One is left for the other names if possible, so
+    /// that a locked or slow table does not stop their reads.
+    pub(crate) fn reads_per_name(&self) -> usize {
+        (self.store.capabilities().connections / READ_SHARE).clamp(2, 10_000) - 1
+    }
+
+    /// Waits for a permit, which is held during a read for a user, so that reads never take the
+    /// connections that writes need.
+    pub(crate) async fn read_permit(&self) -> Result<SemaphorePermit<'_>, Error> {
+        self.reads.acquire().await.map_err(|_| shut_down())
+    }
+
+    /// Runs the requests that open a name, beside a few other names'. If one of those finds the store
+    /// down meanwhile, this fails too, instead of waiting out a timeout of its own.
+    pub(crate) async fn opening<T>(
+        &self,
+        requests: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let began = Instant::now();
+        let (_permit, waited) = match self.opens.try_acquire() {
+            Ok(permit) => (permit, false),
+            Err(_) => (self.opens.acquire().await.map_err(|_| shut_down())?, true),
+        };
+        let failed = self.failed_open.lock().clone();
+        if let Some((_, error)) = failed.filter(|(when, _)| waited && *when >= began) {
+            return Err(error);
+        }
+        requests.await.inspect_err(|error| {
+            if error.is_transient() {
+                *self.failed_open.lock() = Some((Instant::now(), error.clone()));
+            }
+        })
+    }
+
+    pub(crate) async fn register(&self, writer: Writer) -> Result<(), Error> {
+        self.timed_write(self.store.register(writer, self.options.keep_ledger)).await
+    }
+
+    pub(crate) async fn renew(&self, writers: &[Writer]) -> Result<(), Error> {
+        let renewal = self.store.renew(writers, self.options.keep_ledger);
+        if writers.len() <= FEW_WRITERS {
+            self.timed_write(renewal).await
+        } else {
+            self.ask(renewal).await
+        }
+    }
+
+    async fn timed_write(
+        &self,
+        write: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        let began = Instant::now();
+        self.ask(write).await?;
+        *self.small_write.lock() = began.elapsed();
+        Ok(())
+    }
+
+    /// Sends a batch once. With `may_share`, a batch of adds may go in one transaction with
+    /// other names'.
+    pub(crate) async fn apply(&self, batch: &Arc<Batch>, may_share: bool) -> Delivery {
+        let may_share = may_share && self.store.capabilities().shared_transactions;
+        let grouping = may_share.then(|| self.grouping(&batch.name));
+        let grouping = grouping.filter(|grouping| grouping.takes(batch));
+        let send = async {
+            let alone = grouping.as_ref().and_then(|grouping| grouping.go_alone());
+            if let (Some(grouping), None) = (&grouping, &alone)
+                && let Some((reply, took)) = grouping.apply(&self.store, batch, self.timing()).await
+            {
+                return Delivery { reply, timed_out: false, took };
+            }
+            let _permit = match batch.work {
+                Work::Adds(_) => self.flushes.acquire().await.ok(),
+                Work::Calls(_) => None,
+            };
+            let began = Instant::now();
+            let reply = self.store.apply(batch).await;
+            Delivery { reply, timed_out: false, took: Some(began.elapsed()) }
+        };
+        let delivery = timeout(self.options.timeout, send).await.unwrap_or_else(|_| Delivery {
+            reply: Err(self.timed_out(ErrorKind::OutcomeUnknown)),
+            timed_out: true,
+            took: None,
+        });
+        self.monitor.note_request(&delivery.reply);
+        delivery
+    }
+}

@@ -1,0 +1,234 @@
+//! The user's handle on an engine.
+
+mod builder;
+#[cfg(feature = "prometheus")]
+pub(super) mod metrics;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::counters::StoredCounters;
+use super::deletion::delete;
+use super::history::StoredHistory;
+use super::key::{self, StoreKey};
+use super::limits::StoredLimits;
+use super::registry::{Owner, Registry};
+use super::stock::StoredStock;
+use crate::Period;
+use crate::engine::monitor::stats::Stats;
+use crate::engine::saved::replay::replay;
+use crate::engine::saved::shutdown::ShutdownError;
+use crate::engine::saved::unflushed::Unflushed;
+use crate::stores::contract::{Kind, Name};
+use crate::stores::{Column, Error, StoredName};
+pub use builder::EngineBuilder;
+
+/// Carries counts to your database exactly once, in batches. Clones share one engine.
+///
+/// It runs on the tokio runtime that started it, with time enabled. Call
+/// [`shutdown`](Self::shutdown) before the process ends: a crash loses the buffered adds since the
+/// last successful flush, and nothing else. So does returning from `main` without it. Warnings and
+/// rejected adds are logged through `tracing`, so install a subscriber to see them.
+///
+/// If that runtime ends first, adds fail as `ShutDown`, and `shutdown` on another runtime still
+/// stores or returns the earlier ones.
+///
+/// ```
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use std::time::Duration;
+///
+/// let store = hotcount::store::connect("sqlite::memory:").await?;
+/// let engine = hotcount::Engine::builder(store).start().await?;
+///
+/// let views = engine.counters::<String>("views").await?;
+/// views.add("/home", 1)?; // no I/O
+/// assert_eq!(views.get("/home").await?, 1);
+///
+/// engine.shutdown(Duration::from_secs(10)).await?;
+/// # Ok(()) }
+/// # #[cfg(not(feature = "sqlite"))] fn main() {}
+/// ```
+#[derive(Clone)]
+pub struct Engine(Arc<Owner>);
+
+/// A name that has no periods.
+fn named<K: StoreKey>(name: &str, kind: Kind, column: Option<Column>) -> Result<Name, Error> {
+    let name = key::checked_id("name", name)?;
+    Ok(Name { name, kind, key_type: K::KEY_TYPE, column, period: None })
+}
+
+impl Engine {
+    pub(super) fn new(registry: Arc<Registry>) -> Self {
+        Self(Owner::new(registry))
+    }
+
+    pub(super) fn registry(&self) -> &Arc<Registry> {
+        self.0.registry()
+    }
+
+    /// Opens a set of counters in hotcount's own table. Opening a name twice shares one buffer.
+    ///
+    /// The store records the name's kind, key type and column at its first opening. To change one,
+    /// use another name, or [`Column::renamed_from`]. Opening tries the store once, and is safe to
+    /// repeat.
+    ///
+    /// # Errors
+    /// `Mismatch` if the name is recorded with another kind, key type or column; `Invalid` unless
+    /// it has 1 to 128 bytes; `Full` past 1,000 names; or the store's error.
+    pub async fn counters<K: StoreKey>(&self, name: &str) -> Result<StoredCounters<K>, Error> {
+        StoredCounters::open(Arc::clone(&self.0), named::<K>(name, Kind::Counters, None)?).await
+    }
+
+    /// Opens a set of counters in a column of your own, which is checked now. Names on one table, by
+    /// the same keys, flush in one transaction.
+    ///
+    /// # Errors
+    /// As for [`counters`](Self::counters), and `Invalid` if the column cannot serve.
+    pub async fn counters_in<K: StoreKey>(
+        &self,
+        name: &str,
+        column: Column,
+    ) -> Result<StoredCounters<K>, Error> {
+        StoredCounters::open(Arc::clone(&self.0), named::<K>(name, Kind::Counters, Some(column))?)
+            .await
+    }
+
+    /// Opens counts by period, in hotcount's own table. A period is kept until `keep` after its end,
+    /// and this engine then deletes its rows. `Duration::MAX` keeps all of them.
+    ///
+    /// The store records the period with the name, but not `keep`. If engines have different ones, the
+    /// shortest decides what is deleted. Within one engine, the latest opening sets it.
+    ///
+    /// # Errors
+    /// As for [`counters`](Self::counters); `Mismatch` also for another period or zone, and `Invalid`
+    /// for a length that [`Period::every`] does not take.
+    pub async fn history<K: StoreKey>(
+        &self,
+        name: &str,
+        period: Period,
+        keep: Duration,
+    ) -> Result<StoredHistory<K>, Error> {
+        StoredHistory::open(Arc::clone(&self.0), name, period, keep).await
+    }
+
+    /// Opens rate limits or quotas that hold across all replicas, in hotcount's own table. The count
+    /// of each key starts again in each period, and this engine deletes the rows of past ones.
+    ///
+    /// # Errors
+    /// As for [`history`](Self::history), and `Unsupported` on ClickHouse.
+    pub async fn limits<K: StoreKey>(
+        &self,
+        name: &str,
+        period: Period,
+    ) -> Result<StoredLimits<K>, Error> {
+        StoredLimits::open(Arc::clone(&self.0), name, period).await
+    }
+
+    /// Opens stock in hotcount's own table.
+    ///
+    /// # Errors
+    /// As for [`counters`](Self::counters), and `Unsupported` on ClickHouse.
+    pub async fn stock<K: StoreKey>(&self, name: &str) -> Result<StoredStock<K>, Error> {
+        StoredStock::open(Arc::clone(&self.0), named::<K>(name, Kind::Stock, None)?).await
+    }
+
+    /// Opens stock in a column of your own, which is checked now.
+    ///
+    /// # Errors
+    /// As for [`counters_in`](Self::counters_in).
+    pub async fn stock_in<K: StoreKey>(
+        &self,
+        name: &str,
+        column: Column,
+    ) -> Result<StoredStock<K>, Error> {
+        StoredStock::open(Arc::clone(&self.0), named::<K>(name, Kind::Stock, Some(column))?).await
+    }
+
+    /// Every name that the store has on record, in order, whichever engine opened it.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        let client = self.registry().client();
+        let mut names = client.ask(client.store().names()).await?;
+        names.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(names)
+    }
+
+    /// Deletes a name with its counts, request ids and holds, in bounded steps, and tells whether the
+    /// store had it on record. A column of yours keeps its values.
+    ///
+    /// Writes through this engine's handles on the name then fail as `ShutDown`. **Other replicas are not told**: if one
+    /// still has the name open, what it writes later is stored, until you delete the name again.
+    ///
+    /// # Errors
+    /// `Invalid` for stock in a column of yours that has open holds. After the store's error, some of the
+    /// name may be gone, and this engine does not open it until you have called this again.
+    pub async fn delete(&self, name: &str) -> Result<bool, Error> {
+        delete(self.registry(), key::checked_id("name", name)?).await
+    }
+
+    /// Stores every add made before this call, or reports it as rejected. If your table refuses a
+    /// negative delta, that takes up to [`retry_negative_for`](crate::EngineBuilder::retry_negative_for).
+    ///
+    /// # Errors
+    /// If the store is down or a row stays locked for the engine's timeout. Nothing is lost: the
+    /// engine keeps trying. All names flush side by side, so one's failure does not delay the others.
+    /// The error can take three timeouts to come: the last attempt may begin just before the timeout,
+    /// wait for the engine's own attempt, and then time out itself. It is safe to cancel this sooner.
+    ///
+    /// `WentBackInTime`, once, if the store is found to have lost adds that were flushed earlier.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.registry().flush().await
+    }
+
+    /// How the engine is doing. It visits every key with unflushed adds.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        self.registry().stats()
+    }
+
+    /// Refuses further adds and calls, through every clone, and flushes for up to `patience`.
+    ///
+    /// Leases of limits go back to the store meanwhile.
+    /// Acknowledged calls that were not sent yet fail as `ShutDown`. Calling it again gives the
+    /// same result. If the store is on your own pool, close that afterwards.
+    ///
+    /// # Errors
+    /// If adds remain. The error holds them, and the engine will not send them any more.
+    pub async fn shutdown(&self, patience: Duration) -> Result<(), ShutdownError> {
+        self.registry().shutdown(patience).await
+    }
+
+    /// Stores what a failed shutdown left, exactly once however often it is replayed. Keys that
+    /// the store turns away go to `on_reject`, and may go there again at a second replay.
+    ///
+    /// If a column has been [renamed](Column::renamed_from) since the shutdown, open its name first.
+    ///
+    /// # Errors
+    /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`
+    /// if the ledger does not know the batches, because they are older than its retention or from
+    /// another database. One name's failure does not hold up the others.
+    pub async fn replay(&self, unflushed: &Unflushed) -> Result<(), Error> {
+        let mut result = Ok(());
+        for saved in unflushed.writers() {
+            let open = self.registry().find(&saved.name.name);
+            let current = open.as_ref().map(|open| open.name());
+            let name = current.filter(|name| name.agrees_with(&saved.name, Column::succeeds));
+            let name = name.unwrap_or(&saved.name);
+            result = result.and(replay(self.registry().client(), name, saved).await);
+            self.registry().find(&saved.name.name).inspect(|name| name.forget_values());
+        }
+        result
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let options = self.registry().client().options();
+        f.debug_struct("Engine").field("options", options).finish_non_exhaustive()
+    }
+}

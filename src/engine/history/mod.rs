@@ -1,0 +1,161 @@
+//! The user's handle on counts by period.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::key::{self, StoreKey};
+use super::name::OpenName;
+use super::name::rules::PlainRules;
+use super::periods::{self, Periods};
+use super::registry::Owner;
+use crate::Period;
+use crate::engine::name::writes::Writes;
+use crate::engine::periods::key::{AsPeriodKey, PeriodKey};
+use crate::stores::contract::Kind;
+use crate::stores::{Error, time_from_millis};
+
+/// Counts by key and [`Period`] that live in the store, and expire. Clones share one
+/// buffer, and keep the engine running.
+///
+/// Adds are buffered, and count in the period in which they were made, by the store's clock, however
+/// late they are stored. A period that ended more than `keep` ago reads as 0 and takes no adds. Every
+/// time given to it must lie in the years 1970 to 2199, or the call fails as `Invalid`.
+///
+/// ```
+/// # async fn example(engine: hotcount::Engine) -> Result<(), hotcount::store::Error> {
+/// use std::time::Duration;
+/// use hotcount::Period;
+///
+/// const DAY: Duration = Duration::from_secs(86_400);
+/// let daily = engine.history::<String>("views_by_day", Period::day(), 90 * DAY).await?;
+/// daily.inc("/home")?;
+///
+/// let now = daily.now();
+/// let chart = daily.range("/home", now - 29 * DAY..now).await?; // each day, with its zeros
+/// let trending = daily.top(10, now - 6 * DAY..now).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct StoredHistory<K> {
+    /// This is the same `Writes` as in `name`. It is kept here so that an add follows one pointer
+    /// to the buffer, not two.
+    writes: Arc<Writes<PeriodKey<K>>>,
+    periods: Arc<Periods>,
+    name: Arc<OpenName<PeriodKey<K>>>,
+    _engine: Arc<Owner>,
+}
+
+impl<K: StoreKey> StoredHistory<K> {
+    pub(super) async fn open(
+        engine: Arc<Owner>,
+        name: &str,
+        period: Period,
+        keep: Duration,
+    ) -> Result<Self, Error> {
+        period.check()?;
+        let registry = engine.registry();
+        let name =
+            periods::open(registry, (name, Kind::History), &period, Arc::new(PlainRules)).await?;
+        let writes = Arc::clone(name.writes());
+        let new = || Periods::new(registry.client(), writes.name(), period, keep);
+        let periods = registry.extension(writes.name(), new)?;
+        periods.set_keep(keep);
+        Ok(Self { writes, periods, name, _engine: engine })
+    }
+
+    /// The present time by the store's clock, with no I/O. Use it in place of `SystemTime::now()`,
+    /// which may be in another period if this machine's clock is wrong.
+    #[must_use]
+    pub fn now(&self) -> SystemTime {
+        self.periods.now()
+    }
+
+    /// Adds 1, as [`add`](Self::add) does.
+    ///
+    /// # Errors
+    /// As for `add`.
+    #[inline]
+    pub fn inc(&self, key: &K::Borrowed) -> Result<(), Error> {
+        self.add(key, 1)
+    }
+
+    /// Buffers `delta` for the period of this instant, and never waits for the store.
+    ///
+    /// # Errors
+    /// As for [`StoredCounters::add`](crate::StoredCounters::add). A key takes one place under
+    /// `max_pending_keys` for each period.
+    #[inline]
+    pub fn add(&self, key: &K::Borrowed, delta: i64) -> Result<(), Error> {
+        self.add_in(self.periods.current()?, key, delta)
+    }
+
+    /// Buffers `delta` for the period that holds `when`, as for a late event or an import.
+    ///
+    /// # Errors
+    /// As for [`add`](Self::add); `Expired` if that period ended more than `keep` ago; `Invalid` if
+    /// `when` is over a day ahead of the store's clock.
+    pub fn add_at(&self, key: &K::Borrowed, delta: i64, when: SystemTime) -> Result<(), Error> {
+        self.add_in(self.periods.start_for_add(when)?, key, delta)
+    }
+
+    #[inline(always)]
+    fn add_in(&self, start: i64, key: &K::Borrowed, delta: i64) -> Result<(), Error> {
+        key::check(key)?;
+        self.writes.add::<dyn AsPeriodKey<K>>(&(start, key), delta)
+    }
+
+    /// The key's count in the period that holds `when`, with this process's unflushed adds, as
+    /// [`StoredCounters::get`](crate::StoredCounters::get) gives it.
+    ///
+    /// # Errors
+    /// If no value is recent enough and the store cannot give one.
+    pub async fn get(&self, key: &K::Borrowed, when: SystemTime) -> Result<i64, Error> {
+        key::check(key)?;
+        match self.periods.start_of(when)? {
+            start if start < self.periods.oldest_kept() => Ok(0),
+            start => self.name.reader().get(&PeriodKey::new(start, key), false).await,
+        }
+    }
+
+    /// Like [`get`](Self::get) for each period that overlaps `times`, oldest first: its start, and
+    /// its count, which may be 0.
+    ///
+    /// # Errors
+    /// As for `get`, and `Invalid` for more than 10,000 periods.
+    pub async fn range(
+        &self,
+        key: &K::Borrowed,
+        times: Range<SystemTime>,
+    ) -> Result<Vec<(SystemTime, i64)>, Error> {
+        key::check(key)?;
+        let (starts, oldest) = (self.periods.overlapping(times)?, self.periods.oldest_kept());
+        let (expired, kept) = starts.split_at(starts.partition_point(|start| *start < oldest));
+        let keys: Vec<_> = kept.iter().map(|start| PeriodKey::new(*start, key)).collect();
+        let counts = self.name.reader().get_many(&Vec::from_iter(&keys), false).await?;
+        let counts = expired.iter().map(|_| 0).chain(counts);
+        Ok(starts.iter().copied().map(time_from_millis).zip(counts).collect())
+    }
+
+    /// The `n` keys with the highest sums over the periods that overlap `times`, highest first. They
+    /// are stored values, without unflushed adds, and the store visits every row of those periods.
+    ///
+    /// # Errors
+    /// `Invalid` for an `n` or a count of periods over 10,000; on Redis, `Full` if the periods hold
+    /// over a million keys; or the store's error.
+    pub async fn top(&self, n: usize, times: Range<SystemTime>) -> Result<Vec<(K, i64)>, Error> {
+        let (starts, oldest) = (self.periods.overlapping(times)?, self.periods.oldest_kept());
+        let ends = starts.first().zip(starts.last());
+        let kept = ends.map_or(0..0, |(first, last)| oldest.max(*first)..last + 1);
+        self.name.listing().top_of_periods(n, kept).await
+    }
+}
+
+impl<K> fmt::Debug for StoredHistory<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoredHistory")
+            .field("name", &self.writes.name().name)
+            .finish_non_exhaustive()
+    }
+}

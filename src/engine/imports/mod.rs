@@ -1,0 +1,246 @@
+//! Adds existing counts exactly once, however often the import is run.
+//!
+//! An import is a writer whose id comes from the name and the import's id, and whose batches are
+//! fixed by the order of the counts. So the ledger tells a later run which batches to skip.
+//!
+//! Two more facts are kept as ledger entries that take no batch, called marks. One for each batch shows
+//! what the counts up to its end were. Two for each deletion of a name show that it has begun, and
+//! that it has ended, which makes the name's imports new again.
+//!
+//! The ids, the batches' sizes and the hash are a stored format: a later release must find the same.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::client::Client;
+use super::key::{self, StoreKey, checked_id};
+use super::options::LONGEST;
+use super::registry::{Owner, being_deleted};
+use crate::engine::client::backoff::Backoff;
+use crate::engine::name::writes::Writes;
+use crate::engine::saved::replay::apply;
+use crate::keyed::pending::LaneKind;
+use crate::stores::contract::{Name, Writer};
+use crate::stores::{Error, ErrorKind, Key};
+
+/// The counts in a batch. A table of the user's may have slow triggers, and other writers.
+const OWN_TABLE_BATCH: usize = 10_000;
+const COLUMN_BATCH: usize = 1000;
+
+/// The 128-bit FNV-1a hash of what has been written to it.
+#[derive(Clone, Copy)]
+struct Fingerprint(u128);
+
+impl Write for Fingerprint {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let step = |hash: u128, byte| (hash ^ u128::from(byte)).wrapping_mul(1 << 88 | 0x13b);
+        self.0 = text.bytes().fold(self.0, step);
+        Ok(())
+    }
+}
+
+impl Fingerprint {
+    const EMPTY: Self = Self(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d);
+
+    fn and(mut self, text: fmt::Arguments<'_>) -> Self {
+        _ = self.write_fmt(text);
+        self
+    }
+}
+
+async fn last_batch(client: &Client, name: &Name, writer: Writer) -> Result<Option<u64>, Error> {
+    Ok(client.ask(client.store().read(name, &[writer], &[], &[])).await?.numbers.pop().flatten())
+}
+
+async fn register(client: &Client, writer: Writer) -> Result<(), Error> {
+    client.ask(client.store().register(writer, LONGEST)).await
+}
+
+/// The marks of a name's next deletion, or of one that has not ended.
+pub(super) struct Deletion {
+    end: Fingerprint,
+    has_begun: bool,
+}
+
+impl Deletion {
+    pub(super) async fn next(client: &Client, name: &Name) -> Result<Self, Error> {
+        let mut end = Fingerprint::EMPTY.and(format_args!("{}\0", name.name));
+        while last_batch(client, name, end.0).await?.is_some() {
+            end = end.and(format_args!("deleted\0"));
+        }
+        let has_begun = last_batch(client, name, Self::begin_mark(end)).await?.is_some();
+        Ok(Self { end, has_begun })
+    }
+
+    fn begin_mark(end: Fingerprint) -> Writer {
+        end.and(format_args!("deleting\0")).0
+    }
+
+    pub(super) async fn begin(&self, client: &Client) -> Result<(), Error> {
+        register(client, Self::begin_mark(self.end)).await
+    }
+
+    pub(super) async fn end(self, client: &Client) -> Result<(), Error> {
+        register(client, self.end.0).await
+    }
+}
+
+/// What the ids of a name's imports derive from.
+async fn origin(client: &Client, name: &Name) -> Result<Fingerprint, Error> {
+    // A column keeps its values when the name is deleted, so the imports into it must stay done.
+    if name.column.is_some() {
+        return Ok(Fingerprint::EMPTY.and(format_args!("{}\0column\0", name.name)));
+    }
+    let deletion = Deletion::next(client, name).await?;
+    if deletion.has_begun { Err(being_deleted(&name.name)) } else { Ok(deletion.end) }
+}
+
+/// An import under way, from [`StoredCounters::import`](crate::StoredCounters::import).
+#[must_use = "the last counts are stored only by `finish`"]
+pub struct Import<K> {
+    writes: Arc<Writes<K>>,
+    writer: Writer,
+    /// The batches that earlier runs have stored.
+    earlier: u64,
+    /// The batches that this run has stored or skipped, and the fingerprint of their counts.
+    done: (u64, Fingerprint),
+    batch: Vec<(Key, i64)>,
+    added: u64,
+    _engine: Arc<Owner>,
+}
+
+fn other_counts() -> Error {
+    let message = "an earlier import with this id had other counts, or had them in another order";
+    Error::new(ErrorKind::IdReused, message)
+}
+
+impl<K: StoreKey> Import<K> {
+    pub(super) async fn begin(
+        engine: Arc<Owner>,
+        writes: Arc<Writes<K>>,
+        id: &str,
+    ) -> Result<Self, Error> {
+        let (client, id) = (writes.client(), checked_id("import id", id)?);
+        writes.queue().check_open()?;
+        let start = origin(client, writes.name()).await?.and(format_args!("import\0{id}\0"));
+        register(client, start.0).await?;
+        // On Redis a read that races with another run's batches can seem to miss some, so it is repeated.
+        let read = || last_batch(client, writes.name(), start.0);
+        let earlier = match read().await? {
+            None => read().await?,
+            found => found,
+        };
+        let earlier =
+            earlier.ok_or_else(|| client.monitor().note_lost_commits(&writes.name().name))?;
+        let (writer, done, batch) = (start.0, (0, start), Vec::new());
+        Ok(Self { writes, writer, earlier, done, batch, added: 0, _engine: engine })
+    }
+
+    /// Takes the next count. Now and then it waits while the store commits those before it.
+    ///
+    /// # Errors
+    /// `IdReused` if an earlier run with this id had other counts. `Invalid` for a key that is too long,
+    /// and `Overflow` if one key's counts add up to more than an `i64`. After an error that
+    /// [`is_retryable`](Error::is_retryable), repeat this call or the whole import.
+    pub async fn add(&mut self, key: &K::Borrowed, count: i64) -> Result<(), Error> {
+        key::check(key)?;
+        let is_in_column = self.writes.name().column.is_some();
+        if self.batch.len() == if is_in_column { COLUMN_BATCH } else { OWN_TABLE_BATCH } {
+            self.end_batch().await?;
+        }
+        self.batch.push((key.to_owned().into_key(), count));
+        Ok(())
+    }
+
+    /// Stores the last counts. Returns how many this run has sent, which is 0 if an earlier one had
+    /// finished.
+    ///
+    /// # Errors
+    /// As for [`add`](Self::add). After a retryable error, repeat the whole import.
+    pub async fn finish(mut self) -> Result<u64, Error> {
+        if !self.batch.is_empty() {
+            self.end_batch().await?;
+        }
+        if self.done.0 < self.earlier { Err(other_counts()) } else { Ok(self.added) }
+    }
+
+    async fn end_batch(&mut self) -> Result<(), Error> {
+        let (client, name, number) = (self.writes.client(), self.writes.name(), self.done.0 + 1);
+        self.batch.sort_unstable();
+        let add = |mark: Fingerprint, (key, count): &(Key, i64)| {
+            mark.and(format_args!("{key}\0{count}\0"))
+        };
+        let mark = self.batch.iter().fold(self.done.1, add);
+        if number > self.earlier {
+            self.store(number, mark, &summed(&self.batch)?).await?;
+            self.writes.cache().write().clear();
+            self.added += self.batch.len() as u64;
+        } else if number == self.earlier && last_batch(client, name, mark.0).await?.is_none() {
+            return Err(other_counts());
+        }
+        self.done = (number, mark);
+        self.batch.clear();
+        Ok(())
+    }
+
+    /// Tries the batch for as long as the engine's timeout.
+    async fn store(
+        &self,
+        number: u64,
+        mark: Fingerprint,
+        adds: &[(Key, i64)],
+    ) -> Result<(), Error> {
+        let (client, began, mut backoff) = (self.writes.client(), Instant::now(), Backoff::new());
+        loop {
+            let attempt = async {
+                // Whoever closes the name then waits for this attempt.
+                let _sending = self.writes.sending(LaneKind::Flush).await;
+                self.writes.queue().check_open()?;
+                register(client, mark.0).await?;
+                apply(client, self.writes.name(), (self.writer, number), adds).await
+            };
+            match attempt.await {
+                Err(error)
+                    if error.is_transient() && began.elapsed() < client.options().timeout =>
+                {
+                    backoff.pause().await;
+                }
+                ended => return ended.map(drop),
+            }
+        }
+    }
+}
+
+/// Each key of the sorted counts once.
+fn summed(counts: &[(Key, i64)]) -> Result<Vec<(Key, i64)>, Error> {
+    let sum = |same: &[(Key, i64)]| {
+        let (key, sum) =
+            (&same[0].0, same.iter().map(|(_, count)| i128::from(*count)).sum::<i128>());
+        let overflow = |_| {
+            Error::new(ErrorKind::Overflow, format_args!("the counts of {key} add up to {sum}"))
+        };
+        Ok((key.clone(), sum.try_into().map_err(overflow)?))
+    };
+    counts.chunk_by(|a, b| a.0 == b.0).map(sum).collect()
+}
+
+impl<K> fmt::Debug for Import<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Import").field("name", &self.writes.name().name).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Fingerprint;
+
+    #[test]
+    fn the_hash_is_fnv_1a() {
+        assert_eq!(
+            Fingerprint::EMPTY.and(format_args!("a")).0,
+            0xd228_cb69_6f1a_8caf_7891_2b70_4e4a_8964
+        );
+    }
+}

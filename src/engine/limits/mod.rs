@@ -1,0 +1,119 @@
+//! Limits that hold across replicas, and the user's handle on them.
+
+mod calendar;
+mod limiter;
+mod outage;
+mod quota;
+mod quotas;
+mod rules;
+mod usage;
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::key::StoreKey;
+use super::periods::{self, Periods};
+use super::registry::Owner;
+use crate::Period;
+use crate::stores::Error;
+use crate::stores::contract::Kind;
+use limiter::{KEEP_ROWS, Limiter};
+use rules::LimitRules;
+pub use usage::Usage;
+
+/// Rate limits or quotas by key and [`Period`](crate::Period), which all replicas together never pass.
+/// Clones share one set of leases, and keep the engine running.
+///
+/// The store decides each call on a key that is seldom used, in a transaction that it shares with
+/// others. A key that runs hot leases a part of what is left, and spends that with no I/O. So a call
+/// may be refused while another replica has some of a lease left, but never admitted past the limit.
+///
+/// ```
+/// # async fn example(engine: hotcount::Engine) -> Result<(), hotcount::store::Error> {
+/// use hotcount::Period;
+/// use hotcount::store::ErrorKind;
+///
+/// let api = engine.limits::<String>("api", Period::minute()).await?;
+/// match api.try_add("ada", 1, 100).await {
+///     Ok(usage) => println!("{} more this minute", usage.remaining()),
+///     Err(error) if error.kind() == ErrorKind::OverLimit => println!("{:?}", error.retry_after()),
+///     Err(error) => println!("not counted: {error}"), // let the request through, or not
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct StoredLimits<K: StoreKey> {
+    limiter: Arc<Limiter<K>>,
+    _engine: Arc<Owner>,
+}
+
+impl<K: StoreKey> StoredLimits<K> {
+    pub(super) async fn open(
+        engine: Arc<Owner>,
+        name: &str,
+        period: Period,
+    ) -> Result<Self, Error> {
+        period.check()?;
+        let (registry, rules) = (engine.registry(), Arc::new(LimitRules(period.clone())));
+        let open = periods::open(registry, (name, Kind::Limits), &period, rules).await?;
+        let name = open.writes().name().clone();
+        let new = || Limiter::new(open, Periods::new(registry.client(), &name, period, KEEP_ROWS));
+        Ok(Self { limiter: registry.extension(&name, new)?, _engine: engine })
+    }
+
+    /// Counts `amount` in the present period, if the key then stays within `limit`.
+    ///
+    /// The limit may differ from key to key and from call to call. A call that fails, or whose future
+    /// is dropped, uses up nothing.
+    ///
+    /// # Errors
+    /// `OverLimit`, with the time to wait in [`retry_after`](Error::retry_after). `Unavailable` if no
+    /// lease covers the call and the store is down, and `Full` if too many calls wait for it.
+    #[inline]
+    pub async fn try_add(
+        &self,
+        key: &K::Borrowed,
+        amount: u64,
+        limit: u64,
+    ) -> Result<Usage<K>, Error> {
+        self.limiter.try_add(key, amount, limit).await
+    }
+
+    /// Gives back `amount` of what a call took, or all of it if `amount` is more. The units go to the
+    /// period that they came from, so a later period gains nothing.
+    ///
+    /// # Errors
+    /// `OutcomeUnknown` if the store is down: the engine then keeps the refund, and applies it once
+    /// when the store is back. `Full` if too many calls are waiting, and `Invalid` for a usage that
+    /// another name gave.
+    pub async fn refund(&self, usage: Usage<K>, amount: u64) -> Result<(), Error> {
+        self.limiter.refund(usage, amount).await
+    }
+
+    /// What the key has used in the present period, from a read of the store that begins after this
+    /// call. Other replicas' leases count as used, and so does one that this replica is fetching or
+    /// returning at that moment.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub async fn used(&self, key: &K::Borrowed) -> Result<u64, Error> {
+        self.limiter.used(key).await
+    }
+
+    /// Forgets what the key has used in the present period. Other replicas' leases still count, and
+    /// those replicas may repeat a refusal for up to half a second more.
+    ///
+    /// # Errors
+    /// If the store is down. After `OutcomeUnknown`, the reset may have been applied or may yet be.
+    pub async fn reset(&self, key: &K::Borrowed) -> Result<(), Error> {
+        self.limiter.reset(key).await
+    }
+}
+
+impl<K: StoreKey> fmt::Debug for StoredLimits<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoredLimits")
+            .field("name", &self.limiter.writes().name().name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,93 @@
+//! Waits for a limit's answers, but not through an outage: a request should not stall on its limit.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use crate::engine::client::position::Position;
+use crate::engine::key::StoreKey;
+use crate::engine::name::queue::Reply;
+use crate::engine::name::writes::Writes;
+use crate::keyed::pending::LaneKind;
+use crate::stores::{Error, ErrorKind};
+
+/// A waiting caller looks at the lane this often.
+const STEP: Duration = Duration::from_millis(250);
+
+/// Waiting callers give up once writes have been failing for this long. One lost reply takes less.
+const FAILING: Duration = Duration::from_millis(200);
+
+/// New callers do not wait at all once writes have been failing for this long.
+const LONG_FAILING: Duration = Duration::from_secs(1);
+
+/// A store that answers no batch for this many steps counts as down. Steps are counted, not time, so
+/// that a pause of this process is not taken for one of the store's.
+const SILENT_STEPS: u32 = 8;
+
+#[derive(Default)]
+pub(super) struct Outage {
+    /// Where the lane stood when it was found silent. The silence is over once it has moved.
+    silent_at: Mutex<Option<Position>>,
+    /// In an outage, one caller at a time tries the store.
+    turn: tokio::sync::Mutex<()>,
+}
+
+/// The right to try a store that is down.
+pub(super) type Turn<'a> = tokio::sync::MutexGuard<'a, ()>;
+
+/// The units of a call whose answer came too late are given back, so its outcome is known.
+fn as_unavailable(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::OutcomeUnknown => error.with_kind(ErrorKind::Unavailable),
+        _ => error,
+    }
+}
+
+impl Outage {
+    /// Why the store counts as down, if it is silent or has been failing for `least`.
+    pub(super) fn cause<K: StoreKey>(&self, writes: &Writes<K>, least: Duration) -> Option<Error> {
+        let lane = writes.lane(LaneKind::Calls);
+        if lane.health().failing_for() >= Some(least) {
+            return lane.health().error().map(as_unavailable);
+        }
+        let silent_at = (*self.silent_at.lock())?;
+        (silent_at == lane.position()).then(|| {
+            let message = format!("the store has not answered for {:?}", STEP * SILENT_STEPS);
+            Error::new(ErrorKind::Unavailable, message)
+        })
+    }
+
+    /// Fails at once if the store is down and another caller is already trying it.
+    pub(super) fn enter<K: StoreKey>(&self, writes: &Writes<K>) -> Result<Option<Turn<'_>>, Error> {
+        let cause = self.cause(writes, LONG_FAILING);
+        cause.map(|cause| self.turn.try_lock().map_err(|_| cause)).transpose()
+    }
+
+    /// The reply to a queued call, or `None` at the deadline.
+    pub(super) async fn wait<K: StoreKey>(
+        &self,
+        writes: &Writes<K>,
+        reply: &mut oneshot::Receiver<Reply>,
+        deadline: Instant,
+    ) -> Option<Reply> {
+        let lane = writes.lane(LaneKind::Calls);
+        let (mut position, mut silent_steps) = (lane.position(), 0);
+        while Instant::now() < deadline {
+            if let Ok(reply) = timeout_at(deadline.min(Instant::now() + STEP), &mut *reply).await {
+                let stopped = || Error::new(ErrorKind::ShutDown, "the engine stopped meanwhile");
+                return Some(reply.unwrap_or_else(|_| Err(stopped())).map_err(as_unavailable));
+            }
+            let last = std::mem::replace(&mut position, lane.position());
+            silent_steps = if position == last { silent_steps + 1 } else { 0 };
+            if silent_steps >= SILENT_STEPS {
+                *self.silent_at.lock() = Some(position);
+            }
+            if let Some(cause) = self.cause(writes, FAILING) {
+                return Some(Err(cause));
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,495 @@
+//! What one replica knows and holds of one key's limit, and what it decides from that.
+//!
+//! The store's count includes every lease in full, so spending a lease cannot pass the limit. Busy
+//! threads are lent allowances out of the lease, as a `StockMap` lends them out of its stock. A thread
+//! that keeps being refused is lent a copy of the refusal.
+//!
+//! Everything here runs under the key's lock, and queues its calls under that lock. The store applies
+//! a key's calls in the order of their tickets, so a ticket tells which changes an answer includes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::calendar::{Calendar, Span};
+use crate::counters::units::allowance;
+use crate::engine::key::StoreKey;
+use crate::engine::name::queue::{CallQueue, Queued, Ticket};
+use crate::engine::periods::key::PeriodKey;
+use crate::keyed::table::{Entry, Value};
+use crate::stores::Error;
+use crate::stores::contract::{Answer, Call};
+
+/// A key gets its first lease after this many calls within one review interval.
+const HOT_CALLS: u32 = 8;
+
+/// A lease covers the demand of this many review intervals.
+const LEASE_INTERVALS: i64 = 2;
+
+/// A lease is at most one of this many parts of what was last known to be left. The store grants it if
+/// half as much is still left.
+const LEASE_PARTS: i64 = 8;
+
+/// A lease that would serve fewer calls strands more than it saves. So a limit below
+/// `LEASE_PARTS * FEWEST_CALLS` is never leased.
+const FEWEST_CALLS: i64 = 16;
+
+/// One call's amount and limit. The amount is no larger than the limit.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub(super) units: i64,
+    pub(super) limit: i64,
+}
+
+/// What a key's decisions need from its limiter.
+pub(super) struct Context<'a, K: StoreKey> {
+    pub(super) key: &'a K::Borrowed,
+    pub(super) calendar: &'a Calendar,
+    pub(super) queue: &'a CallQueue<PeriodKey<K>>,
+    /// The nanoseconds between two reviews of a lease, and for which a refusal is remembered.
+    pub(super) interval: i64,
+    pub(super) now: i64,
+}
+
+pub(super) struct Admission<K> {
+    pub(super) key: Arc<K>,
+    /// The start of its period.
+    pub(super) start: i64,
+    pub(super) remaining: u64,
+    pub(super) reset_after: u64,
+}
+
+pub(super) enum Decision<K> {
+    Admitted(Admission<K>),
+    /// With the nanoseconds to the period's end.
+    Refused(u64),
+    /// Only the store can tell.
+    Ask(Span),
+    /// Decide again after this time.
+    Wait(Duration),
+    Closed,
+}
+
+/// Links a key with the task that fetches and reviews its leases.
+pub(super) struct Keeper<K> {
+    pub(super) key: Arc<K>,
+    pub(super) wake: Notify,
+}
+
+pub(super) struct Quota<K> {
+    span: Span,
+    /// The store's count after the call with the ticket `known`.
+    used: i64,
+    known: Ticket,
+    /// The last call whose answer gave `used`. Any later one up to `known` only lowered it.
+    counted: Ticket,
+    /// The last call that gave back units which no caller had been admitted for.
+    returned: Ticket,
+    refused_until: i64,
+
+    /// Leased units that are neither spent nor lent to a thread.
+    free: i64,
+    /// Leased units that have been spent, less refunds, since the store was last told.
+    spent: i64,
+    /// The lease serves calls with this limit or a higher one.
+    lease_limit: i64,
+    /// The lease that is being fetched.
+    fetching: Option<Request>,
+    no_fetch_until: i64,
+    keeper: Option<Arc<Keeper<K>>>,
+
+    /// The units asked for in this review interval and in the last.
+    demand: [i64; 2],
+    /// For a key with no keeper: when its interval began, and its calls since.
+    since: i64,
+    calls: u32,
+}
+
+impl<K> Default for Quota<K> {
+    fn default() -> Self {
+        Self {
+            span: Span::default(),
+            used: 0,
+            known: 0,
+            counted: 0,
+            returned: 0,
+            refused_until: 0,
+            free: 0,
+            spent: 0,
+            lease_limit: 0,
+            fetching: None,
+            no_fetch_until: 0,
+            keeper: None,
+            demand: [0; 2],
+            since: 0,
+            calls: 0,
+        }
+    }
+}
+
+/// What a thread may decide alone. Its shard counts the units that it has spent.
+#[derive(Clone)]
+pub(super) struct Grant<K> {
+    /// The grant is good within this. The default holds no time.
+    span: Span,
+    allowance: i64,
+    lease_limit: i64,
+    /// The units that were known to be admitted when the grant was made.
+    admitted: i64,
+    /// Whether `admitted` comes from a refusal that may be repeated.
+    refuses: bool,
+    /// Each thread has its own copy, so that handing it out with a `Usage` writes no shared memory.
+    key: Option<Arc<K>>,
+}
+
+impl<K> Default for Grant<K> {
+    fn default() -> Self {
+        let span = Span::default();
+        Self { span, allowance: 0, lease_limit: 0, admitted: 0, refuses: false, key: None }
+    }
+}
+
+impl<K: Clone> Value for Quota<K> {
+    type Grant = Grant<K>;
+
+    fn settle(&mut self, grant: &Grant<K>, spent: i64) {
+        self.free += grant.allowance - spent;
+        self.spent += spent;
+        self.demand[0] = self.demand[0].saturating_add(spent);
+    }
+
+    fn may_write(grant: &Grant<K>) -> bool {
+        grant.allowance > 0
+    }
+}
+
+impl<K> Decision<K> {
+    /// Leaves a call to the store, once its period is sure to have begun.
+    pub(super) fn by_store(span: Span, now: i64) -> Self {
+        match u64::try_from(span.from - now) {
+            Ok(nanos @ 1..) => Self::Wait(Duration::from_nanos(nanos)),
+            _ => Self::Ask(span),
+        }
+    }
+}
+
+impl<K> Admission<K> {
+    #[inline(always)]
+    pub(super) fn new(key: Arc<K>, span: &Span, now: i64, remaining: i64) -> Self {
+        let remaining = remaining.max(0).cast_unsigned();
+        Self { key, start: span.start, remaining, reset_after: span.left_after(now) }
+    }
+}
+
+impl<K> Grant<K> {
+    /// Admits the request if the allowance covers it, after `spent`.
+    #[inline(always)]
+    pub(super) fn admit(
+        &self,
+        spent: i64,
+        Request { units, limit }: Request,
+        calendar: &Calendar,
+    ) -> Option<Admission<K>> {
+        if self.refuses || limit < self.lease_limit || units > self.allowance - spent {
+            return None;
+        }
+        let (now, key) = (calendar.now_within(&self.span)?, self.key.clone()?);
+        Some(Admission::new(key, &self.span, now, limit - self.admitted - spent - units))
+    }
+
+    /// The nanoseconds to wait, if the remembered refusal applies to the request.
+    #[inline(always)]
+    pub(super) fn refuse(&self, request: Request, calendar: &Calendar) -> Option<u64> {
+        let applies = self.refuses && self.admitted > request.limit - request.units;
+        Some(self.span.left_after(applies.then(|| calendar.now_within(&self.span))??))
+    }
+}
+
+impl<K: StoreKey> Context<'_, K> {
+    fn row(&self, start: i64) -> PeriodKey<K> {
+        PeriodKey::new(start, self.key)
+    }
+}
+
+impl<K: StoreKey> Entry<Quota<K>> {
+    /// The leased units that no call has had. Threads only spend, so the true figure is no higher.
+    fn unspent(&self) -> i64 {
+        self.value.free + self.shards().map(|(grant, spent)| grant.allowance - spent).sum::<i64>()
+    }
+
+    /// The least that had been admitted, of a count that the store gave.
+    fn admitted_of(&self, used: i64) -> i64 {
+        let fetching = self.value.fetching.map_or(0, |lease| lease.units);
+        used.saturating_sub(self.unspent()).saturating_sub(fetching)
+    }
+
+    /// What has been admitted as far as this replica knows, with other replicas' leases.
+    fn admitted(&self) -> i64 {
+        self.value.used.saturating_sub(self.unspent()).max(0)
+    }
+
+    /// What this replica holds unspent of the period with this start.
+    pub(super) fn unspent_in(&self, start: i64) -> i64 {
+        if self.value.span.start == start { self.unspent() } else { 0 }
+    }
+
+    pub(super) fn keeper(&self) -> Option<&Arc<Keeper<K>>> {
+        self.value.keeper.as_ref()
+    }
+
+    /// Moves on to the present period. The lease of an earlier one is worth nothing, and is dropped.
+    pub(super) fn update_period(&mut self, context: &Context<'_, K>) -> Span {
+        if !self.value.span.holds(context.now) {
+            let span = context.calendar.span_at(context.now);
+            if span.start != self.value.span.start {
+                self.recall(|_| true);
+                let Quota { keeper, demand, since, calls, .. } = std::mem::take(&mut self.value);
+                self.value = Quota { keeper, demand, since, calls, ..Quota::default() };
+            }
+            self.value.span = span;
+        }
+        self.value.span
+    }
+
+    /// Decides a request from memory, if that can be done. A key that has run hot gets a keeper, whose
+    /// task the caller must start.
+    pub(super) fn decide(&mut self, context: &Context<'_, K>, request: Request) -> Decision<K> {
+        let (span, now, Request { units, limit }) =
+            (self.update_period(context), context.now, request);
+        if now < span.from {
+            return Decision::by_store(span, now);
+        }
+        let (unspent, fits_lease) = (self.unspent(), limit >= self.value.lease_limit);
+        if fits_lease && self.value.free < units && unspent >= units {
+            self.recall(Quota::may_write);
+        }
+        let is_covered = fits_lease && self.value.free >= units.max(1);
+        if let Some(key) = self.keeper().filter(|_| is_covered).map(|keeper| keeper.key.clone()) {
+            self.value.free -= units;
+            self.value.spent += units;
+            self.note_demand(context, request);
+            let remaining = limit - self.admitted();
+            return Decision::Admitted(Admission::new(key, &span, now, remaining));
+        }
+        if now < self.value.refused_until && self.admitted_of(self.value.used) > limit - units {
+            return Decision::Refused(span.left_after(now));
+        }
+        if unspent > 0 && (!fits_lease || self.value.used > limit - units) {
+            self.make_room(context);
+        }
+        self.note_demand(context, request);
+        Decision::Ask(span)
+    }
+
+    /// Counts a request toward the key's demand, and asks for a lease if the present one is running low.
+    fn note_demand(&mut self, context: &Context<'_, K>, Request { units, limit }: Request) {
+        let (unspent, quota, now) = (self.unspent(), &mut self.value, context.now);
+        if quota.keeper.is_none() && !(0..context.interval).contains(&(now - quota.since)) {
+            (quota.since, quota.calls, quota.demand) = (now, 0, [0; 2]);
+        }
+        quota.calls = quota.calls.saturating_add(1);
+        quota.demand[0] = quota.demand[0].saturating_add(units);
+        let by_demand = quota.demand[0].max(quota.demand[1]).saturating_mul(LEASE_INTERVALS);
+        let size = by_demand.min(limit.saturating_sub(quota.used) / LEASE_PARTS);
+        let is_worthwhile = quota.calls >= HOT_CALLS && size / FEWEST_CALLS >= units.max(1);
+        let may_fetch = quota.fetching.is_none() && now >= quota.no_fetch_until;
+        if is_worthwhile && may_fetch && unspent < size / 2 {
+            quota.fetching = Some(Request { units: size, limit });
+            let new = || Keeper { key: Arc::new(context.key.to_owned()), wake: Notify::new() };
+            quota.keeper.get_or_insert_with(|| Arc::new(new())).wake.notify_one();
+        }
+    }
+
+    /// Returns the lease, and holds off the next, so that a call that it stands in the way of can pass.
+    pub(super) fn make_room(&mut self, context: &Context<'_, K>) {
+        self.value.no_fetch_until = context.now + context.interval;
+        self.give_back(context, 0);
+    }
+
+    /// Returns all of the lease but `keep` to the store.
+    pub(super) fn give_back(&mut self, context: &Context<'_, K>, keep: i64) {
+        self.recall(|_| true);
+        self.settle_with_store(context, (self.value.free - keep).max(0));
+    }
+
+    /// Tells the store what has been spent, and returns this many free units.
+    fn settle_with_store(&mut self, context: &Context<'_, K>, unspent: i64) {
+        let spent = std::mem::take(&mut self.value.spent);
+        if (spent, unspent) != (0, 0) {
+            let call = Call::Settle { settled: spent + unspent, unspent };
+            let (ticket, _) = context.queue.push_return(context.row(self.value.span.start), call);
+            self.value.free -= unspent;
+            if unspent > 0 {
+                self.note_returned(ticket, unspent);
+            }
+        }
+    }
+
+    /// Notes that the call with this ticket lowers the store's count by up to `units`.
+    pub(super) fn note_lowered(&mut self, ticket: Ticket, units: i64) {
+        self.forget_refusal();
+        self.value.used = self.value.used.saturating_sub(units).max(0);
+        self.value.known = ticket;
+    }
+
+    /// Like `note_lowered`, for units that should not have stood in an earlier call's way.
+    pub(super) fn note_returned(&mut self, ticket: Ticket, units: i64) {
+        self.note_lowered(ticket, units);
+        self.value.returned = ticket;
+    }
+
+    fn forget_refusal(&mut self) {
+        self.recall(|grant| grant.refuses);
+        self.value.refused_until = 0;
+    }
+
+    fn note_count(&mut self, ticket: Ticket, used: i64) {
+        if ticket > self.value.known {
+            (self.value.known, self.value.counted, self.value.used) = (ticket, ticket, used);
+        }
+        // Calls with a higher limit have taken the count past the lease's.
+        if used > self.value.lease_limit {
+            self.recall(Quota::may_write);
+            self.value.lease_limit = used;
+        }
+    }
+
+    /// Notes that the store admitted a call, and returns what is left under its limit.
+    pub(super) fn after_admission(&mut self, ticket: Ticket, used: i64, limit: i64) -> i64 {
+        self.note_count(ticket, used);
+        limit - if self.keeper().is_some() { self.admitted() } else { used.max(0) }
+    }
+
+    /// Notes that the store refused a call that was queued at the time `asked`. Returns false if it
+    /// may have done so for this replica's own leases, so that the call must be decided again.
+    pub(super) fn after_refusal(
+        &mut self,
+        context: &Context<'_, K>,
+        (ticket, asked): (Ticket, i64),
+        used: i64,
+        Request { units, limit }: Request,
+    ) -> bool {
+        self.note_count(ticket, used);
+        if ticket <= self.value.returned {
+            return false;
+        }
+        let stands = self.admitted_of(used) > limit - units;
+        if !stands {
+            // The next lease would be in the call's way again.
+            self.value.no_fetch_until = context.now + context.interval;
+        } else if self.value.counted == self.value.known {
+            self.value.refused_until = self.value.refused_until.max(asked + context.interval);
+        }
+        stands
+    }
+
+    /// Puts refunded units back into the lease, if the key has one for the period with this start.
+    ///
+    /// The lease takes back no more than was spent of it. Beyond that it would be larger than the store
+    /// has on record, and a reset would free the difference twice.
+    pub(super) fn refund_into_lease(&mut self, start: i64, units: i64) -> bool {
+        let spent = self.value.spent + self.shards().map(|(_, spent)| spent).sum::<i64>();
+        let has_lease = self.unspent_in(start) > 0 && units <= spent;
+        if has_lease {
+            self.forget_refusal();
+            self.value.free += units;
+            self.value.spent -= units;
+            self.value.demand[0] = self.value.demand[0].saturating_sub(units);
+        }
+        has_lease
+    }
+
+    pub(super) fn is_in(&self, start: i64) -> bool {
+        self.value.span.start == start
+    }
+
+    /// The grant for a thread whose requests are of this size, with the key of its old grant.
+    pub(super) fn grant(&mut self, now: i64, units: i64, old: Option<&Grant<K>>) -> Grant<K> {
+        let Quota { span, free, used, lease_limit, refused_until, .. } = self.value;
+        let holders = self.grants().filter(|grant| grant.allowance > 0).count();
+        let allowance = allowance(free.cast_unsigned(), units.cast_unsigned(), holders) as i64;
+        let key = old.and_then(|old| old.key.clone());
+        if let Some(keeper) = self.keeper().filter(|_| allowance > 0) {
+            let key = key.or_else(|| Some(Arc::new(K::clone(&keeper.key))));
+            let admitted = self.admitted();
+            self.value.free -= allowance;
+            return Grant { span, allowance, lease_limit, admitted, refuses: false, key };
+        }
+        let span = Span { until: span.until.min(refused_until), ..span };
+        let (admitted, refuses) = (self.admitted_of(used), now < refused_until);
+        Grant { span, admitted, refuses, key, ..Grant::default() }
+    }
+
+    /// Queues the lease that a call has asked for, if there is one.
+    pub(super) fn begin_fetch(&mut self, context: &Context<'_, K>) -> Option<Fetch> {
+        let (lease, start) = (self.value.fetching?, self.value.span.start);
+        let limit = lease.limit - lease.units * (LEASE_PARTS / 2 - 1);
+        let call = Call::Lease { units: lease.units, limit };
+        let Ok(queued) = context.queue.push(context.row(start), call) else {
+            self.value.fetching = None;
+            self.value.no_fetch_until = context.now + context.interval;
+            return None;
+        };
+        self.settle_with_store(context, 0);
+        Some(Fetch { start, lease, queued })
+    }
+
+    pub(super) fn end_fetch(
+        &mut self,
+        context: &Context<'_, K>,
+        Fetch { start, lease, queued: (ticket, _) }: Fetch,
+        answer: Result<Answer, Error>,
+    ) {
+        if !self.is_in(start) {
+            return;
+        }
+        self.value.fetching = None;
+        match answer {
+            Ok(Answer::Value(used)) => {
+                if lease.limit != self.value.lease_limit {
+                    self.give_back(context, 0);
+                    self.value.lease_limit = lease.limit;
+                }
+                // A return that was queued meanwhile has kept the count from being noted.
+                if (self.value.counted..=self.value.known).contains(&ticket) {
+                    self.value.used = self.value.used.saturating_add(lease.units);
+                }
+                self.note_count(ticket, used);
+                self.value.free += lease.units;
+            }
+            Ok(Answer::Over(used)) => self.note_count(ticket, used),
+            _ => self.value.no_fetch_until = context.now + context.interval,
+        }
+    }
+
+    /// Ends a review interval, and returns what the demand no longer needs of the lease. With no
+    /// demand, or if `is_last`, it returns all of it and dismisses the keeper.
+    pub(super) fn review(&mut self, context: &Context<'_, K>, is_last: bool) {
+        self.update_period(context);
+        let in_shards: i64 = self.shards().map(|(_, spent)| spent).sum();
+        let demand = self.value.demand[0].saturating_add(in_shards).max(0);
+        // The shards' counts will be added when they are settled.
+        self.value.demand = [-in_shards, demand];
+        let needed = if is_last { 0 } else { demand.saturating_mul(LEASE_INTERVALS) };
+        if self.unspent() / 2 >= needed {
+            self.give_back(context, needed);
+        }
+        if needed == 0 {
+            (self.value.keeper, self.value.fetching) = (None, None);
+        }
+    }
+}
+
+/// A lease on its way from the store.
+pub(super) struct Fetch {
+    start: i64,
+    lease: Request,
+    pub(super) queued: Queued,
+}
+
+impl<K: StoreKey> Keeper<K> {
+    pub(super) fn key(&self) -> &K::Borrowed {
+        K::borrow(&self.key)
+    }
+}

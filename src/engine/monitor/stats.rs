@@ -1,0 +1,45 @@
+//! The engine's figures.
+
+use std::time::Duration;
+
+use crate::stores::Error;
+
+/// How an [`Engine`](crate::Engine) is doing, over all its names.
+///
+/// ```
+/// # fn example(engine: hotcount::Engine) {
+/// if engine.stats().oldest_unflushed > Some(std::time::Duration::from_secs(60)) {
+///     eprintln!("a crash would lose over a minute of counts");
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Keys with adds that the store has not acknowledged.
+    pub pending_keys: usize,
+    /// The age of the oldest such add. It may be too high by up to one flush interval.
+    pub oldest_unflushed: Option<Duration>,
+    /// How long the last flush that had keys took.
+    pub last_flush: Option<Duration>,
+    /// Stored values held for `get` and `peek`.
+    pub cached_keys: usize,
+    /// Acknowledged calls that wait for a batch.
+    pub queued_calls: usize,
+    /// Batches that the store has acknowledged.
+    pub batches: u64,
+    /// Requests to the store that failed, each retry included.
+    pub errors: u64,
+    /// The latest of those errors, however long ago.
+    pub last_error: Option<Error>,
+    /// For how long the store has been down or refusing writes, for a health check. Reads that
+    /// succeed do not hide writes that fail, nor does one name hide another. An idle engine asks
+    /// the store about once a minute, and every two seconds while this is set.
+    pub unreachable_for: Option<Duration>,
+    /// Reports of [`Rejected`](crate::Rejected) adds.
+    pub rejects: u64,
+    /// How often the store was found to have lost commits that it had acknowledged, as after a
+    /// failover or a restore. One such event can count twice for each name: for its buffered adds,
+    /// and for its acknowledged calls.
+    pub went_back_in_time: u64,
+}

@@ -1,0 +1,332 @@
+//! A lane: one ledger entry, its one batch in flight, and the size of its next.
+//!
+//! Every step leaves the lane valid, so whoever is sending may be cancelled at any await: the next
+//! sender finds the batch in doubt and sends it again unchanged. A batch in doubt that seems too
+//! large is withdrawn, under the same number, and only then are its keys free to go in smaller ones.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::RandomState;
+use crate::engine::client::batch_size::{BatchSize, CALLS_PER_KEY};
+use crate::engine::client::position::{Position, new_writer};
+use crate::engine::client::{Client, Delivery, shut_down};
+use crate::engine::monitor::health::Health;
+use crate::stores::contract::{Answer, Applied, Batch, Name, Outcome, Refusal, Work, Writer};
+use crate::stores::{Error, ErrorKind, Key};
+
+/// A batch in doubt is withdrawn after one timeout, or after this many other failures.
+const FAILURES_BEFORE_WITHDRAWAL: u32 = 3;
+
+/// A batch that took less than this has not waited for a lock.
+const QUICK: Duration = Duration::from_millis(100);
+
+/// What became of one key of a batch.
+#[derive(Clone)]
+pub(crate) enum KeyResult {
+    /// Its delta was applied.
+    Applied,
+    Answered(Vec<Answer>),
+    /// Nothing was done, and a later batch may carry it.
+    Retry,
+    /// It must not be sent again: the store refused it, or cannot tell whether it was applied.
+    Failed(Error),
+}
+
+/// How a batch ended.
+pub(crate) struct BatchResult {
+    pub(crate) number: u64,
+    /// In the order of the batch's keys.
+    pub(crate) results: Vec<KeyResult>,
+    /// The ledger entry is given up, so batch numbers start again under another.
+    pub(crate) writer_ended: bool,
+}
+
+/// `P` is what the owner needs to act on a batch's result.
+pub(crate) struct Lane<P> {
+    client: Arc<Client>,
+    name: Arc<Name>,
+    keep_ids: Duration,
+    sending: tokio::sync::Mutex<()>,
+    state: Mutex<State<P>>,
+    position: watch::Sender<Position>,
+    health: Health,
+}
+
+struct State<P> {
+    in_flight: Option<InFlight<P>>,
+    /// A shutdown has handed this lane's batch numbers to the user.
+    handed_over: bool,
+    /// When the writer's entry was last registered or renewed, at the earliest.
+    renewed: Instant,
+    size: BatchSize,
+    /// The last batch had a fault of its own, such as a locked row, so the next should not share a
+    /// transaction.
+    goes_alone: bool,
+    /// If the last attempt failed, how many batches the whole engine had stored by then.
+    batches_at_failure: Option<u64>,
+}
+
+struct InFlight<P> {
+    batch: Arc<Batch>,
+    payload: P,
+    /// Whether an earlier attempt may have been applied.
+    in_doubt: bool,
+    failures: u32,
+}
+
+/// The sole right to send on a lane.
+pub(crate) struct Sender<'a, P> {
+    lane: &'a Lane<P>,
+    _sending: tokio::sync::MutexGuard<'a, ()>,
+}
+
+/// How much of a `BatchSize` the work takes up.
+fn weight(work: &Work) -> usize {
+    let Work::Calls(keys) = work else { return work.key_count() };
+    let calls: usize = keys.iter().map(|(_, calls)| calls.len()).sum();
+    keys.len().max(calls.div_ceil(CALLS_PER_KEY))
+}
+
+fn outcome_lost() -> Error {
+    let message = "the ledger no longer tells whether this batch was applied";
+    Error::new(ErrorKind::OutcomeUnknown, message)
+}
+
+impl<P> Lane<P> {
+    /// `keep_ids` is the life of the request records that its batches write.
+    pub(crate) fn new(client: Arc<Client>, name: Arc<Name>, keep_ids: Duration) -> Self {
+        let state = State {
+            in_flight: None,
+            handed_over: false,
+            renewed: Instant::now(),
+            size: BatchSize::new(client.options().max_batch_keys),
+            goes_alone: false,
+            batches_at_failure: None,
+        };
+        let (sending, position, health) = Default::default();
+        Self { client, name, keep_ids, sending, state: Mutex::new(state), position, health }
+    }
+
+    pub(crate) async fn sender(&self) -> Sender<'_, P> {
+        Sender { lane: self, _sending: self.sending.lock().await }
+    }
+
+    pub(crate) fn has_sender(&self) -> bool {
+        self.sending.try_lock().is_err()
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        *self.position.borrow()
+    }
+
+    pub(crate) fn watch_position(&self) -> watch::Receiver<Position> {
+        self.position.subscribe()
+    }
+
+    pub(crate) fn health(&self) -> &Health {
+        &self.health
+    }
+
+    pub(crate) fn batch_size(&self) -> BatchSize {
+        self.state.lock().size
+    }
+
+    /// Notes that the writer's entry was there after a renewal that began at `asked`.
+    pub(crate) fn note_renewal(&self, writer: Writer, asked: Instant) {
+        let mut state = self.state.lock();
+        if self.position().writer == Some(writer) {
+            state.renewed = asked;
+        }
+    }
+
+    /// Stops the lane for good. Returns where it stands, and the payload of its batch in flight.
+    pub(crate) fn hand_over(&self) -> (Position, Option<P>) {
+        let mut state = self.state.lock();
+        state.handed_over = true;
+        (self.position(), state.in_flight.take().map(|in_flight| in_flight.payload))
+    }
+
+    pub(crate) fn is_handed_over(&self) -> bool {
+        self.state.lock().handed_over
+    }
+
+    /// Fits the next batch to how this attempt went, and withdraws this one if it seems too large.
+    fn resize(&self, batch: &Batch, delivery: &Delivery) {
+        let (batches, units) = (self.client.monitor().batches(), weight(&batch.work));
+        let State { in_flight, size, goes_alone, batches_at_failure, .. } = &mut *self.state.lock();
+        let failed_before = batches_at_failure.take();
+        match &delivery.reply {
+            Ok(Applied::Receipt(receipt)) if !batch.withdrawn => {
+                let searched = |(_, outcome): &(Key, Outcome)| {
+                    !matches!(
+                        outcome,
+                        Outcome::Answered(_) | Outcome::Rejected(Refusal::MissingRow)
+                    )
+                };
+                *goes_alone = receipt.0.iter().any(searched);
+                // A search for a locked or bad row may be slow whatever the size.
+                let reflects_size = |took: &Duration| !*goes_alone || *took < QUICK;
+                match delivery.took.filter(reflects_size) {
+                    Some(took) => size.after_success(units, took, self.client.timing()),
+                    None => size.after_untimed_success(units),
+                }
+            }
+            Ok(_) => {}
+            Err(error) => {
+                // In an outage all names fail alike. A name that fails again while others succeed
+                // may be what makes its shared transactions fail, so its next batch goes alone.
+                *goes_alone |=
+                    !error.is_transient() || failed_before.is_some_and(|then| then < batches);
+                *batches_at_failure = Some(batches);
+                let Some(in_flight) =
+                    in_flight.as_mut().filter(|_| error.is_transient() && !batch.withdrawn)
+                else {
+                    return;
+                };
+                size.after_failure(units, delivery.timed_out);
+                in_flight.failures += 1;
+                let stuck = delivery.timed_out || in_flight.failures >= FAILURES_BEFORE_WITHDRAWAL;
+                if stuck && units > 1 && self.client.store().capabilities().withdrawals {
+                    in_flight.batch = Arc::new(Batch { withdrawn: true, ..batch.clone() });
+                }
+            }
+        }
+    }
+
+    /// Logs and counts why the ledger did not take the batch, and returns that as an error.
+    fn report_ended_writer(&self, batch: &Batch, applied: &Applied, was_in_doubt: bool) -> Error {
+        let [gap, unknown] =
+            [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
+        // An entry is trusted for only half of its life, since the store's clock is not ours.
+        let since_renewal = self.state.lock().renewed.elapsed();
+        let may_have_expired = since_renewal > self.client.options().keep_ledger / 2;
+        if gap || (unknown && !may_have_expired && batch.number > 1) {
+            return self.client.monitor().note_lost_commits(&self.name.name);
+        }
+        let error = match unknown && !was_in_doubt {
+            true => {
+                Error::new(ErrorKind::Unavailable, "the ledger entry is gone; a new one follows")
+            }
+            false => outcome_lost(),
+        };
+        self.client.monitor().note_error(&error);
+        error
+    }
+}
+
+impl<P> Sender<'_, P> {
+    pub(crate) fn has_batch(&self) -> bool {
+        self.lane.state.lock().in_flight.is_some()
+    }
+
+    /// Gives the lane a ledger entry, unless it has one.
+    pub(crate) async fn register(&self) -> Result<(), Error> {
+        let lane = self.lane;
+        if lane.position().writer.is_none() {
+            let (writer, asked) = (new_writer(), Instant::now());
+            let registered = lane.client.register(writer).await;
+            lane.client.monitor().note_write(&lane.health, &registered);
+            registered?;
+            lane.position.send_replace(Position { writer: Some(writer), number: 0 });
+            lane.note_renewal(writer, asked);
+        }
+        Ok(())
+    }
+
+    /// Makes the next batch of a registered lane that has none in flight, if `fill` gives one. `fill`
+    /// runs under the lane's lock, so that a shutdown finds each add in exactly one place.
+    pub(crate) fn prepare(&self, fill: impl FnOnce() -> Option<(Work, P)>) -> Result<(), Error> {
+        let lane = self.lane;
+        let (mut state, Position { writer, number }) = (lane.state.lock(), lane.position());
+        let writer = writer.filter(|_| !state.handed_over).ok_or_else(shut_down)?;
+        state.in_flight = fill().map(|(work, payload)| {
+            let batch = Batch {
+                name: Arc::clone(&lane.name),
+                writer,
+                number: number + 1,
+                work,
+                may_defer: true,
+                keep_ids: lane.keep_ids,
+                withdrawn: false,
+            };
+            InFlight { batch: Arc::new(batch), payload, in_doubt: false, failures: 0 }
+        });
+        Ok(())
+    }
+
+    /// Sends the batch in flight once, if there is one. If that ends it, `end` gets its payload under
+    /// the lane's lock, before the lane's position moves. A batch can end with an error.
+    pub(crate) async fn send<R>(
+        &self,
+        end: impl FnOnce(P, BatchResult) -> R,
+    ) -> (Option<R>, Result<(), Error>) {
+        let lane = self.lane;
+        let (batch, was_in_doubt, may_share) = {
+            let State { in_flight, goes_alone, .. } = &mut *lane.state.lock();
+            let Some(InFlight { batch, in_doubt, .. }) = in_flight else { return (None, Ok(())) };
+            (Arc::clone(batch), std::mem::replace(in_doubt, true), !*goes_alone)
+        };
+        let delivery = lane.client.apply(&batch, may_share).await;
+        lane.client.monitor().note_write(&lane.health, &delivery.reply);
+        lane.resize(&batch, &delivery);
+
+        let (results, position, result) = match delivery.reply {
+            Err(error) if was_in_doubt || error.kind() == ErrorKind::OutcomeUnknown => {
+                return (None, Err(error));
+            }
+            // It was never applied, so its number is free again and its keys may be regrouped.
+            Err(error) => {
+                (vec![KeyResult::Retry; batch.work.key_count()], lane.position(), Err(error))
+            }
+            Ok(applied @ Applied::Receipt(_)) => {
+                lane.client.monitor().note_batch();
+                let position = Position { writer: Some(batch.writer), number: batch.number };
+                (key_results(&batch, applied, was_in_doubt), position, Ok(()))
+            }
+            Ok(applied) => {
+                let error = lane.report_ended_writer(&batch, &applied, was_in_doubt);
+                (key_results(&batch, applied, was_in_doubt), Position::default(), Err(error))
+            }
+        };
+        let mut state = lane.state.lock();
+        let Some(in_flight) = state.in_flight.take() else { return (None, Err(shut_down())) };
+        let batch_result =
+            BatchResult { number: batch.number, results, writer_ended: position.writer.is_none() };
+        let ended = end(in_flight.payload, batch_result);
+        lane.position.send_replace(position);
+        (Some(ended), result)
+    }
+}
+
+/// What the store's reply means for each of the batch's keys.
+fn key_results(batch: &Batch, applied: Applied, was_in_doubt: bool) -> Vec<KeyResult> {
+    let of_unlisted = |reply: &Applied| match reply {
+        Applied::Receipt(_) => KeyResult::Applied,
+        Applied::Gap => KeyResult::Retry,
+        Applied::UnknownWriter if !was_in_doubt => KeyResult::Retry,
+        // With no entry to show that the batch was not applied, sending it again could double it.
+        _ => KeyResult::Failed(outcome_lost()),
+    };
+    let (usual, mut listed) =
+        (of_unlisted(&applied), HashMap::<Key, KeyResult, RandomState>::default());
+    if let Applied::Split(groups) = &applied {
+        for (keys, reply) in groups {
+            listed.extend(keys.iter().map(|key| (key.clone(), of_unlisted(reply))));
+        }
+    }
+    listed.extend(applied.into_outcomes().into_iter().map(|(key, outcome)| match outcome {
+        Outcome::Answered(answers) => (key, KeyResult::Answered(answers)),
+        other => (key, other.rejection().map_or(KeyResult::Retry, KeyResult::Failed)),
+    }));
+    let result = |key| match listed.is_empty() {
+        true => usual.clone(),
+        false => listed.remove(key).unwrap_or_else(|| usual.clone()),
+    };
+    batch.work.keys().map(result).collect()
+}

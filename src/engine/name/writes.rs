@@ -1,0 +1,384 @@
+//! Wires one name's buffer, call queue and read cache to its two lanes: what a batch takes from
+//! them, and what its result gives back.
+//!
+//! Locks nest in this order: a lane's state, the queue or the cache, a partition of the buffer.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::cache::ReadCache;
+use super::lane::{BatchResult, KeyResult, Lane, Sender};
+use super::queue::{CallQueue, Waiter};
+use super::rules::Rules;
+use crate::RandomState;
+use crate::engine::client::{Client, shut_down};
+use crate::engine::key::StoreKey;
+use crate::engine::monitor::Rejected;
+use crate::engine::saved::unflushed::Saved;
+use crate::keyed::pending::{Buffer, LaneKind, Refused};
+use crate::stores::contract::{Answer, Call, Name, Work};
+use crate::stores::{Error, ErrorKind, Key};
+
+/// Keys moved to the cache under one hold of its lock, which reads wait for.
+const KEYS_PER_LOCK: usize = 256;
+
+/// One key's part of a batch: its buffered adds, and the calls that wait for an answer.
+pub(crate) struct BatchEntry<K> {
+    key: K,
+    /// Buffered adds that travel in the batch; with calls, as the first of them.
+    delta: i64,
+    waiters: Vec<Waiter<K>>,
+}
+
+impl<K> BatchEntry<K> {
+    pub(crate) fn new(key: K, delta: i64, waiters: Vec<Waiter<K>>) -> Self {
+        Self { key, delta, waiters }
+    }
+
+    fn calls(&self) -> Vec<Call> {
+        let buffered = (self.delta != 0).then_some(Call::Add { id: None, delta: self.delta });
+        buffered
+            .into_iter()
+            .chain(self.waiters.iter().map(|waiter| waiter.call().clone()))
+            .collect()
+    }
+}
+
+pub(crate) struct Writes<K> {
+    client: Arc<Client>,
+    name: Arc<Name>,
+    rules: Arc<dyn Rules>,
+    buffer: Buffer<K>,
+    /// The cache's lock is also held while an add moves from the buffer into the cache, so that a
+    /// read counts the add once.
+    cache: ReadCache<K>,
+    queue: CallQueue<K>,
+    lanes: [Lane<Vec<BatchEntry<K>>>; 2],
+    flush_wanted: Notify,
+    losses: Mutex<Losses>,
+    /// The buffer keeps times as milliseconds since this.
+    opened: Instant,
+}
+
+#[derive(Default)]
+struct Losses {
+    /// For each lane, whether its writer has stored buffered adds.
+    has_adds: [bool; 2],
+    /// A loss of buffered adds that no call of `Engine::flush` has returned yet.
+    unreported: Option<Error>,
+}
+
+/// The sole right to send on one of the lanes.
+pub(crate) struct Sending<'a, K> {
+    writes: &'a Writes<K>,
+    kind: LaneKind,
+    sender: Sender<'a, Vec<BatchEntry<K>>>,
+}
+
+/// What is left to do for an ended batch once its locks are free.
+struct FollowUp<K> {
+    retries: Vec<K>,
+    rejects: Vec<Rejected>,
+    callers: Vec<(BatchEntry<K>, KeyResult)>,
+}
+
+impl<K: StoreKey> Writes<K> {
+    pub(crate) fn new(client: Arc<Client>, name: Name, rules: Arc<dyn Rules>) -> Self {
+        let (options, name) = (client.options(), Arc::new(name));
+        let keep_ids = rules.keep_ids().unwrap_or(options.keep_ids);
+        Self {
+            buffer: Buffer::new(options.max_pending_keys, RandomState::default()),
+            cache: ReadCache::new(options),
+            queue: CallQueue::new(options.max_queued_calls, Arc::clone(&rules)),
+            lanes: LaneKind::BOTH
+                .map(|_| Lane::new(Arc::clone(&client), Arc::clone(&name), keep_ids)),
+            flush_wanted: Notify::new(),
+            losses: Mutex::default(),
+            opened: Instant::now(),
+            client,
+            name,
+            rules,
+        }
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub(crate) fn rules(&self) -> &dyn Rules {
+        &*self.rules
+    }
+
+    /// Buffers an add to a key whose length has been checked.
+    #[inline(always)]
+    pub(crate) fn add<Q>(&self, key: &Q, delta: i64) -> Result<(), Error>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.buffer.add(key, delta).map_err(refused)
+    }
+
+    pub(crate) fn buffer(&self) -> &Buffer<K> {
+        &self.buffer
+    }
+
+    pub(crate) fn cache(&self) -> &ReadCache<K> {
+        &self.cache
+    }
+
+    pub(crate) fn queue(&self) -> &CallQueue<K> {
+        &self.queue
+    }
+
+    pub(crate) fn lane(&self, kind: LaneKind) -> &Lane<Vec<BatchEntry<K>>> {
+        &self.lanes[kind as usize]
+    }
+
+    pub(crate) async fn sending(&self, kind: LaneKind) -> Sending<'_, K> {
+        Sending { writes: self, kind, sender: self.lane(kind).sender().await }
+    }
+
+    /// Wakes the flush task, unless its batch is being sent already. It is for a caller who waits
+    /// for that batch.
+    pub(crate) fn ask_for_flush(&self) {
+        if !self.lane(LaneKind::Flush).has_sender() {
+            self.flush_wanted.notify_one();
+        }
+    }
+
+    pub(crate) async fn flush_wanted(&self) {
+        self.flush_wanted.notified().await;
+    }
+
+    pub(crate) fn take_unreported_loss(&self) -> Option<Error> {
+        self.losses.lock().unreported.take()
+    }
+
+    /// Refuses further adds and calls.
+    pub(crate) fn close(&self) {
+        self.buffer.close();
+        self.queue.close();
+    }
+
+    /// Stops a closed name for good, and returns what it has not stored.
+    pub(crate) fn hand_over(&self) -> Vec<Saved> {
+        // Both lanes stop first, so that nothing returns to the buffer after it is emptied.
+        let lanes = self.lanes.each_ref().map(Lane::hand_over);
+        if self.queue.clear() || lanes[LaneKind::Calls as usize].1.is_some() {
+            self.rules.report_abandoned_calls(&self.name);
+        }
+        let mut cache = self.cache.write();
+        cache.clear();
+        let mut saved = Vec::new();
+        for (kind, (position, entries)) in LaneKind::BOTH.into_iter().zip(lanes) {
+            // Only the buffered adds are kept of a batch of calls; its callers learn no outcome.
+            let adds = entries.into_iter().flatten().filter(|entry| entry.delta != 0);
+            let mut batches = vec![adds.map(|entry| (entry.key.into_key(), entry.delta)).collect()];
+            if kind == LaneKind::Flush {
+                let size = self.lane(kind).batch_size().last_good();
+                batches.extend(in_batches(self.buffer.take_unsent(), size));
+            }
+            if batches.iter().any(|batch: &Vec<_>| !batch.is_empty()) {
+                let keep = self.client.options().keep_ledger;
+                saved.push(Saved::new(&self.name, position, batches, keep));
+            }
+        }
+        saved
+    }
+
+    /// Moves each key's adds out of flight: into the cache, back into the buffer, or to the rejects.
+    fn settle(
+        &self,
+        kind: LaneKind,
+        entries: Vec<BatchEntry<K>>,
+        batch_result: BatchResult,
+    ) -> FollowUp<K> {
+        let mut follow_up =
+            FollowUp { retries: Vec::new(), rejects: Vec::new(), callers: Vec::new() };
+        let (mut ended, mut stored_adds) = (entries.into_iter().zip(batch_result.results), false);
+        while ended.len() > 0 {
+            let mut cache = self.cache.write();
+            for (entry, result) in ended.by_ref().take(KEYS_PER_LOCK) {
+                let BatchEntry { key, delta, waiters } = &entry;
+                let is_deferred = matches!(result, KeyResult::Retry);
+                let is_retry = is_deferred || self.retries_refused(&entry, &result);
+                let goes_again = if kind == LaneKind::Flush { is_retry } else { is_deferred };
+                follow_up.retries.extend(goes_again.then(|| key.clone()));
+                if *delta != 0 {
+                    self.buffer.settle_in_flight(key, kind, is_retry);
+                    match refusal_of_delta(&result) {
+                        _ if is_retry => {}
+                        Some(cause) => follow_up.rejects.push(self.rejected(key, *delta, cause)),
+                        None => {
+                            cache.note_stored(key, kind, batch_result.number, *delta);
+                            stored_adds = true;
+                        }
+                    }
+                }
+                if !waiters.is_empty() {
+                    cache.invalidate(key);
+                    follow_up.callers.push((entry, result));
+                }
+            }
+        }
+        if batch_result.writer_ended {
+            self.cache.write().clear();
+        } else if stored_adds {
+            self.losses.lock().has_adds[kind as usize] = true;
+        }
+        follow_up
+    }
+
+    /// Whether buffered adds that the user's table has refused get more time. A negative delta may
+    /// undo adds that another replica has yet to flush. A delta that went with calls may have been
+    /// refused for their sake.
+    fn retries_refused(&self, entry: &BatchEntry<K>, result: &KeyResult) -> bool {
+        let Some(error) = refusal_of_delta(result) else { return false };
+        let resets =
+            |waiter: &Waiter<K>| matches!(waiter.call(), Call::Set(_) | Call::SetIfAbsent(_));
+        let may_pass = match result {
+            // The calls went on without the delta, which must not land on top of a new value.
+            KeyResult::Answered(_) => entry.delta < 0 && !entry.waiters.iter().any(resets),
+            _ => entry.delta < 0 || (entry.delta > 0 && !entry.waiters.is_empty()),
+        };
+        let by_constraint = matches!(error.kind(), ErrorKind::Unstorable | ErrorKind::Overflow);
+        if !(may_pass && by_constraint && self.name.column.is_some()) {
+            return false;
+        }
+        let now = self.opened.elapsed().as_millis() as u64 + 1;
+        let until = now + self.client.options().retry_negative_for().as_millis() as u64;
+        NonZeroU64::new(until)
+            .is_some_and(|until| now < self.buffer.retry_deadline(&entry.key, until))
+    }
+
+    fn rejected(&self, key: &K, delta: i64, cause: Error) -> Rejected {
+        Rejected { name: self.name.name.clone(), key: key.clone().into_key(), delta, cause }
+    }
+
+    fn answer(&self, BatchEntry { key, delta, waiters }: BatchEntry<K>, result: KeyResult) {
+        match result {
+            KeyResult::Answered(answers) => {
+                let own = answers.get(usize::from(delta != 0)..).unwrap_or_default();
+                self.queue.answer(key, waiters, own);
+            }
+            KeyResult::Failed(error) => {
+                waiters.into_iter().for_each(|w| w.answer(Err(error.clone())))
+            }
+            KeyResult::Retry => {
+                let waits = |waiter: Waiter<K>| match self.rules.answer_if_locked(waiter.call()) {
+                    Some(answer) => {
+                        waiter.answer(Ok(answer));
+                        None
+                    }
+                    None => Some(waiter),
+                };
+                self.queue.put_back(waiters.into_iter().filter_map(waits).collect());
+            }
+            // A receipt that omits a key's answers is the store's fault. Dropping the callers tells
+            // them that the outcome is unknown.
+            KeyResult::Applied => {}
+        }
+    }
+
+    fn note_loss(&self, kind: LaneKind, error: &Error) {
+        let mut losses = self.losses.lock();
+        if std::mem::take(&mut losses.has_adds[kind as usize]) || kind == LaneKind::Flush {
+            losses.unreported = Some(error.clone());
+        }
+    }
+}
+
+impl<K> Writes<K> {
+    pub(crate) fn name(&self) -> &Name {
+        &self.name
+    }
+}
+
+impl<K: StoreKey> Sending<'_, K> {
+    pub(crate) fn has_batch(&self) -> bool {
+        self.sender.has_batch()
+    }
+
+    pub(crate) async fn register(&self) -> Result<(), Error> {
+        self.sender.register().await
+    }
+
+    /// Makes a batch of what `claim` takes from the buffer, with keys in order, if it takes anything.
+    pub(crate) fn prepare(&self, claim: impl FnOnce() -> Vec<BatchEntry<K>>) -> Result<(), Error> {
+        let with_work = |entries: Vec<BatchEntry<K>>| (self.work(&entries), entries);
+        self.sender.prepare(|| Some(claim()).filter(|entries| !entries.is_empty()).map(with_work))
+    }
+
+    fn work(&self, entries: &[BatchEntry<K>]) -> Work {
+        let key = |entry: &BatchEntry<K>| entry.key.clone().into_key();
+        match self.kind {
+            LaneKind::Flush => Work::Adds(entries.iter().map(|e| (key(e), e.delta)).collect()),
+            LaneKind::Calls => {
+                self.writes.rules.work(entries.iter().map(|e| (key(e), e.calls())).collect())
+            }
+        }
+    }
+
+    /// Sends the lane's batch once, if it has one, and returns the keys that are to go again.
+    pub(crate) async fn send(&self) -> Result<Vec<K>, Error> {
+        let Self { writes, kind, sender } = self;
+        let (follow_up, result) =
+            sender.send(|entries, batch_result| writes.settle(*kind, entries, batch_result)).await;
+        if let Some(error) = result.as_ref().err().filter(|e| e.kind() == ErrorKind::WentBackInTime)
+        {
+            writes.note_loss(*kind, error);
+        }
+        let Some(follow_up) = follow_up else { return result.map(|()| Vec::new()) };
+        follow_up.rejects.iter().for_each(|rejected| writes.client.monitor().reject(rejected));
+        follow_up.callers.into_iter().for_each(|(entry, result)| writes.answer(entry, result));
+        if *kind == LaneKind::Flush {
+            // Calls may have been waiting behind this batch's adds to their keys.
+            writes.queue.wake();
+        }
+        result.map(|()| follow_up.retries)
+    }
+
+    /// Sends a batch with no keys, after any that is in flight. Its reply shows whether the store
+    /// takes writes and has the lane's earlier batches, and either fault is reported as for any batch.
+    pub(crate) async fn probe(&self) -> Result<(), Error> {
+        self.send().await?;
+        self.register().await?;
+        self.sender.prepare(|| Some((self.work(&[]), Vec::new())))?;
+        self.send().await.map(drop)
+    }
+}
+
+#[cold]
+fn refused(refused: Refused) -> Error {
+    match refused {
+        Refused::Full(full) => Error::new(ErrorKind::Full, format!("{full} waiting for the store")),
+        Refused::Closed => shut_down(),
+    }
+}
+
+/// Why the buffered adds of a key with this result were turned away, if they were.
+fn refusal_of_delta(result: &KeyResult) -> Option<Error> {
+    match result {
+        KeyResult::Failed(error) => Some(error.clone()),
+        KeyResult::Answered(answers) => match answers.first() {
+            Some(Answer::Refused(refusal)) => Some(refusal.error()),
+            _ => None,
+        },
+        KeyResult::Applied | KeyResult::Retry => None,
+    }
+}
+
+/// Sorted batches of up to `size` keys, none of which has a key twice.
+fn in_batches<K: StoreKey>(mut adds: Vec<(K, i64)>, size: usize) -> Vec<Vec<(Key, i64)>> {
+    adds.sort_by(|a, b| a.0.cmp(&b.0));
+    let runs = adds.chunk_by(|a, b| a.0 != b.0).flat_map(|run| run.chunks(size));
+    runs.map(|batch| batch.iter().map(|(key, delta)| (key.clone().into_key(), *delta)).collect())
+        .collect()
+}

@@ -1,0 +1,80 @@
+//! The heartbeat: the engine renews its ledger entries, checks that the store still has their
+//! batches, and prunes what has expired.
+//!
+//! A failed request brings the next pass forward. So an engine that nobody calls still notices that
+//! an outage has ended, and whether a failover during it lost commits.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Registry;
+use crate::engine::client::Client;
+use crate::engine::name::AnyName;
+use crate::keyed::pending::LaneKind;
+use crate::stores::Error;
+
+/// The least time between two passes, however many requests fail.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub(crate) async fn run(registry: Weak<Registry>) {
+    while let Some(registry) = registry.upgrade() {
+        let (client, names) = (Arc::clone(registry.client()), registry.names());
+        drop(registry);
+        client.monitor().note_heartbeat(&pass(&client, &names).await);
+        drop(names);
+
+        let interval = client.options().heartbeat_interval();
+        sleep(interval.min(SHORTEST_PAUSE)).await;
+        _ = timeout(interval.saturating_sub(SHORTEST_PAUSE), client.monitor().next_failure()).await;
+    }
+}
+
+fn lanes(names: &[Arc<dyn AnyName>]) -> impl Iterator<Item = (&dyn AnyName, LaneKind)> {
+    names.iter().flat_map(|name| LaneKind::BOTH.map(|lane| (&**name, lane)))
+}
+
+async fn pass(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> {
+    renew_and_check(client, names).await?;
+    let mut retries = Vec::new();
+    for (name, lane) in lanes(names) {
+        retries.push(name.retry_if_idle(lane));
+    }
+    join_all(retries).await;
+    loop {
+        match client.ask(client.store().prune()).await {
+            Ok(true) => {}
+            Err(error) if error.is_transient() => return Err(error),
+            // An engine that may not delete can still store counts, so it is not unhealthy.
+            Ok(false) | Err(_) => return Ok(()),
+        }
+    }
+}
+
+async fn renew_and_check(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> {
+    let (mut writers, mut registered) = (Vec::new(), Vec::new());
+    for (name, lane) in lanes(names) {
+        let position = name.position(lane);
+        writers.extend(position.writer);
+        registered.extend(position.writer.map(|writer| (name, lane, writer, position.number)));
+    }
+    let Some((any, ..)) = registered.first() else { return Ok(()) };
+
+    let asked = Instant::now();
+    client.renew(&writers).await?;
+    // All names share one ledger, so a read under any of them finds every entry.
+    let found = client.ask(client.store().read(any.name(), &writers, &[], &[])).await?.numbers;
+    let mut checks = Vec::new();
+    for ((name, lane, writer, acknowledged), stored) in registered.into_iter().zip(found) {
+        if stored >= Some(acknowledged) {
+            name.note_renewal(lane, writer, asked);
+        } else {
+            // The read may have come from a replica that is behind, so only a write can tell.
+            checks.push(name.check_for_loss(lane));
+        }
+    }
+    join_all(checks).await;
+    Ok(())
+}

@@ -1,0 +1,329 @@
+//! An engine's open names, and what is done to all of them: flushing, figures and shutdown.
+
+pub(crate) mod heartbeat;
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::{join, join_all};
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+
+use super::client::{Client, shut_down};
+use super::key::StoreKey;
+use super::name::rules::Rules;
+use super::name::{AnyName, OpenName};
+use super::options::LONGEST;
+use crate::engine::monitor::stats::Stats;
+use crate::engine::saved::shutdown::ShutdownError;
+use crate::engine::saved::unflushed::Unflushed;
+use crate::stores::contract::Name;
+use crate::stores::{Column, Error, ErrorKind};
+
+/// The most names that an engine opens. Each has its own tasks, buffer and ledger entries, so a
+/// user who needs more should count by key instead.
+const MAX_NAMES: usize = 1000;
+
+pub(crate) struct Registry {
+    client: Arc<Client>,
+    state: Mutex<State>,
+    /// How shutdown ended, once it has.
+    shutdown_result: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
+}
+
+#[derive(Default)]
+struct State {
+    names: BTreeMap<String, Member>,
+    /// The names whose deletion has begun here and not ended. None of them can be opened.
+    deleting: BTreeSet<String>,
+    /// The tasks that are of no one name.
+    tasks: Vec<AbortHandle>,
+    closed: bool,
+}
+
+/// What a feature keeps beside an open name, and shares between that name's handles.
+#[async_trait]
+pub(crate) trait Extension: Any + Send + Sync {
+    /// A second open name that it writes through.
+    fn inner_name(&self) -> Option<Arc<dyn AnyName>> {
+        None
+    }
+
+    /// Its background work, which is stopped when the name is closed.
+    async fn run(&self);
+
+    /// Refuses further calls.
+    fn close(&self) {}
+
+    /// Runs, once it is closed, until it has nothing left to send.
+    async fn finish(&self) {}
+}
+
+/// An open name, with its extension and their tasks.
+#[derive(Clone)]
+struct Member {
+    open: Arc<dyn AnyName>,
+    extension: Option<Arc<dyn Extension>>,
+    tasks: Vec<AbortHandle>,
+}
+
+impl Member {
+    fn names(&self) -> impl Iterator<Item = Arc<dyn AnyName>> + use<> {
+        let inner = self.extension.as_ref().and_then(|extension| extension.inner_name());
+        [Arc::clone(&self.open)].into_iter().chain(inner)
+    }
+
+    fn close(&self) {
+        self.extension.iter().for_each(|extension| extension.close());
+        self.names().for_each(|name| name.close());
+        self.tasks.iter().for_each(AbortHandle::abort);
+    }
+
+    /// Runs until a closed name has nothing left to send.
+    async fn finish(&self) {
+        let names = Vec::from_iter(self.names());
+        let extension = join_all(self.extension.iter().map(|extension| extension.finish()));
+        join(join_all(names.iter().map(|name| name.finish())), extension).await;
+    }
+}
+
+impl State {
+    /// The name if it is open already, or `None` if there is room for it.
+    fn find<K: StoreKey>(&self, name: &Name) -> Result<Option<Arc<OpenName<K>>>, Error> {
+        match self.names.get(&name.name) {
+            _ if self.closed => Err(shut_down()),
+            _ if self.deleting.contains(&name.name) => Err(being_deleted(&name.name)),
+            Some(Member { open, .. }) => {
+                let typed = (Arc::clone(open) as Arc<dyn Any + Send + Sync>).downcast().ok();
+                match open.name().agrees_with(name, Column::acts_like) {
+                    true => {
+                        typed.map(Some).ok_or_else(|| already_open(name, "another integer type"))
+                    }
+                    false => Err(already_open(name, &open.name().describe())),
+                }
+            }
+            None if self.names.len() >= MAX_NAMES => {
+                let message =
+                    format!("an engine opens at most {MAX_NAMES} names; use keys for more");
+                Err(Error::new(ErrorKind::Full, message).lasting())
+            }
+            None => Ok(None),
+        }
+    }
+}
+
+pub(crate) fn being_deleted(name: &str) -> Error {
+    Error::invalid(format_args!(
+        "{name:?} is being deleted; if that was cut short, delete it again"
+    ))
+}
+
+fn already_open(name: &Name, as_what: &str) -> Error {
+    let message = format!("{:?} is already open as {as_what}; use another name", name.name);
+    Error::new(ErrorKind::Mismatch, message)
+}
+
+impl Registry {
+    pub(crate) fn new(client: Client) -> Arc<Self> {
+        let (state, shutdown_result) = Default::default();
+        Arc::new(Self { client: Arc::new(client), state, shutdown_result })
+    }
+
+    pub(crate) fn client(&self) -> &Arc<Client> {
+        &self.client
+    }
+
+    fn start(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.client.runtime().spawn(task).abort_handle()
+    }
+
+    /// Runs a task until the engine shuts down.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.state.lock().tasks.push(self.start(task));
+    }
+
+    pub(crate) fn names(&self) -> Vec<Arc<dyn AnyName>> {
+        self.state.lock().names.values().flat_map(Member::names).collect()
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<Arc<dyn AnyName>> {
+        self.state.lock().names.get(name).map(|member| Arc::clone(&member.open))
+    }
+
+    pub(crate) async fn open<K: StoreKey>(
+        &self,
+        name: Name,
+        rules: Arc<dyn Rules>,
+    ) -> Result<Arc<OpenName<K>>, Error> {
+        let find = || self.state.lock().find(&name);
+        if let Some(open) = find()? {
+            return Ok(open);
+        }
+        let open_if_still_new = async {
+            match find()? {
+                Some(open) => Ok(open),
+                None => self.insert(OpenName::open(&self.client, name.clone(), rules).await?),
+            }
+        };
+        self.client.opening(open_if_still_new).await
+    }
+
+    /// The extension of a name that is open. The first call makes it, and starts its tasks.
+    pub(crate) fn extension<E: Extension>(
+        &self,
+        name: &Name,
+        make: impl FnOnce() -> E,
+    ) -> Result<Arc<E>, Error> {
+        let mut state = self.state.lock();
+        let is_open = !state.closed && !state.deleting.contains(&name.name);
+        let member = state.names.get_mut(&name.name).filter(|_| is_open).ok_or_else(shut_down)?;
+        let extension = Arc::clone(member.extension.get_or_insert_with(|| {
+            let extension: Arc<dyn Extension> = Arc::new(make());
+            member.tasks.extend(extension.inner_name().into_iter().flat_map(AnyName::spawn_tasks));
+            let running = Arc::clone(&extension);
+            member.tasks.push(self.start(async move { running.run().await }));
+            extension
+        }));
+        let typed = (extension as Arc<dyn Any + Send + Sync>).downcast();
+        typed.map_err(|_| already_open(name, "another integer type"))
+    }
+
+    /// Of several callers who opened one name at once, all get the first to finish, so that the name
+    /// has one buffer. The others' ledger entries are never used, and expire.
+    fn insert<K: StoreKey>(&self, new: Arc<OpenName<K>>) -> Result<Arc<OpenName<K>>, Error> {
+        let mut state = self.state.lock();
+        if let Some(open) = state.find(new.name())? {
+            return Ok(open);
+        }
+        let (open, tasks) = (Arc::clone(&new), Arc::clone(&new).spawn_tasks().into());
+        let member = Member { open, extension: None, tasks };
+        state.names.insert(new.name().name.clone(), member);
+        Ok(new)
+    }
+
+    /// Keeps the name from being opened. If it is open, closes it, and forgets it once nothing that it
+    /// sent can still be applied.
+    pub(crate) async fn begin_deletion(&self, name: &str) -> Result<(), Error> {
+        let member = {
+            let mut state = self.state.lock();
+            if state.closed {
+                return Err(shut_down());
+            }
+            state.deleting.insert(name.to_owned());
+            state.names.get(name).cloned()
+        };
+        let Some(member) = member else { return Ok(()) };
+        member.close();
+        if tokio::time::timeout(self.client.options().timeout, member.finish()).await.is_err() {
+            let cause = self.client.monitor().stats().last_error;
+            let cause = cause.unwrap_or_else(|| self.client.timed_out(ErrorKind::Unavailable));
+            return Err(cause.context("the name's last writes could not be stored"));
+        }
+        member.open.forget_values();
+        // Another caller may have forgotten the name meanwhile, and then opened it anew.
+        let is_same = |_: &String, found: &mut Member| Arc::ptr_eq(&found.open, &member.open);
+        self.state.lock().names.extract_if(.., is_same).for_each(drop);
+        Ok(())
+    }
+
+    pub(crate) fn end_deletion(&self, name: &str) {
+        self.state.lock().deleting.remove(name);
+    }
+
+    pub(crate) async fn flush(&self) -> Result<(), Error> {
+        let names = self.names();
+        // All are announced before any begins, so that the first waits for its siblings.
+        let flushes: Vec<_> = names.iter().map(|name| name.flush(name.announce_flush())).collect();
+        let results = join_all(flushes).await;
+        // A loss is reported only once, so another name's outage must not hide it.
+        let losses = names.iter().filter_map(|name| name.take_unreported_loss());
+        let loss = losses.reduce(|first, _| first).map_or(Ok(()), Err);
+        results.into_iter().fold(loss, Result::and).map_err(Error::for_repeatable_call)
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = self.client.monitor().stats();
+        self.names().iter().for_each(|name| name.add_to_stats(&mut stats));
+        stats
+    }
+
+    fn members(&self) -> Vec<Member> {
+        self.state.lock().names.values().cloned().collect()
+    }
+
+    fn close(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        state.names.values().for_each(Member::close);
+        state.tasks.drain(..).for_each(|task| task.abort());
+    }
+
+    pub(crate) async fn shutdown(&self, patience: Duration) -> Result<(), ShutdownError> {
+        self.close();
+        let mut shutdown_result = self.shutdown_result.lock().await;
+        if let Some(result) = &*shutdown_result {
+            return result.clone();
+        }
+        let (names, errors_before) = (self.names(), self.client.monitor().stats().errors);
+        let members = self.members();
+        let finishing = join_all(members.iter().map(Member::finish));
+        _ = tokio::time::timeout(patience.min(LONGEST), finishing).await;
+
+        let saved: Vec<_> = names.iter().flat_map(|name| name.hand_over()).collect();
+        let stats = self.client.monitor().stats();
+        let cause =
+            stats.last_error.filter(|_| stats.errors > errors_before).unwrap_or_else(|| {
+                Error::new(
+                    ErrorKind::Unavailable,
+                    format!("the store did not take them within {patience:?}; it is slow, their rows are locked, or their table refuses them so far"),
+                )
+            });
+        let result = match saved.is_empty() {
+            true => Ok(()),
+            false => Err(ShutdownError::new(cause, Unflushed::new(saved))),
+        };
+        shutdown_result.insert(result).clone()
+    }
+}
+
+/// The user's handles hold this and the engine's tasks do not, so its drop means that the user is done.
+pub(crate) struct Owner(Arc<Registry>);
+
+impl Owner {
+    pub(crate) fn new(registry: Arc<Registry>) -> Arc<Self> {
+        Arc::new(Self(registry))
+    }
+
+    pub(crate) fn registry(&self) -> &Arc<Registry> {
+        &self.0
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let registry = Arc::clone(&self.0);
+        registry.close();
+        // After a shutdown, whatever was not stored is in the user's hands.
+        if registry.shutdown_result.try_lock().is_ok_and(|result| result.is_some()) {
+            return;
+        }
+        let pending_keys = registry.stats().pending_keys;
+        if pending_keys > 0 {
+            tracing::warn!(
+                pending_keys,
+                "the engine was dropped with unflushed counts; call `shutdown` to be sure of them"
+            );
+        }
+        if pending_keys > 0 || registry.members().iter().any(|member| member.extension.is_some()) {
+            // A last flush is worth a try, though the runtime may be about to end.
+            self.0.client.runtime().spawn(async move {
+                if let Err(error) = registry.shutdown(registry.client.options().timeout).await {
+                    tracing::error!(%error, "counts are lost");
+                }
+            });
+        }
+    }
+}

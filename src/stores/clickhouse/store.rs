@@ -1,0 +1,172 @@
+//! The `Store` trait, on the one table.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+
+use super::format::{decode_name, name_key, writer_key};
+use super::server::CONNECTIONS;
+use super::table::{Table, unsupported};
+use super::{apply, statements};
+use crate::stores::contract::{
+    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, StoredName, Writer,
+};
+use crate::stores::faults::{check_name, damaged};
+use crate::stores::logic::encoding::decode_time;
+use crate::stores::{Error, ErrorKind, Key};
+
+/// A delete is a mutation, which is slow, so expired entries wait until they are this many.
+const FEWEST_PRUNED: usize = 100;
+const MOST_PRUNED: usize = 10_000;
+
+pub struct ClickHouse(Table);
+
+impl ClickHouse {
+    pub fn new(table: Table) -> Self {
+        Self(table)
+    }
+}
+
+#[async_trait]
+impl Store for ClickHouse {
+    async fn start(&self, create: bool) -> Result<(), Error> {
+        self.0.start(create).await
+    }
+
+    async fn open(&self, name: &Name) -> Result<(), Error> {
+        if !name.kind.is_buffered() {
+            return Err(unsupported(name.kind.as_str()));
+        }
+        if name.column.is_some() {
+            return Err(unsupported("a column of yours"));
+        }
+        let recorded = match self.0.recorded(name).await? {
+            Some(note) => note,
+            None => self.0.record(name).await?,
+        };
+        check_name(&name.name, &name.describe_keys(), &recorded)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        // With no lock on the ledger, only a batch's own deduplication token keeps its attempts
+        // apart. So every attempt must insert the same block, alone.
+        let [acknowledged_calls, withdrawals, shared_transactions] = [false; 3];
+        Capabilities {
+            acknowledged_calls,
+            withdrawals,
+            shared_transactions,
+            connections: CONNECTIONS,
+        }
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        decode_time(
+            self.0.server().fetch(statements::TIME).await?.pop().ok_or_else(|| damaged("clock"))?,
+        )
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        let rows: Vec<(String, String)> = self.0.server().fetch(&statements::names()).await?;
+        rows.iter()
+            .map(|(name, note)| decode_name(name, note).ok_or_else(|| damaged("name")))
+            .collect()
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        // A delete is a mutation, which holds up no insert, so one takes all of the rows.
+        self.0.server().execute(&statements::delete_rows(name)).await?;
+        self.0.server().execute(&statements::delete_own(&[name_key(name)])).await.map(|()| None)
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.0.server().execute(&statements::register(writer, keep)).await
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        if writers.is_empty() {
+            return Ok(());
+        }
+        self.0.server().execute(&statements::renew(writers, keep)).await
+    }
+
+    async fn prune(&self) -> Result<bool, Error> {
+        let expired: Vec<String> =
+            self.0.server().fetch(&statements::long_expired(MOST_PRUNED)).await?;
+        if expired.len() >= FEWEST_PRUNED {
+            self.0.server().execute(&statements::delete_own(&expired)).await?;
+        }
+        // A delete may still be running, so any that remain wait for the next pass.
+        Ok(false)
+    }
+
+    async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        apply::apply(&self.0, batch).await
+    }
+
+    async fn read(
+        &self,
+        name: &Name,
+        writers: &[Writer],
+        keys: &[Key],
+        _requests: &[(Key, String)],
+    ) -> Result<Snapshot, Error> {
+        let own: Vec<_> = writers.iter().copied().map(writer_key).collect();
+        let found = self.0.find(&own, name, keys).await?;
+        let number = |writer: &Writer| Ok(found.entry(*writer)?.map(|entry| entry.number));
+        let value = |key: &Key| {
+            let narrowed = |total: i128| {
+                total.try_into().map_err(|_| {
+                    let (key, name) = (key.to_string(), &name.name);
+                    let message = format!("key {key:?} of {name:?} is {total}, beyond an i64");
+                    Error::new(ErrorKind::Overflow, message)
+                })
+            };
+            found.value(key).map(narrowed).transpose()
+        };
+        Ok(Snapshot {
+            numbers: writers.iter().map(number).collect::<Result<_, Error>>()?,
+            values: keys.iter().map(value).collect::<Result<_, Error>>()?,
+            ..Snapshot::default()
+        })
+    }
+
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        Ok((self.0.listing(name.key_type, &statements::top(name, limit)).await?, None))
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let query = statements::top_of_periods(name, starts, limit);
+        Ok((self.0.listing(name.key_type.without_periods(), &query).await?, None))
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        // A delete is a mutation, which is slow even if it finds no row. It holds up no insert, so one
+        // takes all of the rows.
+        let server = self.0.server();
+        if !server.fetch::<String>(&statements::any_key_before(name, before)).await?.is_empty() {
+            server.execute(&statements::delete_periods(name, before)).await?;
+        }
+        Ok(false)
+    }
+
+    async fn scan(
+        &self,
+        name: &Name,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, i64)>, Error> {
+        self.0.listing(name.key_type, &statements::scan(name, after, limit)).await
+    }
+}

@@ -1,0 +1,101 @@
+//! Counts by period. These use past periods, so that none waits for the store's clock.
+
+use std::fmt::Debug;
+use std::time::{Duration, SystemTime};
+
+use super::Subject;
+use super::subject::{HOUR, kind};
+use crate::stores::contract::{KeyType, Kind, Name};
+use crate::stores::{Error, ErrorKind};
+use crate::{Period, StoreKey};
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// Gives the first key 5 in each of two days, the second 7 in one, and the third 20 before those.
+async fn ranks<K: StoreKey + Debug>(
+    subject: &Subject,
+    suffix: &str,
+    keys: [K; 3],
+) -> Result<(), Error> {
+    let (name, mut now) = (format!("{}-{suffix}", subject.name), None);
+    for adds in [[(0, 0, 2), (0, 1, 5), (1, 1, 7)], [(0, 0, 3), (2, 2, 20), (1, 3, -1)]] {
+        let engine = subject.engine().await?;
+        let history = engine.history::<K>(&name, Period::day(), 9 * DAY).await?;
+        let now = *now.get_or_insert(history.now());
+        for (key, days_ago, delta) in adds {
+            history.add_at(keys[key].borrow(), delta, now - days_ago * DAY)?;
+        }
+        engine.flush().await?;
+    }
+    let history = subject.engine().await?.history::<K>(&name, Period::day(), 9 * DAY).await?;
+    let (end, [a, b, c]) = (now.unwrap_or(history.now()) + Duration::from_nanos(1), keys);
+    let chart = history.range(a.borrow(), end - 2 * DAY..end).await?;
+    assert_eq!(Vec::from_iter(chart.iter().map(|(_, count)| *count)), [0, 5, 5]);
+    assert_eq!(history.top(9, end - DAY..end).await?, [(a.clone(), 10), (b.clone(), 7)]);
+    assert_eq!(history.top(2, end - 3 * DAY..end - DAY).await?, [(c, 20), (b, 6)]);
+    Ok(())
+}
+
+pub async fn periods_add_up_over_replicas_for_each_key_type(
+    subject: &Subject,
+) -> Result<(), Error> {
+    ranks(subject, "text", ["", "1:'я\\", "$a.b"].map(String::from)).await?;
+    ranks(subject, "integer", [u64::MAX, 0, 10]).await?;
+    ranks(subject, "bytes", [vec![], vec![0_u8], vec![255]]).await?;
+    ranks(subject, "tuple", [1, 2, 3].map(|n| (-n, uuid::Uuid::from_u128(n as u128)))).await
+}
+
+pub async fn an_add_counts_in_the_present_period(subject: &Subject) -> Result<(), Error> {
+    let engine = subject.engine().await?;
+    let history = engine.history::<i64>(&subject.name, Period::minute(), HOUR).await?;
+    let before = history.now();
+    let apart = SystemTime::now().duration_since(before).unwrap_or_else(|early| early.duration());
+    assert!(apart < HOUR, "the store's clock is {apart:?} from ours");
+    history.add(&1, 3)?;
+    engine.flush().await?;
+    assert_eq!(history.top(1, before..history.now()).await?, [(1, 3)]);
+    Ok(())
+}
+
+pub async fn a_history_has_one_period_and_any_keep(subject: &Subject) -> Result<(), Error> {
+    let (first, name) = (subject.engine().await?, &subject.name);
+    let period = Period::day().in_zone("America/Argentina/ComodRivadavia")?;
+    first.history::<i64>(name, period.clone(), DAY).await?;
+    for engine in [first, subject.engine().await?] {
+        for other in [Period::day(), Period::month(), Period::day().in_zone("Asia/Tokyo")?] {
+            let error = engine.history::<i64>(name, other, DAY).await.expect_err("another period");
+            assert_eq!(error.kind(), ErrorKind::Mismatch);
+            assert!(error.to_string().contains("by day in America/"), "{error}");
+        }
+        assert_eq!(kind(engine.counters::<i64>(name).await).err(), Some(ErrorKind::Mismatch));
+        engine.history::<i64>(name, period.clone(), 2 * DAY).await?;
+    }
+    Ok(())
+}
+
+pub async fn deleting_periods_spares_later_ones_and_other_names(
+    subject: &Subject,
+) -> Result<(), Error> {
+    const KEYS: i64 = 9000;
+    let (engine, other) = (subject.engine().await?, format!("{}-other", subject.name));
+    let history = engine.history::<i64>(&subject.name, Period::day(), 9 * DAY).await?;
+    let spared = engine.history::<i64>(&other, Period::day(), 9 * DAY).await?;
+    let now = history.now();
+    (0..KEYS).try_for_each(|key| history.add_at(&key, key, now - 2 * DAY))?;
+    history.add_at(&1, KEYS, now - DAY)?;
+    spared.add_at(&1, 1, now - 2 * DAY)?;
+    engine.flush().await?;
+    let all = now - 3 * DAY..now;
+    assert_eq!(history.top(2, all.clone()).await?, [(1, KEYS + 1), (KEYS - 1, KEYS - 1)]);
+
+    let (key_type, period) = (KeyType::INTEGER.in_periods(), Some(Period::day().to_string()));
+    let name =
+        Name { name: subject.name.clone(), kind: Kind::History, key_type, column: None, period };
+    let yesterday = history.range(&1, now - DAY..now).await?[0].0;
+    let since_1970 = yesterday.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let store = subject.connect().await?.0;
+    while store.delete_periods(&name, since_1970.as_millis() as i64).await? {}
+    assert_eq!(history.top(9, all.clone()).await?, [(1, KEYS)]);
+    assert_eq!(spared.top(9, all).await?, [(1, 1)]);
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! Listing and deleting names, scans by prefix, and imports.
+
+use std::fmt::Debug;
+
+use super::Subject;
+use super::subject::{HOUR, kind};
+use crate::stores::{Error, ErrorKind, StoredName};
+use crate::{Engine, Period, PrefixKey, StoredCounters};
+
+async fn listed(engine: &Engine, name: &str) -> Result<Option<StoredName>, Error> {
+    Ok(engine.names().await?.into_iter().find(|found| found.name == name))
+}
+
+async fn import(
+    counters: &StoredCounters<i64>,
+    keys: impl Iterator<Item = i64>,
+) -> Result<u64, Error> {
+    let mut import = counters.import("old").await?;
+    for key in keys {
+        import.add(&(key / 2), 1).await?;
+    }
+    import.finish().await
+}
+
+pub async fn a_deleted_name_is_gone_and_can_be_opened_anew(subject: &Subject) -> Result<(), Error> {
+    let ((engine, counters), name) = (subject.counters::<i64>().await?, &*subject.name);
+    let (longer, period) = (format!("{name}-"), Period::day().in_zone("Asia/Tokyo")?);
+    let history = engine.history::<(i64, String)>(&longer, period, HOUR).await?;
+    let (key, now) = ((1, String::new()), history.now());
+    history.add_at(&key, 1, now)?;
+    assert_eq!(import(&counters, 0..9000).await?, 9000);
+    counters.add(&1, 1)?;
+    assert_eq!(
+        listed(&engine, name).await?,
+        Some(StoredName::new(name, "counters", "integer", None))
+    );
+
+    assert_eq!((engine.delete(name).await?, engine.delete(name).await?), (true, false));
+    assert_eq!(
+        (listed(&engine, name).await?, kind(counters.add(&1, 1))),
+        (None, Err(ErrorKind::ShutDown))
+    );
+    engine.flush().await?;
+    let expected = StoredName::new(&longer, "history", "integer,text", Some("day in Asia/Tokyo"));
+    assert_eq!(
+        (listed(&engine, &longer).await?, history.get(&key, now).await?),
+        (Some(expected), 1)
+    );
+    assert_eq!(engine.counters::<String>(name).await?.scan(None, 9).await?, []);
+
+    engine.delete(name).await?;
+    assert_eq!(import(&engine.counters(name).await?, 0..9000).await?, 9000);
+    Ok(())
+}
+
+pub async fn what_another_replica_writes_later_is_deleted_the_next_time(
+    subject: &Subject,
+) -> Result<(), Error> {
+    let ((other, counters), engine) =
+        (subject.counters::<String>().await?, subject.engine().await?);
+    for (was_listed, delta) in [(true, 5), (false, 2)] {
+        counters.add("k", delta)?;
+        other.flush().await?;
+        assert_eq!(counters.get_fresh("k").await?, delta);
+        assert_eq!(engine.delete(&subject.name).await?, was_listed);
+    }
+    assert_eq!((subject.stored("k").await?, other.stats().went_back_in_time), (0, 0));
+    Ok(())
+}
+
+pub async fn deleting_stock_forgets_its_ids_and_holds(subject: &Subject) -> Result<(), Error> {
+    let engine = subject.engine().await?;
+    for units in [5, 9] {
+        let stock = engine.stock::<String>(&subject.name).await?;
+        stock.put("delivery", "k", units).await?;
+        match kind(stock.hold("order", &[("k", units)], HOUR).await) {
+            Err(ErrorKind::Unsupported) => assert_eq!(stock.available("k").await?, units),
+            held => assert_eq!((held, stock.held("k").await?), (Ok(()), units)),
+        }
+        engine.delete(&subject.name).await?;
+    }
+    Ok(())
+}
+
+/// Stores the keys, and checks that a scan of the prefix, two at a time, finds just the first `matching`.
+async fn finds<K: PrefixKey + Debug>(
+    subject: &Subject,
+    suffix: &str,
+    (prefix, matching): (&K::Prefix, usize),
+    keys: &[K],
+) -> Result<(), Error> {
+    let engine = subject.engine().await?;
+    let counters = engine.counters::<K>(&format!("{}-{suffix}", subject.name)).await?;
+    keys.iter().try_for_each(|key| counters.inc(key.borrow()))?;
+    engine.flush().await?;
+    let mut found = Vec::<K>::new();
+    loop {
+        let page = counters.scan_prefix(prefix, found.last().map(K::borrow), 2).await?;
+        if page.is_empty() {
+            break;
+        }
+        assert!(page.len() <= 2);
+        found.extend(page.into_iter().map(|(key, _)| key));
+    }
+    found.sort();
+    assert_eq!(found, keys[..matching]);
+    Ok(())
+}
+
+pub async fn a_prefix_is_matched_byte_for_byte(subject: &Subject) -> Result<(), Error> {
+    let texts =
+        ["a%*", "a%* ", "a%*a", "a%*я", "a%*\u{10ffff}z", "", "a%", "a%+", "A%*", "ab*", "b"];
+    finds(subject, "text", ("a%*", 5), &texts.map(String::from)).await?;
+    finds(subject, "all", ("", 3), &["", "a", "я"].map(String::from)).await?;
+    finds(subject, "bytes", (&[255][..], 2), &[vec![255_u8], vec![255, 0], vec![15, 255]]).await?;
+    finds(subject, "pairs", (&7, 3), &[(7, 1), (7, 2), (7, 70), (70, 7), (-7, 7)]).await?;
+    finds(subject, "triples", ("a", 1), &["a", "ab", "a\","].map(|first| (first.to_owned(), 1, 2)))
+        .await
+}
+
+pub async fn an_import_counts_once_however_often_it_runs(subject: &Subject) -> Result<(), Error> {
+    const COUNTS: i64 = 25_000;
+    let (engine, counters) = subject.counters::<i64>().await?;
+    counters.add(&0, 5)?;
+    engine.flush().await?;
+    let mut crashed = counters.import("old").await?;
+    for key in 0..COUNTS / 2 {
+        crashed.add(&(key / 2), 1).await?;
+    }
+    drop(crashed);
+
+    let (_, counters) = subject.counters::<i64>().await?;
+    assert_eq!(kind(import(&counters, 1..COUNTS).await), Err(ErrorKind::IdReused));
+    assert_eq!(
+        (import(&counters, 0..COUNTS).await?, import(&counters, 0..COUNTS).await?),
+        (15_000, 0)
+    );
+    for length in [9, COUNTS + 1] {
+        assert_eq!(kind(import(&counters, 0..length).await), Err(ErrorKind::IdReused));
+    }
+    let keys = Vec::from_iter(0..=COUNTS / 2);
+    let values = counters.get_many(&Vec::from_iter(&keys)).await?;
+    assert_eq!((values[0], values.iter().sum::<i64>()), (7, COUNTS + 5));
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! What goes to a store, and what comes back. The serde names are part of the stored formats.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::calls::{Answer, Call, Refusal};
+use super::key_type::KeyType;
+use super::names::{Name, Writer};
+use crate::stores::{Error, ErrorKind, Key};
+
+/// Work on one name, to be applied exactly once.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The name that the batch counts into.
+    pub name: Arc<Name>,
+    /// The writer whose ledger entry keeps the batch from being applied twice.
+    pub writer: Writer,
+    /// One more than the writer's previous batch.
+    pub number: u64,
+    /// The adds or calls, which may be none. Their keys are distinct and sorted.
+    pub work: Work,
+    /// If false, a locked row fails the attempt as `Unavailable` instead of being deferred.
+    pub may_defer: bool,
+    /// How long to keep the records of its request ids, at least.
+    pub keep_ids: Duration,
+    /// Whether the engine has given the batch up. If so, and no earlier attempt has applied it, the
+    /// store records its number and defers every key, at a cost that does not grow with them. No
+    /// late copy of it can be applied afterwards.
+    pub withdrawn: bool,
+}
+
+/// The content of a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// Buffered deltas.
+    Adds(Vec<(Key, i64)>),
+    /// Acknowledged calls, in order for each key, to be answered as [`decide`](super::decide) does.
+    Calls(Vec<(Key, Vec<Call>)>),
+}
+
+impl Work {
+    /// Its keys, in order.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        let (adds, calls): (&[_], &[_]) = match self {
+            Self::Adds(adds) => (adds, &[]),
+            Self::Calls(calls) => (&[], calls),
+        };
+        adds.iter().map(|(key, _)| key).chain(calls.iter().map(|(key, _)| key))
+    }
+
+    /// How many keys it has.
+    #[must_use]
+    pub fn key_count(&self) -> usize {
+        self.keys().size_hint().0
+    }
+}
+
+/// What became of one key, other than a delta that was simply applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Its row was locked. Nothing was done, and a later batch should try again.
+    Deferred,
+    /// Nothing was done, for its delta or for any of its calls.
+    Rejected(Refusal),
+    /// One answer for each of its calls.
+    Answered(Vec<Answer>),
+    /// `Rejected`, with the database's reason. The ledger keeps it as `Rejected`, which every release
+    /// can read.
+    #[serde(skip)]
+    RejectedBecause(Refusal, String),
+}
+
+impl Outcome {
+    /// Why nothing was done for the key, if it was rejected.
+    pub(crate) fn rejection(&self) -> Option<Error> {
+        match self {
+            Self::Rejected(refusal) => Some(refusal.error()),
+            Self::RejectedBecause(refusal, reason) => {
+                let error = refusal.error();
+                Some(Error::new(error.kind(), format_args!("{error}: {reason}")))
+            }
+            Self::Deferred | Self::Answered(_) => None,
+        }
+    }
+
+    fn without_reason(&self) -> Cow<'_, Self> {
+        match self {
+            Self::RejectedBecause(refusal, _) => Cow::Owned(Self::Rejected(*refusal)),
+            _ => Cow::Borrowed(self),
+        }
+    }
+}
+
+/// The outcomes of a batch, in any order. A key of [`Work::Adds`] that is not listed was applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Receipt(pub Vec<(Key, Outcome)>);
+
+impl Receipt {
+    /// The form in which a ledger keeps it.
+    #[must_use]
+    pub fn to_json(&self) -> String {
+        let encoded: Vec<_> = self
+            .0
+            .iter()
+            .map(|(key, outcome)| (key.to_string(), outcome.without_reason()))
+            .collect();
+        serde_json::to_string(&encoded).expect("strings and integers always serialise")
+    }
+
+    /// The inverse of [`to_json`](Self::to_json).
+    ///
+    /// # Errors
+    /// `OutcomeUnknown`, if the text is no receipt.
+    pub fn from_json(json: &str, key_type: KeyType) -> Result<Self, Error> {
+        let parse = || {
+            let encoded: Vec<(String, Outcome)> = serde_json::from_str(json).ok()?;
+            encoded
+                .into_iter()
+                .map(|(key, outcome)| Some((key_type.parse(&key)?, outcome)))
+                .collect::<Option<_>>()
+        };
+        let damaged =
+            || Error::new(ErrorKind::OutcomeUnknown, "the ledger holds a damaged receipt");
+        parse().map(Self).ok_or_else(damaged)
+    }
+}
+
+/// A store's reply to a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Applied {
+    /// It is the writer's last batch, applied now or by an earlier attempt.
+    Receipt(Receipt),
+    /// It was applied, and so was a later one, which replaced its receipt.
+    Superseded,
+    /// The writer is not in the ledger. Nothing was done now.
+    UnknownWriter,
+    /// The ledger lacks the batch before this one. Nothing was done now.
+    Gap,
+    /// The store has lost what it knew of some keys only: groups of keys, each with a reply that is
+    /// not `Split`. At least one reply is `UnknownWriter` or `Gap`.
+    Split(Vec<(Vec<Key>, Applied)>),
+}
+
+impl Applied {
+    /// Each reply that this one holds.
+    pub(crate) fn replies(&self) -> Vec<&Self> {
+        match self {
+            Self::Split(parts) => parts.iter().map(|(_, reply)| reply).collect(),
+            whole => vec![whole],
+        }
+    }
+
+    /// The outcomes that its receipts list.
+    pub(crate) fn into_outcomes(self) -> Vec<(Key, Outcome)> {
+        match self {
+            Self::Receipt(receipt) => receipt.0,
+            Self::Split(parts) => parts.into_iter().flat_map(|(_, r)| r.into_outcomes()).collect(),
+            Self::Superseded | Self::UnknownWriter | Self::Gap => Vec::new(),
+        }
+    }
+}

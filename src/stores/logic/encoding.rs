@@ -1,0 +1,43 @@
+//! How stored format 1 writes keys, writers, request records and lifetimes.
+
+use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
+
+use crate::stores::contract::{MAX_KEY_BYTES, Record, Refusal, Writer};
+use crate::stores::faults::damaged;
+use crate::stores::{Error, Key};
+
+/// The longest text of a key that the tables hold. It is that of the longest byte key.
+const MAX_ENCODED_BYTES: usize = 2 * MAX_KEY_BYTES;
+
+pub fn encode_key(key: &Key) -> Result<Cow<'_, str>, Refusal> {
+    let encoded = if let Key::Text(text) = key { Cow::from(text) } else { key.to_string().into() };
+    let fits = key.bytes() <= MAX_KEY_BYTES && encoded.len() <= MAX_ENCODED_BYTES;
+    if fits { Ok(encoded) } else { Err(Refusal::Unstorable) }
+}
+
+pub fn encode_writer(writer: Writer) -> String {
+    format!("{writer:032x}")
+}
+
+pub fn encode_record(record: Record) -> String {
+    serde_json::to_string(&record).expect("integers always serialise")
+}
+
+pub fn decode_record(json: &str) -> Result<Record, Error> {
+    serde_json::from_str(json).map_err(|_| damaged("request record"))
+}
+
+/// A lifetime in milliseconds, rounded up, and capped so that no database's date overflows.
+pub fn millis(keep: Duration) -> i64 {
+    const THOUSAND_YEARS: u128 = 1000 * 365 * 24 * 3600 * 1000;
+    keep.as_nanos().div_ceil(1_000_000).min(THOUSAND_YEARS) as i64
+}
+
+/// A database's clock, which it gives in milliseconds since 1970.
+pub fn decode_time(millis: i64) -> Result<SystemTime, Error> {
+    let since_1970 = u64::try_from(millis).ok().map(Duration::from_millis);
+    since_1970
+        .and_then(|span| SystemTime::UNIX_EPOCH.checked_add(span))
+        .ok_or_else(|| damaged("clock"))
+}

@@ -1,0 +1,284 @@
+//! Decides calls on holds, given their records and the stock that they concern.
+//!
+//! Redis's `holds.lua` does the same, and is tested against this.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::encoding::millis;
+use super::plan::{Cell, Changes, Outcomes, Unit};
+use crate::stores::contract::{
+    Answer, Batch, Call, HoldCall, HoldRecord, HoldState, KeyType, Limits, Lines, Outcome, Refusal,
+};
+use crate::stores::faults::damaged;
+use crate::stores::{Error, Key};
+
+/// What a transaction found of one order.
+#[derive(Clone, Debug)]
+pub enum Row {
+    Missing,
+    Found(HoldRecord),
+    /// Another transaction holds it. The record is as it was before that one.
+    Locked(HoldRecord),
+}
+
+/// A record to store.
+#[derive(Debug)]
+pub struct Written<'a> {
+    pub order: &'a str,
+    pub record: HoldRecord,
+    /// If so, its insert must fail on a duplicate, since a missing row has no lock.
+    pub is_new: bool,
+}
+
+/// The stock rows that a transaction has locked, as its calls change them.
+#[derive(Default)]
+pub struct Items {
+    rows: BTreeMap<Key, Result<Item, Refusal>>,
+    is_own_table: bool,
+}
+
+struct Item {
+    encoded: String,
+    cell: Cell,
+    limits: Limits,
+    value: Option<i64>,
+}
+
+/// The stored form of a cart: a JSON array of pairs, each a key's text and its units.
+pub fn encode_lines(lines: &Lines) -> String {
+    let pairs = Vec::from_iter(lines.iter().map(|(key, units)| (key.to_string(), units)));
+    serde_json::to_string(&pairs).expect("strings and integers always serialise")
+}
+
+pub fn decode_state(state: &str) -> Result<HoldState, Error> {
+    let states = [HoldState::Held, HoldState::Confirmed, HoldState::Cancelled, HoldState::Expired];
+    states.into_iter().find(|known| known.as_str() == state).ok_or_else(|| damaged("hold"))
+}
+
+pub fn decode_hold(
+    (state, expires_at, lines): (&str, i64, &str),
+    key_type: KeyType,
+) -> Result<HoldRecord, Error> {
+    let pairs: Vec<(String, i64)> = serde_json::from_str(lines).map_err(|_| damaged("hold"))?;
+    let lines = pairs.into_iter().map(|(key, units)| Ok((key_type.decode(&key)?, units)));
+    Ok(HoldRecord {
+        state: decode_state(state)?,
+        lines: lines.collect::<Result<_, Error>>()?,
+        expires_at,
+    })
+}
+
+fn calls_of<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a HoldCall> + use<'a> {
+    unit.calls()
+        .iter()
+        .filter_map(|call| if let Call::OnHold(call) = call { Some(call) } else { None })
+}
+
+pub fn may_change_stock(unit: &Unit<'_>) -> bool {
+    calls_of(unit).any(|call| !matches!(call, HoldCall::Extend { .. } | HoldCall::Confirm))
+}
+
+pub fn only_expires(unit: &Unit<'_>) -> bool {
+    calls_of(unit).all(|call| *call == HoldCall::Expire)
+}
+
+/// The stock keys that the unit's calls may change.
+fn keys_of<'a>(unit: &Unit<'a>, row: &'a Row) -> impl Iterator<Item = &'a Key> + use<'a> {
+    let carts = calls_of(unit).filter_map(move |call| match (call, row) {
+        (HoldCall::Hold { lines, .. }, Row::Missing) => Some(lines),
+        (HoldCall::Cancel | HoldCall::Expire, Row::Found(record) | Row::Locked(record)) => {
+            Some(&record.lines).filter(|_| record.state == HoldState::Held)
+        }
+        _ => None,
+    });
+    carts.flatten().map(|(key, _)| key)
+}
+
+impl Items {
+    /// Starts from the keys that the units may change. Returns those to lock, in order and encoded.
+    /// `encode` refuses a key that can have no row.
+    pub fn wanted(
+        units: &[&Unit<'_>],
+        rows: &[Row],
+        encode: impl Fn(&Key) -> Result<Cow<'_, str>, Refusal>,
+    ) -> (Self, Vec<(Key, String)>) {
+        let keys = units.iter().zip(rows).flat_map(|(unit, row)| keys_of(unit, row));
+        let (mut items, mut wanted) = (Self::default(), Vec::new());
+        for key in BTreeSet::from_iter(keys) {
+            match encode(key) {
+                Ok(encoded) => wanted.push((key.clone(), encoded.into_owned())),
+                Err(refusal) => _ = items.rows.insert(key.clone(), Err(refusal)),
+            }
+        }
+        (items, wanted)
+    }
+
+    /// Adds the rows that were locked. `column` is as for `plan::changes`.
+    pub fn add_locked(&mut self, keys: Vec<(Key, String)>, cells: &[Cell], column: Option<Limits>) {
+        self.is_own_table = column.is_none();
+        for ((key, encoded), &cell) in keys.into_iter().zip(cells) {
+            let mut limits = column.unwrap_or(Limits::WIDEST);
+            limits.writable |= cell != Cell::NoRow;
+            let item = Item { encoded, cell, limits, value: cell.value() };
+            let usable = if cell == Cell::Foreign { Err(Refusal::Unstorable) } else { Ok(item) };
+            self.rows.insert(key, usable);
+        }
+    }
+
+    /// What to write of the stock.
+    pub fn changes(&self) -> Changes<'_> {
+        let mut changes = Changes::default();
+        for item in self.rows.values().flatten() {
+            changes.set(&item.encoded, item.cell, item.value, self.is_own_table);
+        }
+        changes
+    }
+
+    /// Gives each line's key the value that `change` makes, unless that fails for any of them.
+    fn change_all(
+        &mut self,
+        lines: &Lines,
+        change: impl Fn(usize, Result<&Item, Refusal>, i64) -> Result<Option<i64>, Answer>,
+    ) -> Result<(), Answer> {
+        let values = lines.iter().enumerate().map(|(line, (key, units))| {
+            let item = self.rows.get(key).ok_or(Answer::StockLocked)?;
+            change(line, item.as_ref().map_err(|refusal| *refusal), *units)
+        });
+        for ((key, _), value) in lines.iter().zip(values.collect::<Result<Vec<_>, _>>()?) {
+            if let Some(Ok(item)) = self.rows.get_mut(key) {
+                item.value = value;
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, lines: &Lines) -> Result<(), Answer> {
+        self.change_all(lines, |line, item, units| match item.map_err(Answer::Refused)?.value {
+            Some(left) if left >= units => Ok(Some(left - units)),
+            _ => Err(Answer::Short(line)),
+        })
+    }
+
+    /// An item whose row has been deleted gets nothing back, or its holds could never end.
+    fn put_back(&mut self, lines: &Lines) -> Result<(), Answer> {
+        self.change_all(lines, |_, item, units| {
+            match item.and_then(|item| item.limits.add(item.value, units)) {
+                Ok(sum) => Ok(Some(sum)),
+                Err(Refusal::MissingRow) => Ok(None),
+                Err(refusal) => Err(Answer::Refused(refusal)),
+            }
+        })
+    }
+}
+
+/// Answers the units' calls at the time `now`, changing `items`. A unit that needs a row which another
+/// transaction holds is deferred.
+pub fn decide<'a>(
+    batch: &Batch,
+    units: &[&'a Unit<'_>],
+    rows: Vec<Row>,
+    now: i64,
+    items: &mut Items,
+) -> (Vec<Written<'a>>, Outcomes) {
+    let (mut written, mut outcomes) = (Vec::new(), Vec::new());
+    for (unit, row) in units.iter().zip(rows) {
+        let obstacle = match keys_of(unit, &row).all(|key| items.rows.contains_key(key)) {
+            true => matches!(row, Row::Locked(_)).then_some(Answer::HoldLocked),
+            false => Some(Answer::StockLocked),
+        };
+        let outcome = match obstacle {
+            Some(answer) if only_expires(unit) => {
+                Outcome::Answered(calls_of(unit).map(|_| answer).collect())
+            }
+            Some(_) => Outcome::Deferred,
+            None => {
+                let old = if let Row::Found(record) = row { Some(record) } else { None };
+                let mut order = Order { record: old.clone(), now, keep: millis(batch.keep_ids) };
+                let answers = calls_of(unit).map(|call| order.answer(call, items)).collect();
+                if let Some(record) = order.record.filter(|record| Some(record) != old.as_ref()) {
+                    written.push(Written { order: &unit.encoded, record, is_new: old.is_none() });
+                }
+                Outcome::Answered(answers)
+            }
+        };
+        outcomes.push((unit.key.clone(), outcome));
+    }
+    (written, outcomes)
+}
+
+/// The answer to a hold, an extension or a confirm that finds its order in this state, having failed
+/// to change it. In the state `Held`, its time has passed.
+pub fn answer_when_over(state: Option<HoldState>) -> Answer {
+    match state {
+        Some(HoldState::Confirmed) => Answer::Yes,
+        Some(HoldState::Cancelled) => Answer::Refused(Refusal::Released),
+        Some(HoldState::Held | HoldState::Expired) => Answer::Refused(Refusal::Expired),
+        None => Answer::Refused(Refusal::UnknownOrder),
+    }
+}
+
+struct Order {
+    record: Option<HoldRecord>,
+    now: i64,
+    /// How long a record is kept after the hold's end, or after its time if that is later.
+    keep: i64,
+}
+
+impl Order {
+    fn answer(&mut self, call: &HoldCall, items: &mut Items) -> Answer {
+        let (now, keep) = (self.now, self.keep);
+        let Some(record) = &mut self.record else { return self.answer_new(call, items) };
+        let (is_held, is_due) = (record.state == HoldState::Held, record.expires_at <= now);
+        let end = |record: &mut HoldRecord, state| {
+            (record.state, record.expires_at) = (state, record.expires_at.max(now) + keep);
+        };
+        match call {
+            HoldCall::Cancel | HoldCall::Expire => {
+                if !is_held || (!is_due && *call == HoldCall::Expire) {
+                    return Answer::No;
+                }
+                if let Err(answer) = items.put_back(&record.lines) {
+                    return answer;
+                }
+                end(record, if is_due { HoldState::Expired } else { HoldState::Cancelled });
+                if is_due && *call == HoldCall::Cancel { Answer::No } else { Answer::Yes }
+            }
+            HoldCall::Hold { lines, .. } if !record.lines.is_empty() && *lines != record.lines => {
+                Answer::Refused(Refusal::IdReused)
+            }
+            _ if !is_held || is_due => {
+                // The write makes this answer final. It conflicts with a confirm that has read an
+                // earlier time, and it outlasts a clock that is set back.
+                if is_held {
+                    record.expires_at = 0;
+                }
+                answer_when_over(Some(record.state))
+            }
+            HoldCall::Hold { .. } => Answer::Yes,
+            HoldCall::Extend { lifetime } => {
+                record.expires_at = record.expires_at.max(now + lifetime);
+                Answer::Yes
+            }
+            HoldCall::Confirm => {
+                end(record, HoldState::Confirmed);
+                Answer::Yes
+            }
+        }
+    }
+
+    fn answer_new(&mut self, call: &HoldCall, items: &mut Items) -> Answer {
+        let (state, lines, lifetime, answer) = match call {
+            HoldCall::Hold { lines, lifetime } => match items.take(lines) {
+                Ok(()) => (HoldState::Held, lines.clone(), *lifetime, Answer::Yes),
+                Err(answer) => return answer,
+            },
+            // The record keeps a hold that is still on its way from taking anything.
+            HoldCall::Cancel => (HoldState::Cancelled, Lines::new(), self.keep, Answer::No),
+            HoldCall::Expire => return Answer::No,
+            HoldCall::Extend { .. } | HoldCall::Confirm => return answer_when_over(None),
+        };
+        self.record = Some(HoldRecord { state, lines, expires_at: self.now + lifetime });
+        answer
+    }
+}

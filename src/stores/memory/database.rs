@@ -1,0 +1,260 @@
+//! The data of the store in memory. Each method is one atomic step, as its namesake in `Store` is.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use super::clock::Clock;
+use super::holds::Holds;
+use crate::stores::contract::{
+    Applied, Batch, FoundHolds, HoldQuery, Kind, Limits, Name, Outcome, Record, Snapshot,
+    StoredName, Work, Writer, decide,
+};
+use crate::stores::faults::check_name;
+use crate::stores::logic::encoding::millis;
+use crate::stores::logic::ledger::{Entry, conclude, judge};
+use crate::stores::{Column, Error, ErrorKind, Key};
+
+/// How many rows one call of `delete_periods` deletes.
+const ROWS_PER_DELETE: usize = 2000;
+
+/// A database in memory, for testing a store's wrapper. A clone is a backup.
+#[derive(Clone, Debug, Default)]
+pub struct Database {
+    names: HashMap<String, Name>,
+    tables: HashMap<String, Table>,
+    ledger: HashMap<Writer, (Entry, SystemTime)>,
+    /// Rows that another transaction holds, under every name.
+    locked: HashSet<Key>,
+    clock: Clock,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Table {
+    values: BTreeMap<Key, i64>,
+    records: HashMap<(Key, String), (Record, SystemTime)>,
+    holds: Holds,
+}
+
+#[allow(missing_docs, clippy::missing_errors_doc, reason = "most are `Store`'s methods")]
+impl Database {
+    #[must_use]
+    pub fn time(&self) -> SystemTime {
+        self.clock.time()
+    }
+
+    pub fn set_time(&mut self, time: SystemTime) {
+        self.clock.set(time);
+    }
+
+    pub(super) fn clock(&self) -> Clock {
+        self.clock.clone()
+    }
+
+    fn millis(&self) -> i64 {
+        let since_1970 = self.time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        millis(Duration::from_millis(since_1970.as_millis() as u64))
+    }
+
+    fn expiry(&self, keep: Duration) -> SystemTime {
+        time_after(keep, self.time())
+    }
+
+    pub fn open(&mut self, name: &Name) -> Result<(), Error> {
+        let recorded = self.names.entry(name.name.clone()).or_insert_with(|| name.clone());
+        if name.agrees_with(recorded, Column::succeeds) {
+            *recorded = name.clone();
+        }
+        check_name(&name.name, &name.describe(), &recorded.describe())
+    }
+
+    #[must_use]
+    pub fn names(&self) -> Vec<StoredName> {
+        let stored = |Name { name, kind, key_type, column, period }: &Name| StoredName {
+            column: column.as_ref().map(Column::to_string),
+            ..StoredName::new(name, kind.as_str(), &key_type.to_string(), period.as_deref())
+        };
+        self.names.values().map(stored).collect()
+    }
+
+    pub fn delete(&mut self, name: &str) {
+        self.names.remove(name);
+        self.tables.remove(name);
+    }
+
+    pub fn register(&mut self, writer: Writer, keep: Duration) {
+        let entry = (Entry { number: 0, receipt: "[]".to_owned() }, self.expiry(keep));
+        self.ledger.entry(writer).or_insert(entry);
+    }
+
+    pub fn renew(&mut self, writers: &[Writer], keep: Duration) {
+        let expiry = self.expiry(keep);
+        for writer in writers {
+            self.ledger.entry(*writer).and_modify(|(_, until)| *until = expiry);
+        }
+    }
+
+    pub fn prune(&mut self) {
+        let now = self.time();
+        self.ledger.retain(|_, (_, until)| *until > now);
+        self.prune_requests();
+    }
+
+    pub(super) fn prune_requests(&mut self) {
+        let now = self.time();
+        for table in self.tables.values_mut() {
+            table.records.retain(|_, (_, until)| *until > now);
+        }
+    }
+
+    pub fn apply(&mut self, batch: &Batch) -> Result<Applied, Error> {
+        if let Some(reply) = judge(batch, self.ledger.get(&batch.writer).map(|(entry, _)| entry))? {
+            return Ok(reply);
+        }
+        if !batch.may_defer && self.meets_a_lock(batch) {
+            return Err(Error::new(ErrorKind::Unavailable, "a row is locked"));
+        }
+        let (expiry, now) = (self.expiry(batch.keep_ids), self.millis());
+        let table = self.tables.entry(batch.name.name.clone()).or_default();
+        let outcomes = if batch.name.kind == Kind::Holds {
+            table.holds.apply(batch, &mut table.values, &self.locked, now)
+        } else {
+            let keys = batch.work.keys().enumerate().filter(|_| !batch.withdrawn);
+            let outcomes = keys.filter_map(|(index, key)| match self.locked.contains(key) {
+                true => Some((key.clone(), Outcome::Deferred)),
+                false => Some((key.clone(), table.apply(&batch.work, index, expiry)?)),
+            });
+            outcomes.collect()
+        };
+        let (receipt, reply) = conclude(batch, outcomes);
+        let entry = Entry { number: batch.number, receipt };
+        self.ledger.entry(batch.writer).and_modify(|(recorded, _)| *recorded = entry);
+        Ok(reply)
+    }
+
+    pub fn apply_together(&mut self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        if batches.iter().any(|batch| self.meets_a_lock(batch)) {
+            return Ok(None);
+        }
+        batches.iter().map(|batch| self.apply(batch)).collect::<Result<_, _>>().map(Some)
+    }
+
+    fn meets_a_lock(&self, batch: &Batch) -> bool {
+        batch.work.keys().any(|key| self.locked.contains(key))
+    }
+
+    #[must_use]
+    pub fn read(
+        &self,
+        name: &str,
+        writers: &[Writer],
+        keys: &[Key],
+        requests: &[(Key, String)],
+    ) -> Snapshot {
+        let table = self.tables.get(name);
+        let record =
+            |request: &(Key, String)| Some((request.clone(), table?.records.get(request)?.0));
+        Snapshot {
+            numbers: writers.iter().map(|writer| Some(self.ledger.get(writer)?.0.number)).collect(),
+            values: keys.iter().map(|key| table?.values.get(key).copied()).collect(),
+            records: requests.iter().filter_map(record).collect(),
+            ..Snapshot::default()
+        }
+    }
+
+    #[must_use]
+    pub fn top(&self, name: &str, limit: usize) -> Vec<(Key, i64)> {
+        let mut rows = self.scan(name, None, usize::MAX);
+        rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
+        rows.truncate(limit);
+        rows
+    }
+
+    #[must_use]
+    pub fn scan(&self, name: &str, after: Option<&Key>, limit: usize) -> Vec<(Key, i64)> {
+        let rows = self.tables.get(name).into_iter().flat_map(|table| &table.values);
+        let later = rows.filter(|(key, _)| Some(*key) > after).take(limit);
+        later.map(|(key, value)| (key.clone(), *value)).collect()
+    }
+
+    /// Every key's sum over the periods that start within `starts`.
+    #[must_use]
+    pub fn sums(&self, name: &str, starts: Range<i64>) -> Vec<(Key, i64)> {
+        let rows = self.tables.get(name).into_iter();
+        let rows = rows.flat_map(|table| table.values.range(first_key(starts.start)..));
+        let rows = rows.filter_map(|(key, value)| Some((key.split_period()?, *value)));
+        let mut sums = HashMap::<&Key, i64>::new();
+        for ((_, key), value) in rows.take_while(|((start, _), _)| *start < starts.end) {
+            sums.entry(key).and_modify(|sum| *sum = sum.saturating_add(value)).or_insert(value);
+        }
+        sums.into_iter().map(|(key, sum)| (key.clone(), sum)).collect()
+    }
+
+    pub fn delete_periods(&mut self, name: &str, before: i64) -> bool {
+        let Some(table) = self.tables.get_mut(name) else { return false };
+        let expired = table.values.extract_if(..first_key(before), |_, _| true);
+        expired.take(ROWS_PER_DELETE).count() == ROWS_PER_DELETE
+    }
+
+    #[must_use]
+    pub fn find_holds(&self, name: &str, query: HoldQuery<'_>) -> FoundHolds {
+        let found = self.tables.get(name).map(|table| table.holds.find(query, self.millis()));
+        found.unwrap_or_default()
+    }
+
+    pub fn prune_holds(&mut self, name: &str) {
+        let now = self.millis();
+        self.tables.entry(name.to_owned()).and_modify(|table| table.holds.prune(now));
+    }
+
+    /// The keys whose rows look held by another transaction.
+    #[cfg(feature = "unstable-store")]
+    pub fn locked_rows(&mut self) -> &mut HashSet<Key> {
+        &mut self.locked
+    }
+
+    #[cfg(feature = "unstable-store")]
+    #[must_use]
+    pub fn ledger_entries(&self) -> usize {
+        self.ledger.len()
+    }
+
+    #[cfg(feature = "unstable-store")]
+    pub fn clear_ledger(&mut self) {
+        self.ledger.clear();
+    }
+}
+
+/// The least key of the period with this start.
+fn first_key(start: i64) -> Key {
+    Key::in_period(start, Key::Text(String::new()))
+}
+
+fn time_after(span: Duration, from: SystemTime) -> SystemTime {
+    from.checked_add(Duration::from_millis(millis(span).cast_unsigned())).unwrap_or(from)
+}
+
+impl Table {
+    /// Applies the work on its key of this index. Request records are kept until `expiry`.
+    fn apply(&mut self, work: &Work, index: usize, expiry: SystemTime) -> Option<Outcome> {
+        match work {
+            Work::Adds(adds) => {
+                let (key, delta) = &adds[index];
+                let sum = Limits::WIDEST.add(self.values.get(key).copied(), *delta);
+                sum.map(|sum| self.values.insert(key.clone(), sum)).err().map(Outcome::Rejected)
+            }
+            Work::Calls(calls) => {
+                let (key, calls) = &calls[index];
+                let stored = |id: &str| Some(self.records.get(&(key.clone(), id.to_owned()))?.0);
+                let decision = decide(self.values.remove(key), Limits::WIDEST, calls, stored);
+                self.values.extend(decision.value.map(|value| (key.clone(), value)));
+                for (id, record) in decision.records {
+                    let request = (key.clone(), id);
+                    let earlier = self.records.get(&request).map_or(expiry, |earlier| earlier.1);
+                    self.records.insert(request, (record, expiry.max(earlier)));
+                }
+                Some(Outcome::Answered(decision.answers))
+            }
+        }
+    }
+}

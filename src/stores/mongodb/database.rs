@@ -1,0 +1,225 @@
+//! The store's calls, and its reads.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use mongodb::bson::{Bson, DateTime, Document, doc};
+use mongodb::{ClientSession, Database};
+
+use super::client::Clients;
+use super::failure::Fault;
+use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_part};
+use super::stalled::StallCheck;
+use super::transaction::{find, now};
+use super::{apply, holds, ledger, names, periods, rows, setup};
+use crate::stores::contract::{
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
+    StoredName, Writer,
+};
+use crate::stores::faults::damaged;
+use crate::stores::logic::encoding::encode_writer;
+use crate::stores::logic::plan::Lookup;
+use crate::stores::{Error, Key};
+
+pub struct Mongo {
+    clients: Clients,
+    stall_check: StallCheck,
+}
+
+impl Mongo {
+    pub fn new(clients: Clients) -> Self {
+        Self { clients, stall_check: StallCheck::default() }
+    }
+}
+
+/// Starts a session whose reads all see one instant, as a majority has it, and wait for no
+/// transaction.
+async fn snapshot_session(database: &Database) -> Result<ClientSession, Fault> {
+    Ok(database.client().start_session().snapshot(true).await?)
+}
+
+async fn snapshot(
+    database: &Database,
+    name: &str,
+    writers: &[Writer],
+    keys: &[Key],
+    requests: &[(Key, String)],
+) -> Result<Snapshot, Fault> {
+    let session = &mut snapshot_session(database).await?;
+    let encoded: Vec<_> =
+        keys.iter().chain(requests.iter().map(|(key, _)| key)).map(Key::to_string).collect();
+    let (keys, of_requests) = encoded.split_at(keys.len());
+    let lookup = Lookup {
+        writers,
+        keys: keys.iter().map(String::as_str).collect(),
+        requests: of_requests.iter().zip(requests).map(|(key, (_, id))| (&**key, &**id)).collect(),
+    };
+    let found = rows::read((database, session), &[(name, &lookup)]).await?.remove(0);
+    let records = requests.iter().zip(found.records);
+    let mut snapshot = Snapshot {
+        values: found.cells.iter().map(|cell| cell.value()).collect(),
+        records: records.filter_map(|(request, record)| Some((request.clone(), record?))).collect(),
+        ..Snapshot::default()
+    };
+    if !writers.is_empty() {
+        let ids: Vec<_> = writers.iter().copied().map(encode_writer).collect();
+        let command = doc! {
+            "find": LEDGER,
+            "filter": { "_id": { "$in": &ids } },
+            "projection": { "batch": true },
+        };
+        let entries = find(database, session, command).await?;
+        for id in ids.into_iter().map(Bson::String) {
+            let entry = entries.iter().find(|entry| entry.get("_id") == Some(&id));
+            snapshot.numbers.push(entry.map(ledger::number).transpose()?);
+        }
+    }
+    Ok(snapshot)
+}
+
+async fn list(
+    database: &Database,
+    name: &Name,
+    after: Option<&Key>,
+    order: Document,
+    limit: usize,
+) -> Result<Vec<(Key, i64)>, Fault> {
+    // The server would take a limit of 0 to mean no limit.
+    if limit == 0 {
+        return Ok(Vec::new());
+    }
+    let bound = |key: Bson| doc! { "name": &name.name, "key": key };
+    let after = after.map_or(Bson::MinKey, |key| key.to_string().into());
+    let command = doc! {
+        "find": COUNTERS,
+        "filter": {
+            "_id": { "$gt": bound(after), "$lt": bound(Bson::MaxKey) },
+            // `$type` alone also matches an array that holds an integer.
+            "value": { "$type": ["int", "long"], "$not": { "$type": "array" } },
+        },
+        "sort": order,
+        "limit": i64::try_from(limit).unwrap_or(i64::MAX),
+    };
+    let found = find(database, &mut snapshot_session(database).await?, command).await?;
+    let row = |counter: &Document| {
+        let key = name.key_type.decode(id_part(counter, "key").map_err(|_| damaged("key"))?)?;
+        Ok((key, format::integer(counter.get("value")).ok_or_else(|| damaged("value"))?))
+    };
+    Ok(found.iter().map(row).collect::<Result<_, Error>>()?)
+}
+
+async fn delete_expired(database: &Database) -> Result<bool, Fault> {
+    let (expired, mut more) = (doc! { "expires_at": { "$lt": now(database).await? } }, false);
+    for collection in [LEDGER, REQUESTS] {
+        more |= rows::delete_some(database, collection, expired.clone()).await?
+            == DOCUMENTS_PER_COMMAND;
+    }
+    Ok(more)
+}
+
+#[async_trait]
+impl Store for Mongo {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { connections: self.clients.connections(), ..Capabilities::ALL }
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        self.clients.run(async |db| now(db).await).await.map(DateTime::to_system_time)
+    }
+
+    async fn start(&self, create: bool) -> Result<(), Error> {
+        self.clients.run(async |db| setup::start(db, create).await).await
+    }
+
+    async fn open(&self, name: &Name) -> Result<(), Error> {
+        self.clients.run(async |db| names::open(db, name).await).await
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        self.clients.run(async |db| names::list(db).await).await
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        let more = self.clients.run(async |db| names::delete(db, &name.name).await).await?;
+        Ok(more.then(Bookmark::new))
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.clients.run(async |db| ledger::register(db, writer, keep).await).await
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        self.clients.run(async |db| ledger::renew(db, writers, keep).await).await
+    }
+
+    async fn prune(&self) -> Result<bool, Error> {
+        self.clients.run(async |db| delete_expired(db).await).await
+    }
+
+    async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        self.clients.run(async |db| apply::apply(db, &self.stall_check, batch).await).await
+    }
+
+    async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        self.clients.run(async |db| apply::apply_together(db, batches).await).await
+    }
+
+    async fn read(
+        &self,
+        name: &Name,
+        writers: &[Writer],
+        keys: &[Key],
+        requests: &[(Key, String)],
+    ) -> Result<Snapshot, Error> {
+        self.clients.run(async |db| snapshot(db, &name.name, writers, keys, requests).await).await
+    }
+
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let order = doc! { "value": -1, "_id": 1 };
+        Ok((self.clients.run(async |db| list(db, name, None, order, limit).await).await?, None))
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let sums = self.clients.run(async |db| {
+            periods::sums(db, &mut snapshot_session(db).await?, name, starts, limit).await
+        });
+        Ok((sums.await?, None))
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        self.clients.run(async |db| periods::delete(db, name, before).await).await
+    }
+
+    async fn open_holds(&self, _: &Name, create: bool) -> Result<(), Error> {
+        self.clients.run(async |db| holds::open(db, create).await).await
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        self.clients.run(async |db| holds::find_holds(db, name, query).await).await
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        self.clients.run(async |db| holds::prune(db, name).await).await
+    }
+
+    async fn scan(
+        &self,
+        name: &Name,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, i64)>, Error> {
+        self.clients.run(async |db| list(db, name, after, doc! { "_id": 1 }, limit).await).await
+    }
+}

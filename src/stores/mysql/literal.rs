@@ -1,0 +1,87 @@
+//! The only way that data enters a statement, and the limit on a statement's length.
+//!
+//! Whatever would need an escape goes in hexadecimal, so no mode or character set can change it.
+
+use crate::stores::logic::encoding::millis;
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::time::Duration;
+
+/// A list ends with the item that takes it past this many bytes.
+const LIST_BYTES: usize = 128 * 1024;
+
+/// A binary string.
+pub fn bytes(data: impl AsRef<[u8]>) -> String {
+    let data = data.as_ref();
+    let plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'\'' | b'\\');
+    match str::from_utf8(data) {
+        Ok(text) if data.iter().all(plain) => format!("_binary'{text}'"),
+        _ => format!("_binary x'{}'", hex(data)),
+    }
+}
+
+fn hex(data: &[u8]) -> String {
+    let digit = |half: u8| char::from(b"0123456789abcdef"[usize::from(half)]);
+    data.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}
+
+pub fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The time `keep` from now, by the server's clock.
+pub fn expiry(keep: Duration) -> String {
+    let millis = millis(keep);
+    format!("UTC_TIMESTAMP(6) + INTERVAL {}.{:03} SECOND", millis / 1000, millis % 1000)
+}
+
+/// Joins the items with commas, into as many lists as it takes for each to fit a statement.
+pub fn lists(items: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut lists = Vec::<String>::new();
+    for item in items {
+        match lists.last_mut() {
+            Some(list) if list.len() < LIST_BYTES => _ = write!(list, ",{item}"),
+            _ => lists.push(item),
+        }
+    }
+    lists
+}
+
+/// What a statement needs to visit some rows, each in turn and by one probe of an index.
+///
+/// With `IN (…)` the optimizer may scan instead, and so wait for rows that it was not asked about.
+pub struct Probe {
+    /// Goes before the table's name.
+    pub join: String,
+    /// Expressions for the number and the texts of each row's [`Target`].
+    pub number: String,
+    pub texts: Vec<String>,
+}
+
+/// A position or a new value, and the texts that find a row: a key's parts, or a key and a request id.
+pub type Target<'a> = (i64, Vec<Cow<'a, str>>);
+
+/// One probe for each statement that the targets need. They all have the same number of texts.
+pub fn probes(targets: &[Target<'_>]) -> Vec<Probe> {
+    if let [(number, texts)] = targets {
+        let texts = texts.iter().map(|text| bytes(&**text)).collect();
+        return vec![Probe { join: String::new(), number: number.to_string(), texts }];
+    }
+    let row = |(number, texts): &Target<'_>| {
+        let quoted =
+            texts.iter().flat_map(|text| [",\"".into(), hex(text.as_bytes()), "\"".into()]);
+        format!("[{number}{}]", quoted.collect::<String>())
+    };
+    let fields = 1..=targets.first().map_or(0, |(_, texts)| texts.len());
+    let column = |at| format!(", k{at} varchar(4096) CHARACTER SET ascii PATH '$[{at}]'");
+    let columns: String = fields.clone().map(column).collect();
+    let probe = |list| Probe {
+        join: format!(
+            "JSON_TABLE('[{list}]', '$[*]' COLUMNS (n bigint PATH '$[0]'{columns})) u STRAIGHT_JOIN "
+        ),
+        number: "u.n".into(),
+        texts: fields.clone().map(|at| format!("UNHEX(u.k{at})")).collect(),
+    };
+    lists(targets.iter().map(row)).into_iter().map(probe).collect()
+}

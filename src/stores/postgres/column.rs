@@ -1,0 +1,124 @@
+//! Reads what the catalogue says of a table of the user's.
+
+use sqlx::postgres::PgRow;
+
+use super::literal::text;
+use super::session::{self, Pool, field, nullable};
+use crate::stores::contract::KeyType;
+use crate::stores::sql::catalogue::{Attribute, Catalogue, decimal_range, no_table, unfit};
+use crate::stores::sql::{KeyColumn, UserColumn};
+use crate::stores::{Column, Error};
+
+/// Selects the schema, and the commands that row-level security is on for with no policy that lets
+/// this role reach any row. The server would hide every row from such a command, with no error.
+const TABLE: &str = "SELECT 'table', c.schema,
+      (SELECT string_agg(command, ' ')
+       FROM (VALUES ('r', 'SELECT'), ('w', 'UPDATE'), ('a', 'INSERT')) commands(code, command)
+       WHERE row_security_active(c.oid) AND NOT EXISTS (
+         SELECT FROM pg_policy, unnest(polroles) role
+         WHERE polrelid = c.oid AND polpermissive AND polcmd::text IN ('*', code)
+           AND (polqual IS NOT NULL OR code = 'a')
+           AND CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END))
+    FROM c";
+
+/// A column whose type is a domain has the domain's base type, and its `NOT NULL` and default too.
+const COLUMNS: &str = "SELECT 'column', attname::text,
+      format_type(d.id, NULL), format_type(d.id, nullif(greatest(d.size, atttypmod), -1)),
+      (attgenerated <> '' OR attidentity = 'a')::text,
+      ((attnotnull OR d.required) AND NOT (atthasdef OR d.has_default OR attidentity <> ''))::text,
+      has_column_privilege(c.oid, attnum, 'SELECT')::text,
+      has_column_privilege(c.oid, attnum, 'UPDATE')::text,
+      has_column_privilege(c.oid, attnum, 'INSERT')::text,
+      (NOT EXISTS (SELECT FROM pg_attrdef a
+         JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = a.oid
+         JOIN pg_class s ON refclassid = 'pg_class'::regclass AND s.oid = refobjid
+         WHERE adrelid = c.oid AND adnum = attnum
+           AND CASE s.relkind WHEN 'S' THEN NOT has_sequence_privilege(s.oid, 'USAGE, UPDATE') END))::text
+    FROM c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped, LATERAL (
+      WITH RECURSIVE chain AS (
+        SELECT oid, typbasetype, typtypmod, typnotnull, typdefault FROM pg_type WHERE oid = atttypid
+        UNION ALL SELECT t.oid, t.typbasetype, t.typtypmod, t.typnotnull, t.typdefault
+        FROM pg_type t JOIN chain ON t.oid = chain.typbasetype)
+      SELECT max(oid) FILTER (WHERE typbasetype = 0) AS id, max(typtypmod) AS size,
+        bool_or(typnotnull) AS required, count(typdefault) > 0 AS has_default FROM chain) d
+    ORDER BY attnum";
+
+const UNIQUE_INDEXES: &str = "SELECT 'index', indexrelid::text, attname::text
+    FROM c JOIN pg_index ON indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL
+    JOIN unnest(indkey) WITH ORDINALITY k(number, place) ON place <= indnkeyatts
+    LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = number
+    ORDER BY indexrelid, place";
+
+pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
+    let rows = session::run(pool, script(column)).await?;
+    let tagged =
+        |tag| rows.iter().filter(move |row| nullable(row, 0).is_ok_and(|first| first == Some(tag)));
+    let table = tagged("table").next().ok_or_else(|| no_table(column))?;
+    let unique = |row| Ok::<_, Error>((field(row, 1)?, nullable(row, 2)?.map(String::from)));
+    let catalogue = Catalogue {
+        schema: field(table, 1)?,
+        table: column.place.table.clone(),
+        attributes: tagged("column").map(attribute).collect::<Result<_, _>>()?,
+        unique_columns: tagged("index").map(unique).collect::<Result<_, _>>()?,
+        ignores_case: false,
+    };
+    let found = catalogue.resolve(column, key_type)?;
+    let is_needed = |command: &&str| *command != "INSERT" || column.inserts_missing;
+    match nullable(table, 2)?.unwrap_or_default().split_whitespace().find(is_needed) {
+        Some(command) => {
+            let cause = "row security is on for the table, and this role has no policy for";
+            Err(unfit(column, format_args!("{cause} {command}")))
+        }
+        None => Ok(found),
+    }
+}
+
+/// The three queries, each with the table as `c`.
+fn script(column: &Column) -> String {
+    // Names are compared as text, because the type `name` would cut a long one short.
+    let in_schema = column.place.schema.as_ref().map_or_else(
+        || "pg_table_is_visible(t.oid)".into(),
+        |schema| format!("n.nspname::text = {}::text", text(schema)),
+    );
+    let with = format!(
+        "WITH c AS MATERIALIZED (SELECT t.oid, n.nspname::text AS schema \
+         FROM pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace \
+         WHERE t.relname = {}::text AND t.relkind IN ('r', 'p') AND {in_schema})",
+        text(&column.place.table)
+    );
+    format!("SET LOCAL jit = off; {with} {TABLE}; {with} {COLUMNS}; {with} {UNIQUE_INDEXES}")
+}
+
+fn attribute(row: &PgRow) -> Result<Attribute, Error> {
+    let (base_type, declared): (String, String) = (field(row, 2)?, field(row, 3)?);
+    let range = match &*base_type {
+        "smallint" => Some((i16::MIN.into(), i16::MAX.into())),
+        "integer" => Some((i32::MIN.into(), i32::MAX.into())),
+        "bigint" => Some((i64::MIN, i64::MAX)),
+        "numeric" => decimal_range(&declared),
+        _ => None,
+    };
+    let key_column = match &*base_type {
+        "text" | "character varying" => Some(KeyColumn::Text),
+        "character" => Some(KeyColumn::Padded),
+        "bytea" => Some(KeyColumn::Bytes),
+        "uuid" => Some(KeyColumn::Uuid),
+        "date" => Some(KeyColumn::Date),
+        "numeric" => range.map(|_| KeyColumn::Decimal),
+        _ => range.map(|_| KeyColumn::Integer),
+    };
+    let mut denied = Vec::new();
+    for (privilege, at) in ["SELECT", "UPDATE", "INSERT", "USAGE"].into_iter().zip(6..) {
+        denied.extend((!field::<bool>(row, at)?).then_some(privilege));
+    }
+    Ok(Attribute {
+        name: field(row, 1)?,
+        declared,
+        range,
+        key_column,
+        is_generated: field(row, 4)?,
+        needs_value: field(row, 5)?,
+        denied,
+        ..Attribute::default()
+    })
+}

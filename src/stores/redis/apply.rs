@@ -1,0 +1,166 @@
+//! Applies a batch, with one script for each part that it touches, all in one round trip.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+
+use futures_util::future::{join_all, try_join_all};
+use parking_lot::Mutex;
+
+use super::failure::{Failure, refusal};
+use super::layout::PARTS;
+use super::parts::Parts;
+use super::progress::{Entry, Floors, Writers};
+use super::script::{APPLY, Invocation};
+use super::wire::{self, Share};
+use crate::stores::contract::{Applied, Batch, Kind, Outcome, Receipt, Writer};
+use crate::stores::faults::damaged;
+use crate::stores::logic::encoding::encode_writer;
+use crate::stores::logic::ledger::WITHDRAWN;
+use crate::stores::{Error, ErrorKind};
+
+/// Applies batches, and remembers how far their writers have come.
+pub struct Applier {
+    parts: Arc<Parts>,
+    writers: Mutex<Writers>,
+}
+
+impl Applier {
+    pub fn new(parts: Arc<Parts>) -> Self {
+        Self { parts, writers: Mutex::default() }
+    }
+
+    pub fn note_registered(&self, writer: Writer) {
+        self.writers.lock().registered(writer);
+    }
+
+    pub async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        let known = self.writers.lock().floors(batch.writer, batch.number);
+        let floors = match known {
+            Some(floors) => floors,
+            None => match self.recover(batch).await? {
+                Continue(floors) => floors,
+                Break(reply) => return Ok(reply),
+            },
+        };
+        let shares = wire::shares(batch);
+        let parts = shares.keys().fold(0, |parts, part| parts | 1 << part);
+        let history = Entry::history(&floors, parts);
+        let replies = join_all(shares.iter().map(|(&part, share)| {
+            let script = self.invocation(batch, part, share, floors[part], &history);
+            self.apply_share(batch, share, script)
+        }));
+        let applied = combined(batch, shares.values(), all_or_failure(replies.await)?);
+        match applied {
+            Applied::Receipt(_) => {
+                self.writers.lock().done(batch.writer, batch.number, floors, parts);
+            }
+            _ => self.writers.lock().forget(batch.writer),
+        }
+        Ok(applied)
+    }
+
+    /// Finds the floors of a batch that does not follow one of this process's, as in a replay. The
+    /// newest entry in any part tells where the writer stands. A batch goes out only once the one
+    /// before is done.
+    async fn recover(&self, batch: &Batch) -> Result<ControlFlow<Applied, Floors>, Error> {
+        let entries = (0..PARTS).map(|part| self.parts.entry(part, batch.writer));
+        let entries = try_join_all(entries).await?.into_iter().flatten();
+        Ok(match entries.max_by_key(|entry| entry.number) {
+            None => Break(Applied::UnknownWriter),
+            // If this batch was withdrawn, the next carries its keys, and may have reached only some
+            // of its parts. The others still have the receipt that tells which keys are owed.
+            Some(newest) if newest.number == batch.number + 1 => {
+                Continue(newest.floors_for(newest.number))
+            }
+            Some(newest) if batch.number < newest.number => Break(Applied::Superseded),
+            Some(newest) if batch.number - newest.number > 1 => Break(Applied::Gap),
+            Some(newest) => Continue(newest.floors_for(batch.number)),
+        })
+    }
+
+    fn invocation(
+        &self,
+        batch: &Batch,
+        part: usize,
+        share: &Share,
+        floor: u64,
+        history: &str,
+    ) -> Invocation {
+        let (layout, Batch { name, work, .. }) = (self.parts.layout(), batch);
+        let mut keys =
+            vec![layout.ledger(part), layout.values(part, name), layout.index(part, name)];
+        // Name the request keys only if they are needed. While a slot migrates, a script that names
+        // a missing key has to wait.
+        if wire::has_ids(work, share) {
+            keys.extend([layout.requests(part), layout.request_expiry(part)]);
+        } else if name.kind == Kind::Holds {
+            keys.extend(layout.holds(name));
+            keys.extend(
+                (0..PARTS).flat_map(|at| [layout.values(at, name), layout.index(at, name)]),
+            );
+        }
+        let script = APPLY.on(part, &keys).arg(encode_writer(batch.writer)).arg(batch.number);
+        let script = script.arg(floor).arg(history).arg(wire::kind(batch));
+        let script = script.arg(batch.keep_ids.as_millis());
+        if batch.withdrawn { script } else { wire::with_work(script, name, work, share) }
+    }
+
+    async fn apply_share(
+        &self,
+        batch: &Batch,
+        share: &Share,
+        script: Invocation,
+    ) -> Result<Applied, Failure> {
+        let (verdict, text): (String, String) = self.parts.connector().attempt(&script).await?;
+        let deferred = |(place, _): &(usize, _)| {
+            (wire::key_at(&batch.work, *place).clone(), Outcome::Deferred)
+        };
+        match verdict.as_str() {
+            "receipt" if text == WITHDRAWN => {
+                Ok(Applied::Receipt(Receipt(share.iter().map(deferred).collect())))
+            }
+            "receipt" => wire::receipt(&text, batch.name.batch_key_type())
+                .map(Applied::Receipt)
+                .ok_or_else(|| Failure { error: damaged("receipt"), may_have_run: true }),
+            "superseded" => Ok(Applied::Superseded),
+            "gap" => Ok(Applied::Gap),
+            "unknown" => Ok(Applied::UnknownWriter),
+            _ => Err(Failure {
+                error: refusal(&text),
+                may_have_run: self.parts.connector().is_cluster(),
+            }),
+        }
+    }
+}
+
+/// A failure frees the batch's number only if no part has applied it, or ever will.
+fn all_or_failure(replies: Vec<Result<Applied, Failure>>) -> Result<Vec<Applied>, Error> {
+    let untouched = replies.iter().all(|reply| reply.as_ref().is_err_and(|f| !f.may_have_run));
+    replies.into_iter().collect::<Result<_, _>>().map_err(|Failure { error, .. }| {
+        if untouched { error } else { error.with_kind(ErrorKind::OutcomeUnknown) }
+    })
+}
+
+fn combined<'a>(
+    batch: &Batch,
+    shares: impl Iterator<Item = &'a Share>,
+    mut replies: Vec<Applied>,
+) -> Applied {
+    let is_receipt = |reply: &Applied| matches!(reply, Applied::Receipt(_));
+    if replies.iter().all(|reply| is_receipt(reply) || *reply == Applied::Superseded) {
+        let is_whole = replies.iter().all(is_receipt);
+        let mut outcomes: Vec<_> = replies.into_iter().flat_map(Applied::into_outcomes).collect();
+        outcomes.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let owes_keys = outcomes.iter().any(|(_, outcome)| *outcome == Outcome::Deferred);
+        if is_whole || owes_keys {
+            Applied::Receipt(Receipt(outcomes))
+        } else {
+            Applied::Superseded
+        }
+    } else if replies.iter().all(|reply| *reply == replies[0]) {
+        replies.swap_remove(0)
+    } else {
+        let key = |(place, _): &(usize, String)| wire::key_at(&batch.work, *place).clone();
+        Applied::Split(shares.map(|share| share.iter().map(key).collect()).zip(replies).collect())
+    }
+}

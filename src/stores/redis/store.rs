@@ -1,0 +1,237 @@
+//! The `Store` trait, on the scripts.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use futures_util::future::{join_all, try_join_all};
+
+use super::apply::Applier;
+use super::connector::{Client, Connector};
+use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field};
+use super::parts::{Parts, parsed_entry};
+use super::script::{PRUNE, START, TIME};
+use super::{holds, names, rows, wire};
+use crate::stores::contract::{
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
+    StoredName, Writer,
+};
+use crate::stores::faults::{damaged, newer_format};
+use crate::stores::logic::encoding::{decode_time, encode_writer};
+use crate::stores::{Connection, Error, ErrorKind, Key};
+
+/// All requests share one connection, so this only bounds how many of them queue ahead of a call.
+const CONNECTIONS: usize = 300;
+
+struct Redis {
+    parts: Arc<Parts>,
+    applier: Applier,
+}
+
+pub fn connection(client: Client, layout: Layout) -> Connection {
+    let parts = Arc::new(Parts::new(Connector::new(client), layout));
+    Connection(Arc::new(Redis { applier: Applier::new(Arc::clone(&parts)), parts }))
+}
+
+/// One part's share of a read: fields, each with its position among the keys or requests asked for.
+#[derive(Default)]
+struct PartRead {
+    values: (Vec<usize>, Vec<String>),
+    records: (Vec<usize>, Vec<String>),
+}
+
+/// No key of hotcount's has a lifetime, so only the `allkeys` policies would drop one.
+fn check_eviction(memory: &str) -> Result<(), Error> {
+    let setting = |name| memory.lines().find_map(|line| line.strip_prefix(name));
+    match (setting("maxmemory:"), setting("maxmemory_policy:")) {
+        (Some(limit), Some(policy)) if limit != "0" && policy.starts_with("allkeys") => {
+            let message = format!(
+                "Redis has maxmemory-policy {policy}, under which it drops counters without a \
+                word; set it to noeviction or a volatile- policy"
+            );
+            Err(Error::new(ErrorKind::Invalid, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[async_trait]
+impl Store for Redis {
+    fn capabilities(&self) -> Capabilities {
+        // Requests are pipelined, so sharing a script would save no round trip.
+        Capabilities { shared_transactions: false, connections: CONNECTIONS, ..Capabilities::ALL }
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        decode_time(
+            self.parts
+                .connector()
+                .run(TIME.on(FIRST_PART, &[self.parts.layout().format()]))
+                .await?,
+        )
+    }
+
+    async fn start(&self, create: bool) -> Result<(), Error> {
+        let key = self.parts.layout().format();
+        let script = START.on(FIRST_PART, std::slice::from_ref(&key)).arg(create.then_some(FORMAT));
+        let (version, memory): (Option<String>, String) =
+            self.parts.connector().run(script).await?;
+        match version.map(|version| version.parse()) {
+            Some(Ok(FORMAT)) => check_eviction(&memory),
+            Some(Ok(newer)) if newer > FORMAT => Err(newer_format(newer, FORMAT)),
+            Some(_) => Err(damaged(&format!("format version in {key}"))),
+            None => {
+                let message = format!(
+                    "Redis has no data of hotcount's, and create_tables is off; if this is the \
+                    right server, run SET {key} {FORMAT}"
+                );
+                Err(Error::new(ErrorKind::Invalid, message))
+            }
+        }
+    }
+
+    async fn open(&self, name: &Name) -> Result<(), Error> {
+        names::open(&self.parts, name).await
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        names::list(&self.parts).await
+    }
+
+    async fn delete(&self, name: &Name, from: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        names::delete(&self.parts, name, from).await
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.parts.keep("register", &[writer], keep).await?;
+        self.applier.note_registered(writer);
+        Ok(())
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        self.parts.keep("renew", writers, keep).await
+    }
+
+    async fn prune(&self) -> Result<bool, Error> {
+        let layout = self.parts.layout();
+        let replies = join_all((0..PARTS).map(|part| {
+            let keys =
+                [Layout::ledger, Layout::ledger_expiry, Layout::requests, Layout::request_expiry];
+            self.parts.connector().run::<bool>(PRUNE.on(part, &keys.map(|key| key(layout, part))))
+        }));
+        replies.await.into_iter().try_fold(false, |any, more| Ok(any | more?))
+    }
+
+    async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        self.applier.apply(batch).await
+    }
+
+    async fn read(
+        &self,
+        name: &Name,
+        writers: &[Writer],
+        keys: &[Key],
+        requests: &[(Key, String)],
+    ) -> Result<Snapshot, Error> {
+        let mut reads = BTreeMap::<usize, PartRead>::new();
+        for (place, encoded) in keys.iter().map(Key::to_string).enumerate() {
+            reads.entry(part_of(&encoded)).or_default().values.extend([(place, encoded)]);
+        }
+        for (place, (key, id)) in requests.iter().enumerate() {
+            let encoded = key.to_string();
+            let field = request_field(name, &encoded, id);
+            reads.entry(part_of(&encoded)).or_default().records.extend([(place, field)]);
+        }
+        if reads.is_empty() {
+            let numbers = self.parts.last_whole_batches(writers).await?;
+            return Ok(Snapshot { numbers, ..Snapshot::default() });
+        }
+        let fields: &Vec<_> = &writers.iter().copied().map(encode_writer).collect();
+        let replies = try_join_all(reads.iter().map(|(&part, read)| async move {
+            let asked = [
+                (self.parts.layout().ledger(part), &fields[..]),
+                (self.parts.layout().values(part, name), &read.values.1[..]),
+                (self.parts.layout().requests(part), &read.records.1[..]),
+            ];
+            self.parts.fields(part, &asked).await
+        }));
+        let (numbers, values) = (vec![None; writers.len()], vec![None; keys.len()]);
+        let numbers_by_key = vec![Vec::new(); keys.len()];
+        let mut snapshot = Snapshot { numbers, numbers_by_key, values, ..Snapshot::default() };
+        for (read, found) in reads.values().zip(replies.await?) {
+            let mut found = found.into_iter();
+            let mut in_part = Vec::with_capacity(writers.len());
+            for (highest, stored) in snapshot.numbers.iter_mut().zip(&mut found) {
+                let number = parsed_entry(stored)?.map(|entry| entry.number);
+                *highest = number.max(*highest);
+                in_part.push(number);
+            }
+            for (place, stored) in read.values.0.iter().zip(&mut found) {
+                snapshot.values[*place] = stored.and_then(|value| wire::value(&value));
+                snapshot.numbers_by_key[*place].clone_from(&in_part);
+            }
+            for (place, stored) in read.records.0.iter().zip(found) {
+                let Some(stored) = stored else { continue };
+                let record = wire::record(&stored).ok_or_else(|| damaged("request record"))?;
+                snapshot.records.insert(requests[*place].clone(), record);
+            }
+        }
+        Ok(snapshot)
+    }
+
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        rows::rank_some(&self.parts, name, limit, from).await
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        _: usize,
+        from: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        rows::of_periods(&self.parts, name, starts, from).await
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        rows::delete_periods(&self.parts, name, before).await
+    }
+
+    async fn open_holds(&self, _: &Name, _: bool) -> Result<(), Error> {
+        holds::check_server(&self.parts)
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        holds::find(&self.parts, name, query).await
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        holds::prune(&self.parts, name).await
+    }
+
+    async fn scan(
+        &self,
+        name: &Name,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, i64)>, Error> {
+        self.scan_prefix(name, "", after, limit).await
+    }
+
+    async fn scan_prefix(
+        &self,
+        name: &Name,
+        prefix: &str,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Rows, Error> {
+        rows::after(&self.parts, name, prefix, after, limit).await
+    }
+}

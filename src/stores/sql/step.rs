@@ -1,0 +1,110 @@
+//! The step that every transaction repeats: lock some units' rows, decide, write, and check the result.
+
+use super::dialect::{Fault, Transaction, WriteMode};
+use super::holds;
+use super::table::Table;
+use crate::stores::contract::{Answer, Batch, Kind, Outcome, Refusal, Work};
+use crate::stores::logic::encoding::encode_key;
+use crate::stores::logic::plan::{self, Changes, Lookup, Outcomes, Unit, Update};
+
+/// The units of a batch, and the outcomes of its keys that the table cannot hold.
+pub fn split<'a>(table: &Table, batch: &'a Batch) -> (Vec<Unit<'a>>, Outcomes) {
+    if batch.name.kind == Kind::Holds {
+        return plan::units(batch, encode_key);
+    }
+    let (units, mut rejected) = plan::units(batch, |key| table.encode(key));
+    for (key, outcome) in &mut rejected {
+        if let (Outcome::Rejected(refusal), Some(reason)) = (&*outcome, table.objection(key)) {
+            *outcome = Outcome::RejectedBecause(*refusal, reason);
+        }
+    }
+    (units, rejected)
+}
+
+pub async fn write(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    units: &[&Unit<'_>],
+    mode: WriteMode,
+) -> Result<Outcomes, Fault> {
+    if units.is_empty() {
+        return Ok(Vec::new());
+    }
+    if batch.name.kind == Kind::Holds {
+        let (items, outcomes) = holds::decide(transaction, (table, batch), units, mode).await?;
+        return write_changes(transaction, table, batch, &items.changes()).await.map(|()| outcomes);
+    }
+    if let Some(deltas) = plan::deltas(units)
+        && let Some(missing) = transaction.add(table, &deltas).await?
+    {
+        let rejected =
+            |unit: &&Unit<'_>| (unit.key.clone(), Outcome::Rejected(Refusal::MissingRow));
+        return Ok(missing.into_iter().filter_map(|at| units.get(at)).map(rejected).collect());
+    }
+    let lookup = plan::lookup(units);
+    // A sum that overflows fails the whole statement, so the search that follows must not guess.
+    let found = match (batch.name.kind, mode) {
+        (Kind::Limits, WriteMode::Whole) => {
+            transaction.lock_and_add(table, &lookup, plan::likely_deltas(units)).await?
+        }
+        _ => transaction.lock(table, &lookup).await?,
+    };
+    let column = table.column.as_ref().map(|column| column.limits);
+    let (changes, outcomes) = plan::changes(batch, column, units, &found);
+    write_changes(transaction, table, batch, &changes).await.map(|()| outcomes)
+}
+
+async fn write_changes(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    changes: &Changes<'_>,
+) -> Result<(), Fault> {
+    transaction.write(table, changes).await?;
+    if table.column.is_some() && !changes.updates.is_empty() {
+        check_stored(transaction, table, batch, &changes.updates).await?;
+    }
+    Ok(())
+}
+
+/// Like `write`, under a savepoint. After a fault, the caller must roll back to it.
+pub async fn write_part(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    units: &[&Unit<'_>],
+) -> Result<Outcomes, Fault> {
+    transaction.savepoint().await?;
+    let outcomes = write(transaction, table, batch, units, WriteMode::InParts).await?;
+    transaction.release_savepoint().await?;
+    Ok(outcomes)
+}
+
+/// Reads the rows back, because a trigger, rule or policy can change a write without an error, even
+/// after the statement has returned its rows.
+async fn check_stored(
+    transaction: &mut dyn Transaction,
+    table: &Table,
+    batch: &Batch,
+    updates: &[Update<'_>],
+) -> Result<(), Fault> {
+    let keys = updates.iter().map(|update| update.key).collect();
+    let stored = transaction.lock(table, &Lookup { keys, ..Lookup::default() }).await?.cells;
+    let is_buffered = matches!(batch.work, Work::Adds(_));
+    let mut overruled =
+        updates.iter().zip(stored).filter_map(|(update, cell)| update.overruled(cell, is_buffered));
+    overruled.next().map_or(Ok(()), |reason| Err(Fault::Refused(Refusal::Unstorable, reason)))
+}
+
+/// Whether the table, and not the meaning of a call, has turned this key or one of its calls away.
+pub fn is_turned_away(outcome: &Outcome) -> bool {
+    let by_table = |answer: &Answer| {
+        matches!(answer, Answer::Refused(Refusal::Overflow | Refusal::MissingRow))
+    };
+    match outcome {
+        Outcome::Deferred => false,
+        Outcome::Rejected(_) | Outcome::RejectedBecause(..) => true,
+        Outcome::Answered(answers) => answers.iter().any(by_table),
+    }
+}

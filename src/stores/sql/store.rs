@@ -1,0 +1,395 @@
+//! The `Store` trait, on any SQL [`Database`].
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::catalogue::unfit;
+use super::dialect::{Database, Fault, Listing};
+use super::format::Recorded;
+use super::step::is_turned_away;
+use super::table::Table;
+use super::{apply, holds};
+use crate::stores::contract::{
+    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, KeyType, Name, Rows, Snapshot,
+    Store, StoredName, Writer,
+};
+use crate::stores::faults::damaged;
+use crate::stores::key::period_bound;
+use crate::stores::logic::plan::Lookup;
+use crate::stores::{Connection, Error, ErrorKind, Key, Place};
+
+/// How many rows of a table one step deletes.
+const PRUNE_ROWS: u64 = 2000;
+
+pub fn connection(database: impl Database) -> Connection {
+    Connection(Arc::new(SqlStore { database, opened: Mutex::default(), has_holds: false.into() }))
+}
+
+struct SqlStore<D> {
+    database: D,
+    opened: Mutex<HashMap<Name, Opened>>,
+    /// The table for holds has been seen. Relaxed: it only saves a look at the catalogue.
+    has_holds: AtomicBool,
+}
+
+#[derive(Clone)]
+struct Opened {
+    table: Arc<Table>,
+    /// The last batch failed or turned keys away. The next is likely to as well, and would then have
+    /// to be done again, so the catalogue is read before it.
+    inspect_first: bool,
+}
+
+/// Adds the user's table and column to a lasting fault, since the database's words may give only an
+/// alias from hotcount's statement.
+fn naming_column(name: &Name, error: Error) -> Error {
+    match &name.column {
+        Some(column) if error.kind() == ErrorKind::Invalid => {
+            error.context(format_args!("counting into {column}"))
+        }
+        _ => error,
+    }
+}
+
+impl<D: Database> SqlStore<D> {
+    async fn table(&self, name: &Name) -> Result<Arc<Table>, Error> {
+        let opened = self.opened.lock().get(name).cloned();
+        match opened {
+            Some(opened) => Ok(opened.table),
+            None => self.inspect(name).await.map(Arc::new),
+        }
+    }
+
+    async fn inspect(&self, name: &Name) -> Result<Table, Error> {
+        let mut table = Table { name: name.name.clone(), key_type: name.key_type, column: None };
+        if let Some(column) = &name.column {
+            let Place { schema, table: table_name, keys, value } = &column.place;
+            if keys.iter().chain([table_name, value]).chain(schema).any(|name| name.contains('\0'))
+            {
+                return Err(unfit(column, "a name holds a NUL"));
+            }
+            table.column = Some(self.database.inspect(column, name.key_type).await?);
+        }
+        Ok(table)
+    }
+
+    /// A database that release 0.1.0 set up lacks the table for holds, until a hold is first made.
+    async fn has_holds(&self) -> Result<bool, Error> {
+        let is_there = self.has_holds.load(Relaxed)
+            || self.database.layout().await?.tables.iter().any(|table| table == holds::TABLE);
+        Ok(self.has_holds.fetch_or(is_there, Relaxed) || is_there)
+    }
+
+    fn remember(&self, name: &Name, table: Table) {
+        let opened = Opened { table: Arc::new(table), inspect_first: false };
+        self.opened.lock().insert(name.clone(), opened);
+    }
+
+    async fn inspect_again(&self, batches: &[&Batch]) -> Result<(), Error> {
+        for batch in batches {
+            self.remember(&batch.name, self.inspect(&batch.name).await?);
+        }
+        Ok(())
+    }
+
+    /// Applies one batch alone, or several `together`. A table of the user's may have been migrated,
+    /// so none of its keys is turned away unless the catalogue has been read during this call.
+    async fn write(
+        &self,
+        batches: &[&Batch],
+        together: bool,
+    ) -> Result<Option<Vec<Applied>>, Error> {
+        if batches.iter().all(|batch| batch.name.column.is_none()) {
+            return Ok(self.attempt(batches, together, true).await?);
+        }
+        let inspect_first = |batch: &&Batch| {
+            self.opened.lock().get(&*batch.name).is_some_and(|opened| opened.inspect_first)
+        };
+        let inspected = match batches.iter().any(inspect_first) {
+            true => Some(self.inspect_again(batches).await),
+            false => None,
+        };
+        // Even if the table is unfit, the attempt is made: its error has the database's own words.
+        let is_current = match inspected {
+            Some(Err(error)) if error.is_transient() => return Err(error),
+            inspected => matches!(inspected, Some(Ok(()))),
+        };
+        let failed = |fault: Fault| match batches {
+            [batch] => naming_column(&batch.name, fault.into()),
+            _ => fault.into(),
+        };
+        let result = match self.attempt(batches, together, is_current).await {
+            Err(fault @ (Fault::Outdated | Fault::Unexplained(_))) if !is_current => {
+                match (self.inspect_again(batches).await, fault) {
+                    (Ok(()), _) => self.attempt(batches, together, true).await.map_err(failed),
+                    (Err(unfit), Fault::Unexplained(error)) if !unfit.is_transient() => {
+                        Err(failed(error.with_kind(ErrorKind::Invalid).into()))
+                    }
+                    (Err(error), _) => Err(error),
+                }
+            }
+            result => result.map_err(failed),
+        };
+        self.note_result(batches, &result);
+        result
+    }
+
+    fn note_result(&self, batches: &[&Batch], result: &Result<Option<Vec<Applied>>, Error>) {
+        let turned_keys_away = |applied: &Applied| match applied {
+            Applied::Receipt(receipt) => {
+                receipt.0.iter().any(|(_, outcome)| is_turned_away(outcome))
+            }
+            _ => false,
+        };
+        let inspect_first = match result {
+            Ok(replies) => replies.iter().flatten().any(turned_keys_away),
+            Err(error) => !error.is_transient(),
+        };
+        for batch in batches {
+            if let Some(opened) = self.opened.lock().get_mut(&*batch.name) {
+                opened.inspect_first = inspect_first;
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        batches: &[&Batch],
+        together: bool,
+        is_current: bool,
+    ) -> Result<Option<Vec<Applied>>, Fault> {
+        let mut tables = Vec::with_capacity(batches.len());
+        for batch in batches {
+            tables.push(self.table(&batch.name).await?);
+        }
+        let (db, tables) = (&self.database, Vec::from_iter(tables.iter().map(|table| &**table)));
+        let result = match (&tables[..], batches) {
+            ([table], [batch]) if !together => {
+                apply::apply(db, table, batch, is_current).await.map(|applied| Some(vec![applied]))
+            }
+            _ => apply::apply_together(db, &tables, batches, is_current).await,
+        };
+        if let Err(Fault::Failed(error)) = &result {
+            db.note_failed_write(error);
+        }
+        result
+    }
+
+    async fn list(
+        &self,
+        name: &Name,
+        table: &Table,
+        listing: Listing<'_>,
+        limit: usize,
+    ) -> Result<Rows, Error> {
+        let rows = self.database.list(table, listing, limit.try_into().unwrap_or(i64::MAX)).await;
+        let rows = rows.map_err(|error| naming_column(name, error))?;
+        rows.into_iter().map(|(texts, value)| Ok((table.join(&texts)?, value))).collect()
+    }
+}
+
+#[async_trait]
+impl<D: Database> Store for SqlStore<D> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { connections: self.database.connections(), ..Capabilities::ALL }
+    }
+
+    fn cause_of_delay(&self) -> Option<String> {
+        let size = self.database.connections();
+        (self.database.is_pool_empty())
+            .then(|| format!("the pool was empty, with all {size} of its connections in use"))
+    }
+
+    async fn time(&self) -> Result<SystemTime, Error> {
+        self.database.time().await
+    }
+
+    async fn start(&self, create: bool) -> Result<(), Error> {
+        // Look first, so that a user with no right to create tables can start.
+        match self.database.layout().await?.check() {
+            Err(error) if create && error.kind() == ErrorKind::Invalid => {
+                self.database.create(D::DDL).await?;
+                self.database.layout().await?.check()
+            }
+            checked => checked,
+        }
+    }
+
+    async fn open(&self, name: &Name) -> Result<(), Error> {
+        let table = self.inspect(name).await?;
+        let wanted = Recorded::new(&table, name);
+        let mut rows = self.database.record(&wanted).await?;
+        if name.column.as_ref().is_some_and(|column| wanted.has_moved_from(&column.former, &rows)) {
+            self.database.rename(&wanted).await?;
+            rows = self.database.record(&wanted).await?;
+        }
+        wanted.check(&rows)?;
+        self.remember(name, table);
+        Ok(())
+    }
+
+    async fn names(&self) -> Result<Vec<StoredName>, Error> {
+        Ok(self.database.names().await?.iter().map(Recorded::to_stored_name).collect())
+    }
+
+    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        let holds = self.has_holds().await?.then_some((holds::TABLE, "name, id"));
+        let tables = [("hotcount_counters", "name, key"), ("hotcount_requests", "name, key, id")];
+        for table in holds.into_iter().chain(tables).chain([("hotcount_names", "name")]) {
+            if self.database.delete_rows(table, &name.name, PRUNE_ROWS).await? == PRUNE_ROWS {
+                return Ok(Some(Bookmark::new()));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
+        self.database.register(writer, keep).await
+    }
+
+    async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
+        // Waiting for one entry while holding the others would hold up their batches. So those that
+        // are held get further passes, for as long as those help, and then go singly.
+        let (mut left, mut before) = (writers.to_vec(), usize::MAX);
+        while (1..before).contains(&left.len()) {
+            before = left.len();
+            left = self.database.renew_free(&left, keep).await?;
+        }
+        if left.is_empty() {
+            return Ok(());
+        }
+        // Missing entries are among those left, and after a restore they can be all of them.
+        let own = Table { name: String::new(), key_type: KeyType::TEXT, column: None };
+        let found = self
+            .database
+            .read(&own, &Lookup { writers: &left, ..Lookup::default() })
+            .await?
+            .numbers;
+        for (writer, _) in left.into_iter().zip(found).filter(|(_, number)| number.is_some()) {
+            self.database.renew_one(writer, keep).await?;
+        }
+        Ok(())
+    }
+
+    async fn prune(&self) -> Result<bool, Error> {
+        self.database.prune(PRUNE_ROWS).await
+    }
+
+    async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
+        let replies = self.write(&[batch], false).await?;
+        replies.and_then(|mut replies| replies.pop()).ok_or_else(|| damaged("receipt"))
+    }
+
+    async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
+        self.write(batches, true).await
+    }
+
+    async fn read(
+        &self,
+        name: &Name,
+        writers: &[Writer],
+        keys: &[Key],
+        requests: &[(Key, String)],
+    ) -> Result<Snapshot, Error> {
+        let table = self.table(name).await?;
+        let keys: Vec<_> = keys.iter().map(|key| table.encode(key).ok()).collect();
+        let requests: Vec<_> = (requests.iter().filter(|(_, id)| !id.contains('\0')))
+            .filter_map(|request| Some((table.encode(&request.0).ok()?, request)))
+            .collect();
+        let lookup = Lookup {
+            writers,
+            keys: keys.iter().flatten().map(|key| &**key).collect(),
+            requests: requests.iter().map(|(key, (_, id))| (&**key, &**id)).collect(),
+        };
+        let found = self.database.read(&table, &lookup).await;
+        let found = found.map_err(|error| naming_column(name, error))?;
+        let mut cells = found.cells.into_iter();
+        Ok(Snapshot {
+            numbers: found.numbers,
+            numbers_by_key: Vec::new(),
+            values: keys
+                .iter()
+                .map(|key| key.as_ref().and_then(|_| cells.next()?.value()))
+                .collect(),
+            records: (requests.iter().zip(found.records))
+                .filter_map(|(&(_, request), record)| {
+                    record.map(|record| (request.clone(), record))
+                })
+                .collect(),
+        })
+    }
+
+    async fn top(
+        &self,
+        name: &Name,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        Ok((self.list(name, &*self.table(name).await?, Listing::Top, limit).await?, None))
+    }
+
+    async fn top_of_periods(
+        &self,
+        name: &Name,
+        starts: Range<i64>,
+        limit: usize,
+        _: Option<Bookmark>,
+    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let (bounds, keys) =
+            ([starts.start, starts.end].map(period_bound), name.key_type.without_periods());
+        let sums =
+            self.database.sums(&name.name, bounds, limit.try_into().unwrap_or(i64::MAX)).await?;
+        let rows = sums.into_iter().map(|(key, sum)| Ok((keys.decode(&key)?, sum)));
+        Ok((rows.collect::<Result<_, Error>>()?, None))
+    }
+
+    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
+        Ok(self.database.delete_before(&name.name, &period_bound(before), PRUNE_ROWS).await?
+            == PRUNE_ROWS)
+    }
+
+    async fn open_holds(&self, name: &Name, create: bool) -> Result<(), Error> {
+        if !self.has_holds().await? {
+            if !create {
+                return Err(holds::missing_table(D::HOLDS_DDL));
+            }
+            self.database.create(D::HOLDS_DDL).await.map_err(|error| {
+                match error.is_transient() {
+                    true => error,
+                    false => holds::missing_table(D::HOLDS_DDL).context(error),
+                }
+            })?;
+        }
+        self.remember(name, self.inspect(name).await?);
+        Ok(())
+    }
+
+    async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
+        if !self.has_holds().await? {
+            return Ok(FoundHolds::default());
+        }
+        holds::decode_found(self.database.find_holds(&name.name, query).await?, name.key_type)
+    }
+
+    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
+        Ok(self.database.prune_holds(&name.name, PRUNE_ROWS).await? == PRUNE_ROWS)
+    }
+
+    async fn scan(
+        &self,
+        name: &Name,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, i64)>, Error> {
+        let table = self.table(name).await?;
+        let invalid = || Error::new(ErrorKind::Invalid, "a scan cannot start after this key");
+        let after = after.map(|key| table.encode_bound(key).ok_or_else(invalid)).transpose()?;
+        self.list(name, &table, Listing::After(after.as_deref()), limit).await
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads what the catalogue says of a table of the user's.
+
+use sqlx::SqlitePool;
+
+use super::errors::failed;
+use crate::stores::contract::KeyType;
+use crate::stores::sql::catalogue::{Attribute, Catalogue, decimal_range, no_table};
+use crate::stores::sql::{KeyColumn, UserColumn};
+use crate::stores::{Column, Error};
+
+const TABLE: &str = "SELECT schema, name FROM pragma_table_list \
+    WHERE type = 'table' AND schema = ? COLLATE NOCASE AND name = ? COLLATE NOCASE";
+
+/// Selects the name, the type, whether it is generated or needs a value, and whether it is the rowid.
+/// A primary key with no index is the rowid.
+const COLUMNS: &str = "SELECT name, type, hidden <> 0, \"notnull\" AND dflt_value IS NULL, \
+      pk > 0 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1, ?2) WHERE origin = 'pk') \
+    FROM pragma_table_xinfo(?1, ?2) ORDER BY cid";
+
+const UNIQUE_INDEXES: &str = "SELECT i.name, c.name \
+    FROM pragma_index_list(?1, ?2) i, pragma_index_info(i.name, ?2) c \
+    WHERE i.\"unique\" AND NOT i.partial ORDER BY i.name, c.seqno";
+
+pub async fn inspect(
+    pool: &SqlitePool,
+    column: &Column,
+    key_type: KeyType,
+) -> Result<UserColumn, Error> {
+    // `pragma_table_list` does not notice another connection's changes until a table is read.
+    let mut connection = pool.acquire().await.map_err(failed)?;
+    let refresh = sqlx::query("SELECT count(*) FROM sqlite_schema");
+    refresh.execute(&mut *connection).await.map_err(failed)?;
+    let query = sqlx::query_as(TABLE).bind(column.place.schema.as_deref().unwrap_or("main"));
+    let found = query.bind(&column.place.table).fetch_optional(&mut *connection).await;
+    let (schema, table): (String, String) =
+        found.map_err(failed)?.ok_or_else(|| no_table(column))?;
+
+    let query = sqlx::query_as(UNIQUE_INDEXES).bind(&table).bind(&schema);
+    let unique_columns = query.fetch_all(&mut *connection).await.map_err(failed)?;
+    let query = sqlx::query_as(COLUMNS).bind(&table).bind(&schema);
+    let rows: Vec<(String, String, bool, bool, bool)> =
+        query.fetch_all(&mut *connection).await.map_err(failed)?;
+
+    let mut catalogue =
+        Catalogue { schema, table, attributes: Vec::new(), unique_columns, ignores_case: true };
+    for (name, declared, is_generated, is_required, is_rowid) in rows {
+        if is_rowid {
+            catalogue.unique_columns.push(("sqlite_rowid".into(), Some(name.clone())));
+        }
+        let upper = declared.to_ascii_uppercase();
+        // SQLite would insert any text as a date. The rows that are there may have any spelling.
+        let is_date = upper == "DATE" && column.inserts_missing;
+        let key_column = if is_date { Some(KeyColumn::Date) } else { affinity(&upper) };
+        let is_whole = key_column == Some(KeyColumn::Integer) || decimal_range(&upper).is_some();
+        // These turn every integer into a float.
+        let is_float = ["REAL", "FLOA", "DOUB"].iter().any(|word| upper.contains(word));
+        catalogue.attributes.push(Attribute {
+            name,
+            declared,
+            range: is_whole.then_some((i64::MIN, i64::MAX)),
+            key_column,
+            is_untyped: key_column.is_none() && !is_float,
+            is_generated,
+            needs_value: is_required && !is_generated && !is_rowid,
+            ..Attribute::default()
+        });
+    }
+    catalogue.resolve(column, key_type)
+}
+
+/// What a declared type holds, by SQLite's rules. One like `UUID`, or none, may hold any key.
+fn affinity(declared: &str) -> Option<KeyColumn> {
+    let rules = [
+        ("INT", KeyColumn::Integer),
+        ("CHAR", KeyColumn::Text),
+        ("CLOB", KeyColumn::Text),
+        ("TEXT", KeyColumn::Text),
+        ("BLOB", KeyColumn::Bytes),
+    ];
+    rules.into_iter().find(|(word, _)| declared.contains(word)).map(|(_, found)| found)
+}

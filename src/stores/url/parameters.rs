@@ -1,0 +1,166 @@
+//! A URL's parameters. A store takes those that it honours, and `finish` judges the rest.
+//!
+//! Drivers spell one parameter in many ways, so names are compared in lower case and without
+//! punctuation: `sslmode` also finds `ssl-mode` and `sslMode`.
+
+use std::collections::BTreeMap;
+
+use super::database::Database;
+use crate::stores::Error;
+
+/// These parameters choose the server, the login or the data, so ignoring one could count in the
+/// wrong place.
+const BEARS_ON_DATA: &str = "accesstoken currentschema database databasename db dbname host \
+    hostaddr key keyprefix namespace pass passfile passwd password port pragmakey prefix pwd role \
+    schema schemasearchpath searchpath service socket token uid user username";
+
+/// A name that holds one of these words asks for something that bears on security.
+const BEARS_ON_SECURITY: [&str; 6] = ["cert", "cipher", "encrypt", "keystore", "secur", "verif"];
+
+const PASSWORDS: [&str; 3] = ["pass", "pwd", "token"];
+
+pub struct Parameters<'a> {
+    database: Database,
+    list: Vec<Parameter<'a>>,
+}
+
+pub struct Parameter<'a> {
+    database: Database,
+    name: String,
+    /// The name in lower case, without punctuation.
+    key: String,
+    /// The value as it was written, still percent-encoded.
+    pub raw: &'a str,
+    /// It follows a password in the query, and may be the rest of one that holds a `&`.
+    follows_password: bool,
+}
+
+/// Percent-decodes a part of a URL. `None` if the result is not UTF-8.
+pub fn decoded(part: &str) -> Option<String> {
+    percent_encoding::percent_decode_str(part).decode_utf8().ok().map(String::from)
+}
+
+fn key_of(name: &str) -> String {
+    name.chars().filter(|c| !matches!(c, '-' | '_' | '.')).flat_map(char::to_lowercase).collect()
+}
+
+fn is_among(key: &str, keys: &str) -> bool {
+    keys.split_ascii_whitespace().any(|known| known == key)
+}
+
+fn matters(key: &str) -> bool {
+    is_among(key, BEARS_ON_DATA)
+        || BEARS_ON_SECURITY.iter().any(|word| key.contains(word))
+        || ["ssl", "tls"].iter().any(|word| key.starts_with(word) || key.ends_with(word))
+}
+
+impl<'a> Parameters<'a> {
+    pub fn parse(database: Database, query: &'a str) -> Result<Self, Error> {
+        let (mut list, mut follows_password) = (Vec::new(), false);
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            // A URL from an HTML or XML page has `&amp;` between its parameters.
+            let pair = pair.strip_prefix("amp;").unwrap_or(pair);
+            let (name, raw) = pair.split_once('=').unwrap_or((pair, ""));
+            let name = decoded(name).ok_or_else(|| database.malformed())?.trim().to_owned();
+            let key = key_of(&name);
+            let is_password = PASSWORDS.iter().any(|word| key.contains(word));
+            let mut swallowed = raw.split(['?', ';']).skip(1).filter_map(|s| s.split_once('='));
+            if !is_password && swallowed.any(|(name, _)| matters(&key_of(name))) {
+                return Err(database.invalid("separate its parameters with &, not with ? or ;"));
+            }
+            list.push(Parameter { database, name, key, raw, follows_password });
+            follows_password |= is_password;
+        }
+        Ok(Self { database, list })
+    }
+
+    /// Takes those with any of these names, which have spaces between them, in the URL's order.
+    pub fn take_all(&mut self, keys: &str) -> Vec<Parameter<'a>> {
+        self.list.extract_if(.., |parameter| is_among(&parameter.key, keys)).collect()
+    }
+
+    /// Like `take_all`, where the last one counts.
+    pub fn take(&mut self, keys: &str) -> Option<Parameter<'a>> {
+        self.take_all(keys).pop()
+    }
+
+    /// Like `take_all`, where a parameter overrides an earlier one that is spelt just like it.
+    pub fn take_last_of_each_spelling(&mut self, keys: &str) -> Vec<Parameter<'a>> {
+        let by_name = self.take_all(keys).into_iter().map(|given| (given.name.clone(), given));
+        BTreeMap::from_iter(by_name).into_values().collect()
+    }
+
+    /// Takes those whose names, as they were written, the driver knows. Returns a query for it.
+    pub fn for_driver(&mut self, knows: impl Fn(&str) -> bool) -> String {
+        let known = self.list.extract_if(.., |parameter| knows(&parameter.name));
+        known
+            .map(|Parameter { name, raw, .. }| format!("{name}={raw}"))
+            .collect::<Vec<_>>()
+            .join("&")
+    }
+
+    /// Refuses these parameters unless their value is among the `harmless` ones.
+    pub fn refuse(&mut self, keys: &str, harmless: &str, why: &str) -> Result<(), Error> {
+        let refused = self.take_all(keys).into_iter().find(|given| !given.is_any_of(harmless));
+        refused.map_or(Ok(()), |given| Err(given.refused(why)))
+    }
+
+    /// Refuses any that is left and bears on security or on which data is reached, and ignores the
+    /// others with a warning.
+    pub fn finish(self) -> Result<(), Error> {
+        if let Some(parameter) = self.list.iter().find(|parameter| matters(&parameter.key)) {
+            let why =
+                "bears on security or on which data is reached, and hotcount cannot honour it";
+            return Err(parameter.refused(why));
+        }
+        if !self.list.is_empty() {
+            let safe = |given: &&Parameter<'_>| !given.follows_password && !given.raw.is_empty();
+            let names: Vec<_> = self.list.iter().filter(safe).map(Parameter::shown).collect();
+            let (database, count) = (self.database.name(), self.list.len());
+            tracing::warn!(count, ?names, "ignoring unknown parameters in the {database} URL");
+        }
+        Ok(())
+    }
+}
+
+impl Parameter<'_> {
+    /// Decoded as a form's field is, so a `+` is a space.
+    pub fn value(&self) -> Result<String, Error> {
+        decoded(&self.raw.replace('+', " ")).ok_or_else(|| self.refused("is not UTF-8"))
+    }
+
+    /// Its value, unless the URL has already given another in the usual place.
+    pub fn agreeing_with(&self, given: Option<&str>) -> Result<String, Error> {
+        let value = self.value()?;
+        match given.is_some_and(|given| given != value) {
+            true => Err(self.refused("disagrees with another part of the URL")),
+            false => Ok(value),
+        }
+    }
+
+    /// Whether its value is one of these words, whatever its case and punctuation.
+    pub fn is_any_of(&self, words: &str) -> bool {
+        is_among(&key_of(self.raw), words)
+    }
+
+    /// A parameter with no value is on, as in JDBC.
+    pub fn flag(&self) -> Result<bool, Error> {
+        match self.raw.is_empty() || self.is_any_of("1 on true yes") {
+            false if !self.is_any_of("0 false no off") => Err(self.unknown_value()),
+            on => Ok(on),
+        }
+    }
+
+    pub fn unknown_value(&self) -> Error {
+        self.refused("has a value that hotcount does not know")
+    }
+
+    pub fn refused(&self, why: impl std::fmt::Display) -> Error {
+        self.database.invalid(format_args!("its parameter `{}` {why}", self.shown()))
+    }
+
+    fn shown(&self) -> &str {
+        let is_word = self.key.bytes().all(|byte| byte.is_ascii_alphabetic());
+        if is_word && !(self.follows_password && self.raw.is_empty()) { &self.name } else { "…" }
+    }
+}

@@ -1,0 +1,231 @@
+//! What a URL asks of TLS, in the spellings of libpq, MySQL's clients, JDBC, Go, Node, Prisma and
+//! Python. Where its parameters disagree, the strictest counts.
+
+use super::parameters::{Parameter, Parameters, decoded};
+use crate::stores::Error;
+
+/// How much a connection demands, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Off,
+    /// TLS if the server offers it.
+    Preferred,
+    /// TLS with any certificate.
+    Encrypted,
+    /// The certificate must come from a trusted authority.
+    Issuer,
+    /// The certificate must also name the host.
+    Identity,
+}
+
+/// On, these ask for the certificate's issuer to be checked; off, for nothing to be.
+const ISSUER_CHECKS: &str = "sslverifycert verifyservercertificate";
+
+/// On, these ask for its name to be checked too; off, for nothing to be.
+const FULL_CHECKS: &str = "rejectunauthorized sslrejectunauthorized sslverify sslverifyservercert";
+
+/// On, these ask for its name to be checked too; off, they leave the issuer's check as it is.
+const NAME_CHECKS: &str = "sslcheckhostname sslverifyidentity";
+
+const WAIVERS: &str = "insecureskipverify skipverify tlsinsecureskipverify trustservercertificate";
+const ROOTS: &str = "cacert serversslcert sslca sslcacerts sslcafile sslrootcert tlsca tlscafile";
+const VERSIONS: &str =
+    "enabledsslprotocolsuites enabledtlsprotocols sslminprotocolversion tlsversion tlsversions";
+
+#[derive(Default)]
+pub struct Tls<'a> {
+    /// What `sslmode` says, and that parameter.
+    mode: Option<(Level, Parameter<'a>)>,
+    /// The most that the other parameters demand.
+    demanded: Option<Level>,
+    /// A parameter that asks for the certificate not to be checked.
+    waiver: Option<Parameter<'a>>,
+    /// A parameter that asks for the certificate's name not to be checked.
+    name_waiver: Option<Parameter<'a>>,
+    root: Option<Parameter<'a>>,
+    /// The client's certificate and key.
+    identity: [Option<Parameter<'a>>; 2],
+}
+
+fn level_named(mode: &Parameter<'_>) -> Option<Level> {
+    let words = [
+        ("allow disable disabled", Level::Off),
+        ("prefer preferred", Level::Preferred),
+        ("noverify require required trust", Level::Encrypted),
+        ("verifyca", Level::Issuer),
+        ("verifyfull verifyidentity", Level::Identity),
+    ];
+    words.into_iter().find(|(words, _)| mode.is_any_of(words)).map(|(_, level)| level)
+}
+
+impl<'a> Tls<'a> {
+    /// `bare_ssl` is what `ssl=true` means to the client that the URL was written for.
+    pub fn take(parameters: &mut Parameters<'a>, bare_ssl: Level) -> Result<Self, Error> {
+        let mut tls = Self::default();
+        for mode in parameters.take_last_of_each_spelling("sslmode") {
+            let level = level_named(&mode).ok_or_else(|| mode.unknown_value())?;
+            if tls.mode.as_ref().is_none_or(|(strictest, _)| level > *strictest) {
+                tls.mode = Some((level, mode));
+            }
+        }
+        for (keys, when_on) in [
+            ("ssl", bare_ssl),
+            ("requiressl secure usessl", Level::Encrypted),
+            ("tls", Level::Identity),
+        ] {
+            for switch in parameters.take_all(keys) {
+                tls.read_switch(switch, when_on)?;
+            }
+        }
+        let prisma = tls.read_checks(parameters)?;
+        tls.read_files(parameters, prisma);
+
+        // rustls speaks TLS 1.2 and 1.3, and the drivers offer no way to choose between them.
+        let only_newest =
+            |given: &Parameter<'_>| given.raw.contains("1.3") && !given.raw.contains("1.2");
+        if let Some(versions) = parameters.take_all(VERSIONS).into_iter().find(only_newest) {
+            return Err(versions.refused("rules out TLS 1.2, which the driver cannot do"));
+        }
+        parameters.refuse("sslmaxprotocolversion", "tlsv13", "is not supported")?;
+        parameters.refuse("ssldisabled", "0 false", "is not supported; use ssl-mode")?;
+        parameters.take_all("sslcompression sslnegotiation sslsni");
+        Ok(tls)
+    }
+
+    fn demand(&mut self, level: Level) {
+        self.demanded = self.demanded.max(Some(level));
+    }
+
+    /// `ssl=…` and its like, which take a flag, a mode, Go's `skip-verify` or Node's JSON.
+    fn read_switch(&mut self, switch: Parameter<'a>, when_on: Level) -> Result<(), Error> {
+        let json = switch.value()?.replace([' ', '"'], "");
+        if switch.is_any_of("skipverify") || json == "{rejectUnauthorized:false}" {
+            self.demand(Level::Encrypted);
+            self.waiver = Some(switch);
+        } else if json == "{rejectUnauthorized:true}" {
+            self.demand(Level::Identity);
+        } else if let Some(level) = level_named(&switch) {
+            self.demanded =
+                self.demanded.max(Some(level).filter(|&level| level > Level::Preferred));
+        } else if switch.flag()? {
+            self.demand(when_on);
+        }
+        Ok(())
+    }
+
+    /// The parameters that turn the certificate's check on or off. True if one is Prisma's.
+    fn read_checks(&mut self, parameters: &mut Parameters<'a>) -> Result<bool, Error> {
+        let accept = parameters.take("sslaccept");
+        let prisma = accept.is_some();
+        for check in accept.into_iter().chain(parameters.take("sslcertreqs")) {
+            if check.is_any_of("certoptional certrequired optional required strict") {
+                self.demand(Level::Identity);
+            } else if check.is_any_of("acceptinvalidcerts certnone none") {
+                self.waiver = Some(check);
+            } else {
+                return Err(check.unknown_value());
+            }
+        }
+        for (keys, level) in [(ISSUER_CHECKS, Level::Issuer), (FULL_CHECKS, Level::Identity)] {
+            for check in parameters.take_all(keys) {
+                if check.flag()? { self.demand(level) } else { self.waiver = Some(check) }
+            }
+        }
+        for check in parameters.take_all(NAME_CHECKS) {
+            if check.flag()? {
+                self.demand(Level::Identity)
+            } else {
+                self.name_waiver = Some(check)
+            }
+        }
+        for waiver in parameters.take_all(WAIVERS) {
+            if waiver.flag()? {
+                self.waiver = Some(waiver);
+            }
+        }
+        Ok(prisma)
+    }
+
+    fn read_files(&mut self, parameters: &mut Parameters<'a>, prisma: bool) {
+        let mut file = |keys| parameters.take(keys).filter(|file| !file.raw.is_empty());
+        self.root = file(ROOTS);
+        match (file("sslcert sslcertfile tlscertfile"), file("sslkey sslkeyfile tlskeyfile")) {
+            // To Prisma, `sslcert` is the server's authority.
+            (Some(root), None) if prisma && self.root.is_none() => self.root = Some(root),
+            (certificate, key) => self.identity = [certificate, key],
+        }
+        if self.root.take_if(|root| root.raw == "system").is_some() {
+            self.demand(Level::Identity);
+        }
+    }
+
+    /// For a driver that has every level. `default` is the one that it would use by itself.
+    pub fn level(&self, default: Level) -> Level {
+        let mode = self.mode.as_ref().map(|(level, _)| *level);
+        let level = mode.unwrap_or(default).max(self.demanded.unwrap_or(Level::Off));
+        // Naming an authority asks for the certificate to be checked against it.
+        let unstated = mode.is_none() && level == Level::Preferred;
+        match self.root.is_some() && self.waiver.is_none() {
+            true if unstated || level == Level::Encrypted => Level::Issuer,
+            _ => level,
+        }
+    }
+
+    /// For a driver that always checks the certificate and its name: whether to use TLS.
+    pub fn is_on(&self, by_scheme: bool) -> Result<bool, Error> {
+        let on = by_scheme || self.level(Level::Off) >= Level::Encrypted;
+        let unchecked =
+            self.mode.iter().map(|(_, mode)| mode).find(|m| m.is_any_of("noverify trust"));
+        let file = self.root.iter().chain(self.identity.iter().flatten()).next();
+        match (self.waiver.as_ref().or(self.name_waiver.as_ref()).or(unchecked), file) {
+            (Some(waiver), _) if on => {
+                Err(waiver.refused("turns off the certificate's check; give sslrootcert instead"))
+            }
+            (_, Some(file)) if !on => Err(file.refused("needs TLS, and the URL's scheme has none")),
+            _ => Ok(on),
+        }
+    }
+
+    /// The certificates of the server's authority, if this level uses them.
+    pub fn root_at(&self, level: Level) -> Result<Option<Vec<u8>>, Error> {
+        let root = self.root.as_ref().filter(|_| level >= Level::Issuer);
+        root.map(|root| read_pem(root, "CERTIFICATE")).transpose()
+    }
+
+    /// The client's certificate and key, if this level uses them. The URL must give both or neither,
+    /// unless the driver finds the other `elsewhere`.
+    pub fn identity_at(
+        &self,
+        level: Level,
+        elsewhere: bool,
+    ) -> Result<[Option<Vec<u8>>; 2], Error> {
+        let read = |file: &Option<_>, label| file.as_ref().map(|f| read_pem(f, label)).transpose();
+        match &self.identity {
+            _ if level == Level::Off => Ok([None, None]),
+            [Some(alone), None] | [None, Some(alone)] if !elsewhere => {
+                let why =
+                    "needs both sslcert and sslkey; give the server's authority as sslrootcert";
+                Err(alone.refused(why))
+            }
+            [certificate, key] => {
+                Ok([read(certificate, "CERTIFICATE")?, read(key, "PRIVATE KEY")?])
+            }
+        }
+    }
+}
+
+/// Reads a file that has a PEM block with this label. Drivers skip any other block, and one that
+/// follows a byte-order mark, and would be left with no certificate and no complaint.
+fn read_pem(file: &Parameter<'_>, label: &str) -> Result<Vec<u8>, Error> {
+    // Drivers disagree on whether a `+` in a path is a space.
+    let literal = decoded(file.raw).filter(|path| std::path::Path::new(path).exists());
+    let pem = std::fs::read(literal.map_or_else(|| file.value(), Ok)?).map_err(|error| {
+        file.refused(format_args!("names a file that cannot be read: {error}")).caused_by(error)
+    })?;
+    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
+    match (pem.contains("-----BEGIN"), pem.contains(&format!("{label}-----"))) {
+        (true, true) => Ok(pem.into_bytes()),
+        (true, false) => Err(file.refused(format_args!("names a PEM file with no {label}"))),
+        (false, _) => Err(file.refused("names a file that is not PEM")),
+    }
+}
