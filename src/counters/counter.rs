@@ -147,6 +147,12 @@ impl Counter {
         }
     }
 
+    /// Adds only if this thread may take the shortcut to its shard, and says whether it did.
+    #[inline(always)]
+    pub(crate) fn add_by_shortcut(counter: &Shortcut<Self>, delta: i64) -> bool {
+        counter.own().map(|shard| shard.add_as_owner(delta)).is_some()
+    }
+
     /// An add by a thread that owns no shard.
     ///
     /// A random pick is quick only while this function has no registers to save. So all else is out
@@ -308,14 +314,6 @@ impl Sharded for Counter {
     #[inline(always)]
     fn shards(&self) -> &PerThread<Shard> {
         &self.shards
-    }
-}
-
-impl Shortcut<Counter> {
-    /// Adds only if this thread may take the shortcut, and says whether it did.
-    #[inline(always)]
-    pub(crate) fn try_add(&self, delta: i64) -> bool {
-        self.own().map(|shard| shard.add_as_owner(delta)).is_some()
     }
 }
 

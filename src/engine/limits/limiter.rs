@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::calendar::Span;
 use super::outage::Outage;
-use super::quota::{Admission, Decision, Quota, Request};
+use super::quota::{Admission, Decision, LockedQuota, Request};
 use super::quotas::Quotas;
 use super::usage::Usage;
 use crate::counters::units::MAX_UNITS;
@@ -27,7 +27,6 @@ use crate::engine::name::writes::Writes;
 use crate::engine::periods::Periods;
 use crate::engine::periods::key::PeriodKey;
 use crate::engine::registry::Extension;
-use crate::keyed::table::Entry;
 use crate::stores::contract::{Answer, Call};
 use crate::stores::{Error, ErrorKind};
 
@@ -65,7 +64,9 @@ impl<K: StoreKey> Drop for Asked<'_, K> {
         limiter.quotas.spawn(async move {
             if let Ok(Ok(Answer::Value(_))) = reply.await {
                 let key = key.borrow();
-                drop(queue_refund((&quotas, &writes), key, (start, units), Entry::note_returned));
+                drop(queue_refund((&quotas, &writes), key, (start, units), |quota, ticket| {
+                    quota.note_returned(ticket, units)
+                }));
             }
         });
     }
@@ -76,13 +77,13 @@ fn queue_refund<K: StoreKey>(
     (quotas, writes): (&Quotas<K>, &Writes<PeriodKey<K>>),
     key: &K::Borrowed,
     (start, units): (i64, i64),
-    note: fn(&mut Entry<Quota<K>>, Ticket, i64),
+    note: impl FnOnce(&mut LockedQuota<'_, K>, Ticket),
 ) -> oneshot::Receiver<Reply> {
     let push = || writes.queue().push_return(PeriodKey::new(start, key), Call::Refund(units));
-    let noted = quotas.change(key, |entry, _| {
+    let noted = quotas.change(key, |quota, _| {
         let (ticket, reply) = push();
-        if entry.is_in(start) {
-            note(entry, ticket, units);
+        if quota.value.is_in(start) {
+            note(quota, ticket);
         }
         reply
     });
@@ -188,8 +189,8 @@ impl<K: StoreKey> Limiter<K> {
         }
         match answer {
             Answer::Value(used) => {
-                let remaining = self.quotas.change(key, |entry, _| {
-                    entry.is_in(start).then(|| entry.after_admission(ticket, used, limit))
+                let remaining = self.quotas.change(key, |quota, _| {
+                    quota.value.is_in(start).then(|| quota.after_admission(ticket, used, limit))
                 });
                 let remaining = remaining.flatten().unwrap_or(limit.saturating_sub(used));
                 let key = Arc::new(key.to_owned());
@@ -197,9 +198,9 @@ impl<K: StoreKey> Limiter<K> {
             }
             Answer::Over(used) => {
                 // If the period has ended meanwhile, the next has room.
-                let stands = self.quotas.change_or_add(key, |entry, context| {
-                    entry.is_in(start)
-                        && entry.after_refusal(context, (ticket, asked_at), used, request)
+                let stands = self.quotas.change_or_add(key, |quota, context| {
+                    quota.value.is_in(start)
+                        && quota.after_refusal(context, (ticket, asked_at), used, request)
                 });
                 Ok(stands.unwrap_or(true).then(|| Decision::Refused(span.left_after(now))))
             }
@@ -221,7 +222,9 @@ impl<K: StoreKey> Limiter<K> {
         let writes = self.writes();
         writes.queue().check_room()?;
         let mut reply =
-            queue_refund((&self.quotas, writes), key, (start, units), Entry::note_lowered);
+            queue_refund((&self.quotas, writes), key, (start, units), |quota, ticket| {
+                quota.note_lowered(ticket, units)
+            });
         let answer = match self.outage.enter(writes) {
             Ok(_turn) => {
                 let deadline = Instant::now() + writes.client().options().timeout;
@@ -243,17 +246,17 @@ impl<K: StoreKey> Limiter<K> {
         key::check(key)?;
         let start = self.present_start();
         let stored = self.name.reader().get(&PeriodKey::new(start, key), true).await?;
-        let unspent = self.quotas.change(key, |entry, _| entry.unspent_in(start));
+        let unspent = self.quotas.change(key, |quota, _| quota.unspent_in(start));
         Ok(stored.saturating_sub(unspent.unwrap_or(0)).max(0).cast_unsigned())
     }
 
     pub(super) async fn reset(&self, key: &K::Borrowed) -> Result<(), Error> {
         key::check(key)?;
         let row = PeriodKey::new(self.present_start(), key);
-        self.quotas.change(key, |entry, context| entry.make_room(context));
+        self.quotas.change(key, |quota, context| quota.make_room(context));
         let result = self.name.committer().call(&row, Call::Reset).await;
         let last_ticket = self.writes().queue().last_ticket();
-        self.quotas.change(key, |entry, _| entry.note_lowered(last_ticket, i64::MAX));
+        self.quotas.change(key, |quota, _| quota.note_lowered(last_ticket, i64::MAX));
         result.map(drop)
     }
 }

@@ -7,6 +7,7 @@
 //! Everything here runs under the key's lock, and queues its calls under that lock. The store applies
 //! a key's calls in the order of their tickets, so a ticket tells which changes an answer includes.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -128,6 +129,16 @@ impl<K> Default for Quota<K> {
     }
 }
 
+impl<K> Quota<K> {
+    pub(super) fn keeper(&self) -> Option<&Arc<Keeper<K>>> {
+        self.keeper.as_ref()
+    }
+
+    pub(super) fn is_in(&self, start: i64) -> bool {
+        self.span.start == start
+    }
+}
+
 /// What a thread may decide alone. Its shard counts the units that it has spent.
 #[derive(Clone)]
 pub(super) struct Grant<K> {
@@ -212,7 +223,24 @@ impl<K: StoreKey> Context<'_, K> {
     }
 }
 
-impl<K: StoreKey> Entry<Quota<K>> {
+/// A key's quota together with the shards that it has lent, under the key's exclusive lock.
+pub(super) struct LockedQuota<'a, K: StoreKey>(pub(super) &'a mut Entry<Quota<K>>);
+
+impl<K: StoreKey> Deref for LockedQuota<'_, K> {
+    type Target = Entry<Quota<K>>;
+
+    fn deref(&self) -> &Self::Target {
+        self.0
+    }
+}
+
+impl<K: StoreKey> DerefMut for LockedQuota<'_, K> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.0
+    }
+}
+
+impl<K: StoreKey> LockedQuota<'_, K> {
     /// The leased units that no call has had. Threads only spend, so the true figure is no higher.
     fn unspent(&self) -> i64 {
         self.value.free + self.shards().map(|(grant, spent)| grant.allowance - spent).sum::<i64>()
@@ -232,10 +260,6 @@ impl<K: StoreKey> Entry<Quota<K>> {
     /// What this replica holds unspent of the period with this start.
     pub(super) fn unspent_in(&self, start: i64) -> i64 {
         if self.value.span.start == start { self.unspent() } else { 0 }
-    }
-
-    pub(super) fn keeper(&self) -> Option<&Arc<Keeper<K>>> {
-        self.value.keeper.as_ref()
     }
 
     /// Moves on to the present period. The lease of an earlier one is worth nothing, and is dropped.
@@ -265,7 +289,9 @@ impl<K: StoreKey> Entry<Quota<K>> {
             self.recall(Quota::may_write);
         }
         let is_covered = fits_lease && self.value.free >= units.max(1);
-        if let Some(key) = self.keeper().filter(|_| is_covered).map(|keeper| keeper.key.clone()) {
+        if let Some(key) =
+            self.value.keeper().filter(|_| is_covered).map(|keeper| keeper.key.clone())
+        {
             self.value.free -= units;
             self.value.spent += units;
             self.note_demand(context, request);
@@ -358,7 +384,7 @@ impl<K: StoreKey> Entry<Quota<K>> {
     /// Notes that the store admitted a call, and returns what is left under its limit.
     pub(super) fn after_admission(&mut self, ticket: Ticket, used: i64, limit: i64) -> i64 {
         self.note_count(ticket, used);
-        limit - if self.keeper().is_some() { self.admitted() } else { used.max(0) }
+        limit - if self.value.keeper().is_some() { self.admitted() } else { used.max(0) }
     }
 
     /// Notes that the store refused a call that was queued at the time `asked`. Returns false if it
@@ -400,17 +426,13 @@ impl<K: StoreKey> Entry<Quota<K>> {
         has_lease
     }
 
-    pub(super) fn is_in(&self, start: i64) -> bool {
-        self.value.span.start == start
-    }
-
     /// The grant for a thread whose requests are of this size, with the key of its old grant.
     pub(super) fn grant(&mut self, now: i64, units: i64, old: Option<&Grant<K>>) -> Grant<K> {
         let Quota { span, free, used, lease_limit, refused_until, .. } = self.value;
         let holders = self.grants().filter(|grant| grant.allowance > 0).count();
         let allowance = allowance(free.cast_unsigned(), units.cast_unsigned(), holders) as i64;
         let key = old.and_then(|old| old.key.clone());
-        if let Some(keeper) = self.keeper().filter(|_| allowance > 0) {
+        if let Some(keeper) = self.value.keeper().filter(|_| allowance > 0) {
             let key = key.or_else(|| Some(Arc::new(K::clone(&keeper.key))));
             let admitted = self.admitted();
             self.value.free -= allowance;
@@ -441,7 +463,7 @@ impl<K: StoreKey> Entry<Quota<K>> {
         Fetch { start, lease, queued: (ticket, _) }: Fetch,
         answer: Result<Answer, Error>,
     ) {
-        if !self.is_in(start) {
+        if !self.value.is_in(start) {
             return;
         }
         self.value.fetching = None;

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::calendar::Calendar;
-use super::quota::{Context, Decision, Keeper, Quota, Request};
+use super::quota::{Context, Decision, Keeper, LockedQuota, Quota, Request};
 use crate::RandomState;
 use crate::engine::client::shut_down;
 use crate::engine::key::StoreKey;
@@ -17,7 +17,7 @@ use crate::engine::name::writes::Writes;
 use crate::engine::periods::Periods;
 use crate::engine::periods::key::PeriodKey;
 use crate::keyed::clock::{NEVER, SECOND};
-use crate::keyed::table::{Entry, Locked, Settings, Step, Table, out_of_line};
+use crate::keyed::table::{Locked, Settings, Step, Table, out_of_line};
 
 /// The bounds on the time between two reviews of a lease.
 const INTERVALS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(500));
@@ -83,7 +83,8 @@ impl<K: StoreKey> Quotas<K> {
             |entry, decision| {
                 let needs_no_store =
                     matches!(decision, Some(Decision::Admitted(_) | Decision::Refused(_)));
-                needs_no_store.then(|| entry.grant(self.calendar.now(), request.units, None))
+                needs_no_store
+                    .then(|| LockedQuota(entry).grant(self.calendar.now(), request.units, None))
             },
         );
         decided.unwrap_or_else(|| {
@@ -101,8 +102,9 @@ impl<K: StoreKey> Quotas<K> {
         units: i64,
         change: impl FnOnce(&mut Locked<'_, Quota<K>>) -> R,
     ) -> Option<R> {
-        self.table
-            .renew(key, change, |entry, _, old| entry.grant(self.calendar.now(), units, Some(old)))
+        self.table.renew(key, change, |entry, _, old| {
+            LockedQuota(entry).grant(self.calendar.now(), units, Some(old))
+        })
     }
 
     fn decide_with_no_shard(self: &Arc<Self>, key: &K::Borrowed, request: Request) -> Decision<K> {
@@ -137,9 +139,9 @@ impl<K: StoreKey> Quotas<K> {
         if self.closed.load(Relaxed) {
             return Decision::Closed;
         }
-        let had_keeper = entry.keeper().is_some();
-        let decision = entry.decide(&self.context(key), request);
-        if let Some(keeper) = entry.keeper().filter(|_| !had_keeper).cloned() {
+        let had_keeper = entry.value.keeper().is_some();
+        let decision = LockedQuota(entry).decide(&self.context(key), request);
+        if let Some(keeper) = entry.value.keeper().filter(|_| !had_keeper).cloned() {
             entry.set_deadline(NEVER);
             self.spawn(Arc::clone(self).keep(keeper));
         }
@@ -150,29 +152,31 @@ impl<K: StoreKey> Quotas<K> {
     pub(super) fn change<R>(
         &self,
         key: &K::Borrowed,
-        change: impl FnOnce(&mut Entry<Quota<K>>, &Context<'_, K>) -> R,
+        change: impl FnOnce(&mut LockedQuota<'_, K>, &Context<'_, K>) -> R,
     ) -> Option<R> {
-        self.table.modify(self.table.hashed(key), |entry| change(entry, &self.context(key)))
+        self.table.modify(self.table.hashed(key), |entry| {
+            change(&mut LockedQuota(entry), &self.context(key))
+        })
     }
 
     /// Like `change`, and first puts the key in memory if there is room.
     pub(super) fn change_or_add<R>(
         &self,
         key: &K::Borrowed,
-        change: impl FnOnce(&mut Entry<Quota<K>>, &Context<'_, K>) -> R,
+        change: impl FnOnce(&mut LockedQuota<'_, K>, &Context<'_, K>) -> R,
     ) -> Option<R> {
         self.upsert(key, |entry| {
-            let context = self.context(key);
-            entry.update_period(&context);
-            change(entry, &context)
+            let (mut quota, context) = (LockedQuota(entry), self.context(key));
+            quota.update_period(&context);
+            change(&mut quota, &context)
         })
     }
 
     /// True if the key has a lease for the period with this start, which now holds the units again.
     pub(super) fn refund_into_lease(&self, key: &K::Borrowed, start: i64, units: i64) -> bool {
-        let refund = |entry: &mut Entry<Quota<K>>| entry.refund_into_lease(start, units);
-        (self.renew(key, 1, |entry| refund(entry)))
-            .or_else(|| self.change(key, |entry, _| refund(entry)))
+        let refund = |quota: &mut LockedQuota<'_, K>| quota.refund_into_lease(start, units);
+        (self.renew(key, 1, |entry| refund(&mut LockedQuota(entry))))
+            .or_else(|| self.change(key, |quota, _| refund(quota)))
             .unwrap_or(false)
     }
 
@@ -193,9 +197,11 @@ impl<K: StoreKey> Quotas<K> {
         let (key, mut review_at) = (keeper.key(), Instant::now() + self.interval);
         loop {
             _ = timeout_at(review_at, keeper.wake.notified()).await;
-            if let Some(Some(mut fetch)) = self.change(key, Entry::begin_fetch) {
+            if let Some(Some(mut fetch)) =
+                self.change(key, |quota, context| quota.begin_fetch(context))
+            {
                 let answer = (&mut fetch.queued.1).await.unwrap_or_else(|_| Err(shut_down()));
-                self.change(key, |entry, context| entry.end_fetch(context, fetch, answer));
+                self.change(key, |quota, context| quota.end_fetch(context, fetch, answer));
             }
             let is_last = self.closed.load(Relaxed);
             if is_last || Instant::now() >= review_at {
@@ -210,11 +216,11 @@ impl<K: StoreKey> Quotas<K> {
     /// Returns whether the key still has its keeper.
     fn review(&self, key: &K::Borrowed, is_last: bool) -> bool {
         let is_kept = self.table.modify(self.table.hashed(key), |entry| {
-            entry.review(&self.context(key), is_last);
-            if entry.keeper().is_none() {
+            LockedQuota(entry).review(&self.context(key), is_last);
+            if entry.value.keeper().is_none() {
                 entry.expire_in(COLD_LIFETIME);
             }
-            entry.keeper().is_some()
+            entry.value.keeper().is_some()
         });
         is_kept == Some(true)
     }
@@ -224,14 +230,14 @@ impl<K: StoreKey> Quotas<K> {
         self.closed.store(true, Relaxed);
         let mut keys = Vec::new();
         self.table.for_each(|key, entry| {
-            if entry.keeper().is_some() || entry.grants().len() > 0 {
+            if entry.value.keeper().is_some() || entry.grants().len() > 0 {
                 keys.push(key.clone());
             }
         });
         for key in keys {
-            self.change(key.borrow(), |entry, context| {
-                entry.give_back(context, 0);
-                entry.keeper().inspect(|keeper| keeper.wake.notify_one());
+            self.change(key.borrow(), |quota, context| {
+                quota.give_back(context, 0);
+                quota.value.keeper().inspect(|keeper| keeper.wake.notify_one());
             });
         }
     }

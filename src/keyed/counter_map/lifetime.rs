@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
-use super::{CounterMap, add_or_insert, seed};
+use super::{CounterMap, add_or_insert, seed, swap};
 use crate::error::{AddError, MapFull};
 use crate::keyed::clock::{NEVER, nanos};
 use crate::keyed::table::has_lifetime;
@@ -64,7 +64,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     {
         let old = self.upsert(key, None, |entry| {
             entry.expire_in(nanos(ttl));
-            entry.swap(value)
+            swap(entry, value)
         });
         self.table.compact_expiries(self.table.hashed(key));
         old

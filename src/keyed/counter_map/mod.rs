@@ -88,27 +88,28 @@ impl Count {
     }
 }
 
-impl Entry<Count> {
-    /// Moves the base by the sum that it saw, so that an add it did not see is kept.
-    fn replace<E>(&mut self, decide: impl FnOnce(i64) -> Result<i64, E>) -> Result<i64, E> {
-        // A refusal clears the sum too, or a caller who retries from `get_recent` would meet it again.
-        if let Some(cached) = self.cached_sum() {
-            cached.clear();
-        }
-        let old = self.sum();
-        let new = decide(old)?;
-        self.add(new.wrapping_sub(old));
-        Ok(old)
+/// Moves the base by the sum that it saw, so that an add it did not see is kept.
+fn replace<E>(
+    entry: &mut Entry<Count>,
+    decide: impl FnOnce(i64) -> Result<i64, E>,
+) -> Result<i64, E> {
+    // A refusal clears the sum too, or a caller who retries from `get_recent` would meet it again.
+    if let Some(cached) = entry.cached_sum() {
+        cached.clear();
     }
+    let old = entry.sum();
+    let new = decide(old)?;
+    entry.add(new.wrapping_sub(old));
+    Ok(old)
+}
 
-    fn swap(&mut self, new: i64) -> i64 {
-        let Ok(old) = self.replace(|_| Ok::<_, std::convert::Infallible>(new));
-        old
-    }
+fn swap(entry: &mut Entry<Count>, new: i64) -> i64 {
+    let Ok(old) = replace(entry, |_| Ok::<_, std::convert::Infallible>(new));
+    old
+}
 
-    fn add_and_get(&mut self, delta: i64) -> Result<i64, Overflow> {
-        Ok(self.replace(|old| old.checked_add(delta).ok_or(Overflow))? + delta)
-    }
+fn add_and_get(entry: &mut Entry<Count>, delta: i64) -> Result<i64, Overflow> {
+    Ok(replace(entry, |old| old.checked_add(delta).ok_or(Overflow))? + delta)
 }
 
 /// Gives a key that this call created its lifetime.
@@ -260,7 +261,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        self.upsert(key, self.ttl, |entry| entry.swap(value))
+        self.upsert(key, self.ttl, |entry| swap(entry, value))
     }
 
     /// Creates the key at `value` unless it exists, like `SET … NX`. Tells whether it did.
@@ -288,7 +289,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
             if seed(entry, new) {
                 return Ok(0);
             }
-            entry.replace(|found| if found == old { Ok(new) } else { Err(found) })
+            replace(entry, |found| if found == old { Ok(new) } else { Err(found) })
         };
         let exchanged = match old {
             0 => self.upsert(key, self.ttl, exchange)?,
@@ -340,5 +341,5 @@ fn seed(entry: &mut Locked<'_, Count>, value: i64) -> bool {
 
 #[inline]
 fn add_or_insert(entry: &mut Locked<'_, Count>, delta: i64, initial: i64) -> Result<i64, Overflow> {
-    if seed(entry, initial) { Ok(initial) } else { entry.add_and_get(delta) }
+    if seed(entry, initial) { Ok(initial) } else { add_and_get(entry, delta) }
 }

@@ -66,54 +66,52 @@ impl Value for Units {
     }
 }
 
-impl Entry<Units> {
-    fn available(&self) -> u64 {
-        let unspent = self.shards().map(|(grant, taken)| grant.allowance - taken.cast_unsigned());
-        self.value.free + unspent.sum::<u64>()
-    }
+fn available(entry: &Entry<Units>) -> u64 {
+    let unspent = entry.shards().map(|(grant, taken)| grant.allowance - taken.cast_unsigned());
+    entry.value.free + unspent.sum::<u64>()
+}
 
-    /// Whether `units` are left in total. If so, they are now free.
-    fn has(&mut self, units: u64) -> bool {
-        // Shards only take, so a sum that is already too low is a true refusal, with no recall.
-        if self.value.free < units && self.available() >= units {
-            self.recall(Units::may_write);
-        }
-        self.value.free >= units
+/// Whether `units` are left in total. If so, they are now free.
+fn has(entry: &mut Entry<Units>, units: u64) -> bool {
+    // Shards only take, so a sum that is already too low is a true refusal, with no recall.
+    if entry.value.free < units && available(entry) >= units {
+        entry.recall(Units::may_write);
     }
+    entry.value.free >= units
+}
 
-    fn take(&mut self, units: u64) -> Result<(), Insufficient> {
-        self.has(units).then(|| self.value.free -= units).ok_or(Insufficient)
-    }
+fn take(entry: &mut Entry<Units>, units: u64) -> Result<(), Insufficient> {
+    has(entry, units).then(|| entry.value.free -= units).ok_or(Insufficient)
+}
 
-    fn restock(&mut self, units: u64) {
-        self.recall(|grant| grant.ceiling.is_some());
-        self.value.free += units;
-    }
+fn restock(entry: &mut Entry<Units>, units: u64) {
+    entry.recall(|grant| grant.ceiling.is_some());
+    entry.value.free += units;
+}
 
-    fn put(&mut self, units: u64) -> Result<(), Overflow> {
-        // Count each allowance in full. That bounds what is left of it, without touching its
-        // owner's cache line.
-        let fits = |entry: &Self| {
-            let lent: u64 = entry.grants().map(|grant| grant.allowance).sum();
-            within_limit(entry.value.free + entry.value.reserved + lent, units)
-        };
-        if fits(self).is_err() {
-            self.recall(Units::may_write);
-            fits(self)?;
-        }
-        self.restock(units);
-        Ok(())
+fn put(entry: &mut Entry<Units>, units: u64) -> Result<(), Overflow> {
+    // Count each allowance in full. That bounds what is left of it, without touching its
+    // owner's cache line.
+    let fits = |entry: &Entry<Units>| {
+        let lent: u64 = entry.grants().map(|grant| grant.allowance).sum();
+        within_limit(entry.value.free + entry.value.reserved + lent, units)
+    };
+    if fits(entry).is_err() {
+        entry.recall(Units::may_write);
+        fits(entry)?;
     }
+    restock(entry, units);
+    Ok(())
+}
 
-    fn grant_after(&mut self, units: u64, taken: bool) -> Option<Grant> {
-        if !taken {
-            let (allowance, ceiling) = (0, Some(self.available()));
-            return Some(Grant { allowance, ceiling });
-        }
-        let allowance = allowance(self.value.free, units, self.grants().len());
-        self.value.free -= allowance;
-        (allowance > 0).then_some(Grant { allowance, ceiling: None })
+fn grant_after(entry: &mut Entry<Units>, units: u64, taken: bool) -> Option<Grant> {
+    if !taken {
+        let (allowance, ceiling) = (0, Some(available(entry)));
+        return Some(Grant { allowance, ceiling });
     }
+    let allowance = allowance(entry.value.free, units, entry.grants().len());
+    entry.value.free -= allowance;
+    (allowance > 0).then_some(Grant { allowance, ceiling: None })
 }
 
 impl<K: Hash + Eq> StockMap<K> {
@@ -153,9 +151,9 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
                 }
             },
             move |key| {
-                self.table.modify(key, |entry| entry.take(units)).unwrap_or(from_nothing(units))
+                self.table.modify(key, |entry| take(entry, units)).unwrap_or(from_nothing(units))
             },
-            move |entry, taken| entry.grant_after(units, taken.is_ok()),
+            move |entry, taken| grant_after(entry, units, taken.is_ok()),
         )
     }
 
@@ -187,7 +185,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         for items in items.chunk_by(|a, b| a.0 == b.0) {
             let mut partition = self.table.lock(items[0].0);
             for &(_, key, units, refused) in items {
-                if !partition.modify(key, |entry| entry.has(units)).unwrap_or(units == 0) {
+                if !partition.modify(key, |entry| has(entry, units)).unwrap_or(units == 0) {
                     return Err(refused);
                 }
             }
@@ -213,7 +211,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         // Checked first, so that a refused call creates no key.
         within_limit(0, units)?;
         self.table.maybe_upkeep();
-        Ok(self.table.upsert(self.table.hashed(key), |entry| entry.put(units))??)
+        Ok(self.table.upsert(self.table.hashed(key), |entry| put(entry, units))??)
     }
 
     /// The key's units left, not counting reserved ones. Exact at rest; never counts a unit twice.
@@ -223,7 +221,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.table.read(key, |entry, _| entry.available()).unwrap_or(0)
+        self.table.read(key, |entry, _| available(entry)).unwrap_or(0)
     }
 
     /// Removes the key and returns the units that were left.
@@ -245,7 +243,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         K: Clone,
     {
         let mut all = self.table.list_for_all();
-        self.table.for_each(|key, entry| all.push((key.clone(), entry.available())));
+        self.table.for_each(|key, entry| all.push((key.clone(), available(entry))));
         all
     }
 

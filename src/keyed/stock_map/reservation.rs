@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{StockMap, from_nothing, generation};
+use super::{StockMap, from_nothing, generation, restock, take};
 use crate::error::Insufficient;
 use crate::keyed::RandomState;
 
@@ -62,7 +62,7 @@ impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Hold<M, K,
     {
         map.table.maybe_upkeep();
         let reserved = map.table.modify(map.table.hashed(key), |entry| {
-            entry.take(units)?;
+            take(entry, units)?;
             entry.value.reserved += units;
             Ok(Some(generation(entry)))
         });
@@ -79,7 +79,7 @@ impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Drop for H
             if self.generation == Some(entry.value.generation) {
                 entry.value.reserved -= self.units;
                 if !self.committed {
-                    entry.restock(self.units);
+                    restock(entry, self.units);
                 }
             }
         });

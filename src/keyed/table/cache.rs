@@ -2,20 +2,12 @@
 
 use std::borrow::Borrow;
 
-use super::Hashed;
-use super::entry::{Shard, Slab};
+use super::hashed::Hashed;
 use super::sets::{Sets, Way};
-use crate::keyed::clock::{SECOND, Tick};
+use super::shard::{Shard, Slab};
+use crate::keyed::clock::Tick;
 use crate::shards::Masked;
 use crate::shards::sync::Relaxed;
-
-/// A shard is cool if it finishes no interval of `CALLS_PER_INTERVAL` calls in this time. It then
-/// has under 64 calls a second.
-pub(super) const COOL_AFTER: Tick = 2 * SECOND;
-
-pub(super) fn is_cool(shard: &Shard, now: Tick) -> bool {
-    now.saturating_sub(shard.interval_start.load(Relaxed)) >= COOL_AFTER
-}
 
 /// What a call makes of its shard's grant and count.
 pub(crate) enum Step<R> {
@@ -55,25 +47,11 @@ impl<K, T> Cache<K, T> {
         Some((index, way, &self.slab[index]))
     }
 
-    /// Notes the end of a shard's interval of calls. Returns false if it took so long that the key
-    /// is cool.
-    pub(super) fn note_interval(&self, index: usize, now: Tick) -> bool {
-        let shard = &self.slab[index];
-        let took = now.saturating_sub(shard.interval_start.load(Relaxed)).max(1);
-        let smoothed = match shard.interval_nanos.load(Relaxed) {
-            0 => took,
-            usual => usual - usual / 8 + took / 8,
-        };
-        shard.interval_nanos.store(smoothed, Relaxed);
-        shard.interval_start.store(now, Relaxed);
-        took < COOL_AFTER
-    }
-
     /// As `Sets::way_for`, where a way is busy until its shard is recalled or cools.
     pub(super) fn way_for(&self, hash: u64, now: Tick) -> (usize, bool) {
         self.sets.way_for(hash, |index, _| {
             let shard = &self.slab[index];
-            (!shard.gate.is_closed() && !is_cool(shard, now))
+            (!shard.gate.is_closed() && !shard.is_cool(now))
                 .then(|| shard.interval_start.load(Relaxed))
         })
     }

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use super::gate::{Gate, fence_writers};
-use super::pin::Pin;
+use super::pin::{Pin, Pinned};
+use super::shard::Loan;
 use super::view::View;
-use crate::keyed::clock::{Now, Tick};
-use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
-use crate::shards::{Masked, Packed, slot};
+use crate::keyed::clock::{FAR, Now, Tick};
+use crate::shards::sync::{AtomicI64, Relaxed, Release};
+use crate::shards::{CachedSum, Packed, slot};
 
 /// The deadline of a key that is gone, but whose entry stays because a handle pins it.
-pub(super) const VACANT: Tick = 0;
+const VACANT: Tick = 0;
+
+pub(crate) fn has_lifetime(deadline: Tick) -> bool {
+    (VACANT + 1..=FAR).contains(&deadline)
+}
 
 /// What a kind of keyed counter keeps under the lock.
 pub(crate) trait Value: Default {
@@ -32,50 +37,22 @@ pub(crate) trait Value: Default {
     }
 }
 
-/// One thread's part of one hot key. A thread's shards lie together, apart from other threads'.
-///
-/// Relaxed unless a view reads it: the key's lock or the gate's fences order what needs it.
-#[derive(Default)]
-pub(super) struct Shard {
-    /// Written by the owner alone.
-    pub(super) count: AtomicI64,
-    pub(super) gate: Gate,
-    /// The count that a recall saw, for an owner whose write raced with it.
-    pub(super) recalled_at: AtomicI64,
-    /// When the shard was lent, or last finished an interval of `CALLS_PER_INTERVAL` calls.
-    pub(super) interval_start: AtomicU64,
-    /// How long an interval takes, smoothed; 0 until the first one ends.
-    pub(super) interval_nanos: AtomicU64,
-}
-
-pub(super) type Slab = Masked<Arc<[Shard]>>;
-
-/// An entry's record of a shard that it has lent.
-pub(super) struct Loan<T> {
-    pub(super) slab: Slab,
-    pub(super) index: usize,
-    /// The thread slot whose holder writes the shard.
-    pub(super) owner: usize,
-    pub(super) grant: T,
-}
-
-impl<T> Loan<T> {
-    pub(super) fn shard(&self) -> &Shard {
-        &self.slab[self.index]
-    }
+/// A value that is one wrapping sum, to which any thread may add while it shares the key's lock.
+pub(crate) trait Sum: Value<Grant = ()> {
+    fn word(&self) -> &AtomicI64;
 }
 
 #[repr(align(8))]
-pub(super) struct Hot<T> {
+struct Hot<T> {
     deadline: Tick,
-    pub(super) hash: u64,
-    pub(super) loans: Vec<Loan<T>>,
+    hash: u64,
+    loans: Vec<Loan<T>>,
     /// Whether the partition's schedule lists this entry for cooling.
-    pub(super) listed: bool,
+    listed_as_lending: bool,
     /// Whether the schedule lists it as pinned.
-    pub(super) listed_as_pinned: bool,
-    pub(super) pin: Option<Arc<Pin>>,
-    pub(super) handles: usize,
+    listed_as_pinned: bool,
+    pin: Option<Arc<Pin>>,
+    handles: usize,
     /// The view for readers, if there is one. Its gate is open whenever the lock is free.
     view: Option<Arc<View>>,
 }
@@ -113,8 +90,13 @@ impl<V: Value> Entry<V> {
     }
 
     #[inline(always)]
-    pub(super) fn hot(&self) -> Option<&Hot<V::Grant>> {
+    fn hot(&self) -> Option<&Hot<V::Grant>> {
         self.rest.get().ok()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_hot(&self) -> bool {
+        self.hot().is_some()
     }
 
     pub(super) fn is_hot_with(&self, hash: u64) -> bool {
@@ -122,7 +104,7 @@ impl<V: Value> Entry<V> {
     }
 
     #[inline(always)]
-    pub(super) fn hot_mut(&mut self) -> Option<&mut Hot<V::Grant>> {
+    fn hot_mut(&mut self) -> Option<&mut Hot<V::Grant>> {
         self.rest.get_mut()
     }
 
@@ -184,14 +166,14 @@ impl<V: Value> Entry<V> {
         gates.any(Gate::is_closed) || self.view().is_some_and(|view| view.gate.is_closed())
     }
 
-    pub(super) fn make_hot(&mut self, hash: u64) -> &mut Hot<V::Grant> {
+    fn make_hot(&mut self, hash: u64) -> &mut Hot<V::Grant> {
         if let Err(deadline) = self.rest.get() {
             let (loans, pin, handles, view) = (Vec::new(), None, 0, None);
             let hot = Hot {
                 deadline,
                 hash,
                 loans,
-                listed: false,
+                listed_as_lending: false,
                 listed_as_pinned: false,
                 pin,
                 handles,
@@ -202,8 +184,64 @@ impl<V: Value> Entry<V> {
         self.hot_mut().expect("it was made hot above")
     }
 
-    pub(super) fn make_cold(&mut self) {
-        self.rest = Packed::from_number(self.deadline());
+    /// Reports each change since the last call in whether the key lends anything and whether it is
+    /// pinned, with its hash. A key that does neither becomes cold.
+    pub(super) fn relist(
+        &mut self,
+        set_lending: impl FnOnce(u64, bool),
+        set_pinned: impl FnOnce(u64, bool),
+    ) {
+        let Some(hot) = self.hot_mut() else { return };
+        let (lending, pinned) = (!hot.loans.is_empty() || hot.view.is_some(), hot.pin.is_some());
+        if lending != std::mem::replace(&mut hot.listed_as_lending, lending) {
+            set_lending(hot.hash, lending);
+        }
+        if pinned != std::mem::replace(&mut hot.listed_as_pinned, pinned) {
+            set_pinned(hot.hash, pinned);
+        }
+        if !lending && !pinned {
+            self.rest = Packed::from_number(self.deadline());
+        }
+    }
+
+    pub(super) fn add_loan(&mut self, hash: u64, loan: Loan<V::Grant>) {
+        self.end_view();
+        let loans = &mut self.make_hot(hash).loans;
+        // Most hot keys have one loan, and a first push would make room for four.
+        loans.reserve_exact(usize::from(loans.is_empty()));
+        loans.push(loan);
+    }
+
+    #[cfg(any(feature = "engine", all(test, hotcount_loom)))]
+    pub(super) fn loan_of(&mut self, shard: &super::shard::Shard) -> Option<&mut Loan<V::Grant>> {
+        self.hot_mut()?.loans.iter_mut().find(|loan| std::ptr::eq(loan.shard(), shard))
+    }
+
+    pub(super) fn add_handle(&mut self, hash: u64) -> Pinned {
+        let deadline = self.deadline();
+        self.end_view();
+        let hot = self.make_hot(hash);
+        hot.handles += 1;
+        let pin = hot.pin.get_or_insert_default();
+        pin.open_until(deadline);
+        Pinned::new(pin)
+    }
+
+    /// Undoes `add_handle`, and tells whether that was the key's last handle.
+    pub(super) fn remove_handle(&mut self) -> bool {
+        self.end_view();
+        let Some(hot) = self.hot_mut() else { return false };
+        hot.handles -= 1;
+        let last = hot.handles == 0;
+        if let Some(pin) = hot.pin.take_if(|_| last) {
+            self.value.settle(&V::Grant::default(), pin.sum());
+        }
+        last
+    }
+
+    /// The sum that the key's handles share, if it has any.
+    pub(crate) fn cached_sum(&self) -> Option<&CachedSum> {
+        self.pin().map(Pin::cached_sum)
     }
 
     /// The grant of each lent shard.
@@ -220,7 +258,7 @@ impl<V: Value> Entry<V> {
     /// What shards, handles and the view have counted that `value` does not hold yet.
     #[inline]
     pub(crate) fn unsettled(&self) -> i64 {
-        if self.hot().is_none() {
+        if !self.is_hot() {
             return 0;
         }
         let viewed = self.view().map_or(0, |view| view.added.load(Relaxed));
@@ -272,10 +310,43 @@ impl<V: Value> Entry<V> {
     /// The second half of `close_all`: leaves the entry vacant and returns its whole value.
     pub(super) fn vacate_closed(&mut self) -> V {
         self.settle_closed();
-        if let Some(count) = self.pin().map(|pin| pin.counter.take()) {
+        if let Some(count) = self.pin().map(Pin::take) {
             self.value.settle(&V::Grant::default(), count);
         }
         self.note_deadline(VACANT);
         std::mem::take(&mut self.value)
+    }
+
+    /// Takes back all that the key has lent, leaves the entry vacant, and returns its whole value.
+    pub(super) fn vacate(&mut self) -> V {
+        if self.close_all() {
+            fence_writers();
+        }
+        self.vacate_closed()
+    }
+}
+
+impl<V: Sum> Entry<V> {
+    #[inline]
+    pub(crate) fn sum(&self) -> i64 {
+        // Relaxed: coherence shows every earlier add, and the lock orders all else.
+        self.value.word().load(Relaxed).wrapping_add(self.unsettled())
+    }
+
+    /// Adds under the exclusive lock.
+    #[inline(always)]
+    pub(crate) fn add(&mut self, delta: i64) {
+        match self.view() {
+            // Release: pairs with `View::sum`.
+            Some(view) => _ = view.added.fetch_add(delta, Release),
+            None => self.value.settle(&(), delta),
+        }
+    }
+
+    /// Adds under the shared lock.
+    #[inline(always)]
+    pub(super) fn add_shared(&self, delta: i64) {
+        // Relaxed: the add is atomic, and the lock orders it before any exclusive use.
+        self.view().map_or(self.value.word(), |view| &view.added).fetch_add(delta, Relaxed);
     }
 }

@@ -5,9 +5,12 @@ use std::hash::{BuildHasher, Hash};
 
 use super::cache::{Cache, Step};
 use super::detector::Repeat;
-use super::entry::Loan;
+use super::entry::{Entry, Sum, Value};
+use super::hashed::Hashed;
+use super::locked::Locked;
 use super::sets::{CALLS_PER_INTERVAL, Sets};
-use super::{Entry, Hashed, Locked, Sum, Table, Value};
+use super::shard::Loan;
+use super::{Table, out_of_line};
 use crate::keyed::clock::{NEVER, Now, Tick};
 use crate::shards::sync::{MODEL, Relaxed, Release};
 use crate::shards::{random, slot};
@@ -117,6 +120,16 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
     }
 
+    /// Notes that this thread made about `adds` adds to the key, and tells whether it still reads
+    /// the key too often to deserve a shard.
+    fn weigh_adds_against_reads<Q>(&self, key: Hashed<'_, Q>, adds: u32) -> bool
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        self.views.with(|views| Some(views.find(key)?.1.held.note_adds(adds))) == Some(Some(true))
+    }
+
     /// Offers a key's entry, which may have expired, to a write that only shares the lock.
     #[inline(always)]
     pub(crate) fn try_shared<Q, R>(
@@ -202,7 +215,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if let Some(key) = cache.sets.key(index).filter(|_| self.views.with(|_| ()).is_some()) {
             self.weigh_adds_against_reads(self.hashed(key), CALLS_PER_INTERVAL);
         }
-        if !cache.note_interval(index, now) || !cache.sets.keeps_its_share(index) {
+        if !cache.slab[index].note_interval(now) || !cache.sets.keeps_its_share(index) {
             self.give_back(cache, index);
         }
         self.upkeep(now);
@@ -300,16 +313,47 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
             }
             shard.gate.open_until(entry.deadline());
             let loan = Loan { slab, index, owner: slot::current(), grant: grant.clone() };
-            entry.end_view();
-            let loans = &mut entry.make_hot(key.hash).loans;
-            // Most warm keys have one loan, and a first push would make room for four.
-            loans.reserve_exact(usize::from(loans.is_empty()));
-            loans.push(loan);
+            entry.add_loan(key.hash, loan);
             Some(grant)
         });
         if let Some(grant) = lent.flatten() {
             cache.sets.fill(index, key.hash, key_copy, grant);
         }
+    }
+
+    /// Settles this thread's shard of a key, changes the key, and gives the shard the grant that
+    /// `regrant` makes of its old one. Unlike a new loan, this allocates nothing. It is not for a
+    /// `Sum`, whose views read the shard.
+    ///
+    /// Returns `None`, having done nothing, unless this thread has a shard of the live key.
+    #[cfg(any(feature = "engine", all(test, hotcount_loom)))]
+    pub(crate) fn renew<Q, R>(
+        &self,
+        key: &Q,
+        change: impl FnOnce(&mut Locked<'_, V>) -> R,
+        regrant: impl FnOnce(&mut Locked<'_, V>, &R, &V::Grant) -> V::Grant,
+    ) -> Option<R>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let key = self.hashed(key);
+        self.caches.with(|cache| {
+            let (_, way, shard) = cache.find(key)?;
+            self.modify(key, |entry| {
+                let old = std::mem::take(&mut entry.loan_of(shard)?.grant);
+                // Relaxed: this thread is the only writer, and others read under the lock it holds.
+                entry.value.settle(&old, shard.count.load(Relaxed));
+                shard.count.store(0, Relaxed);
+                let result = change(entry);
+                // `change` may have recalled the shard, which leaves its gate closed.
+                if entry.loan_of(shard).is_some() {
+                    way.held = regrant(entry, &result, &old);
+                    entry.loan_of(shard)?.grant = way.held.clone();
+                }
+                Some(result)
+            })?
+        })?
     }
 
     /// Replaces the cache by a larger, empty one, if the limits allow.
@@ -358,10 +402,4 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         cache.sets.clear(index);
         Some(count)
     }
-}
-
-/// Keeps a slow path's code, and the registers that it needs, out of its caller.
-#[inline(never)]
-pub(crate) fn out_of_line<R>(path: impl FnOnce() -> R) -> R {
-    path()
 }

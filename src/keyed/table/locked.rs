@@ -2,15 +2,16 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::entry::{Entry, Value};
+use super::pin::Pinned;
 use super::schedule::Schedule;
-use super::{Entry, Value};
 use crate::keyed::clock::{Now, Tick, after};
 
 /// A live entry under its partition's write lock.
 pub(crate) struct Locked<'a, V: Value> {
     entry: &'a mut Entry<V>,
     schedule: &'a Schedule,
-    pub(super) hash: u64,
+    hash: u64,
     pub(crate) now: Now<'a>,
     /// Whether this call created the key.
     pub(crate) created: bool,
@@ -48,6 +49,10 @@ impl<V: Value> Locked<'_, V> {
         if let Some(pin) = self.pin() {
             pin.open_until(deadline);
         }
+    }
+
+    pub(crate) fn pinned(&mut self) -> Pinned {
+        self.entry.add_handle(self.hash)
     }
 }
 

@@ -13,24 +13,41 @@
 //!
 //! The weaknesses: a partition that is often locked exclusively loses its bias, a recall from
 //! another thread costs a system call, and a partition is locked while it doubles.
+//!
+//! A file imports only from the groups listed before its own.
+
+// A thread's side: what it is lent, and how it finds that with no lock.
+mod detector;
+mod gate;
+mod hashed;
+
+mod pin;
+mod sets;
+mod shard;
 
 mod cache;
-mod detector;
-mod drain;
+mod view;
+
+mod lent_view;
+
+// A key's side, under its partition's lock.
 mod entry;
+mod freeing;
+mod settings;
+
+mod schedule;
+
+mod locked;
+
+mod partition;
+
+// `Table` is below, with its calls that lock. These add its two paths that need no lock.
+mod lending;
+
+mod reading;
+
 #[cfg(all(test, not(hotcount_loom)))]
 mod fence_tests;
-mod for_engine;
-mod gate;
-mod lending;
-mod locked;
-mod partition;
-mod pin;
-mod reading;
-mod schedule;
-mod sets;
-mod upkeep;
-mod view;
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
@@ -38,47 +55,27 @@ use std::sync::OnceLock;
 
 use crossbeam_utils::CachePadded;
 
-use super::clock::{FAR, NEVER, Now, Tick, Time};
+use super::clock::{NEVER, Now, Tick, Time};
 use crate::error::MapFull;
-use crate::shards::sync::{AtomicUsize, MODEL, Relaxed};
+use crate::shards::sync::{MODEL, Relaxed};
 use crate::shards::{Partitions, Private, fence, random};
 use cache::Cache;
 pub(crate) use cache::Step;
 use detector::HotKeyDetector;
-use entry::VACANT;
-pub(crate) use entry::{Entry, Value};
-pub(crate) use lending::out_of_line;
+pub(crate) use entry::{Entry, Sum, Value, has_lifetime};
+use freeing::Freeing;
+pub(crate) use hashed::Hashed;
+use lent_view::Views;
 pub(crate) use locked::Locked;
 use locked::run;
-pub(crate) use partition::Partition;
-use partition::vacate;
+use partition::{EXPIRIES_PER_CREATION, EXPIRIES_PER_STEP, Partition, Totals};
 pub(crate) use pin::{Pinned, Unfinished};
-pub(crate) use reading::Sum;
-use reading::Views;
 use schedule::Schedule;
 use sets::Sets;
+pub(crate) use settings::Settings;
 
 /// Room for shards and views in all of one table's caches together: 256 caches at full size.
 const MAX_CACHED: usize = 1 << 20;
-
-/// What every map's builder sets.
-pub(crate) struct Settings<S> {
-    pub(crate) max_keys: usize,
-    pub(crate) time: Time,
-    pub(crate) hasher: S,
-}
-
-impl<S> Settings<S> {
-    pub(crate) fn new(hasher: S) -> Self {
-        let (max_keys, time) = (usize::MAX, Time::System);
-        Self { max_keys, time, hasher }
-    }
-
-    pub(crate) fn with_hasher<H>(self, hasher: H) -> Settings<H> {
-        let Self { max_keys, time, .. } = self;
-        Settings { max_keys, time, hasher }
-    }
-}
 
 pub(crate) struct Table<K, V: Value, S> {
     settings: Settings<S>,
@@ -90,35 +87,6 @@ pub(crate) struct Table<K, V: Value, S> {
     partitions: Partitions<K, Entry<V>, Schedule>,
     detector: HotKeyDetector,
     totals: CachePadded<Totals>,
-}
-
-/// Relaxed: each change is atomic, and none publishes anything.
-#[derive(Default)]
-struct Totals {
-    entries: AtomicUsize,
-    vacant: AtomicUsize,
-    cached: AtomicUsize,
-}
-
-/// A key with its hash, so that a call hashes once.
-pub(crate) struct Hashed<'a, Q: ?Sized> {
-    key: &'a Q,
-    hash: u64,
-}
-
-impl<Q: ?Sized> Clone for Hashed<'_, Q> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<Q: ?Sized> Copy for Hashed<'_, Q> {}
-
-impl<Q: Eq + ?Sized> Hashed<'_, Q> {
-    #[inline(always)]
-    fn is<K: Borrow<Q>, E>(self) -> impl Fn(&K, &E) -> bool {
-        move |key, _| key.borrow() == self.key
-    }
 }
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
@@ -140,6 +108,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     pub(crate) fn hashed<'a, Q: Hash + ?Sized>(&self, key: &'a Q) -> Hashed<'a, Q> {
         let hash = self.settings.hasher.hash_one(key);
         Hashed { key, hash }
+    }
+
+    pub(crate) fn time(&self) -> &Time {
+        &self.settings.time
     }
 
     #[inline(always)]
@@ -171,7 +143,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     #[inline(always)]
     pub(crate) fn lock(&self, index: usize) -> Partition<'_, K, V, S> {
         let (rows, schedule) = (self.partitions.write(index), self.partitions.extra(index));
-        Partition { table: self, rows, schedule }
+        Partition { settings: &self.settings, totals: &self.totals, rows, schedule }
     }
 
     /// Locks the key's partition, and fetches its row meanwhile.
@@ -306,9 +278,37 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if entry.is_vacant() {
             self.totals.vacant.fetch_sub(1, Relaxed);
         } else {
-            vacate(entry);
+            entry.vacate();
         }
         entry.note_deadline(NEVER);
+    }
+
+    /// Creates the pinned key anew if it is vacant and a racing add was left in its counter.
+    pub(crate) fn revive_for(
+        &self,
+        key: &K,
+        pinned: &Pinned,
+        created: impl FnOnce(&mut Locked<'_, V>),
+    ) {
+        let key = self.hashed(key);
+        let mut partition = self.lock(self.partition_of(key));
+        if let Some(entry) = partition.rows.get_mut(key.hash, key.key)
+            && entry.is_vacant()
+            && pinned.holds_a_count()
+        {
+            self.revive(entry);
+            run(entry, partition.schedule, key.hash, self.now(), true, created);
+        }
+    }
+
+    /// Ends one claim. No add may be under way through it.
+    pub(crate) fn unpin<Q>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let key = self.hashed(key);
+        self.lock(self.partition_of(key)).unpin(key);
     }
 
     pub(crate) fn remove<Q>(&self, key: &Q) -> Option<V>
@@ -351,6 +351,50 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Vec::with_capacity(self.totals.entries.load(Relaxed))
     }
 
+    /// Removes every key, a partition at a time, and hands over those that had not expired when the
+    /// call began. `collect` runs with no lock held.
+    pub(crate) fn drain(&self, mut collect: impl FnMut(K, V))
+    where
+        K: Clone,
+    {
+        // The clock is read before any key is taken, so that its panic loses none.
+        let began = self.settings.time.now();
+        for index in 0..self.partitions.len() {
+            let mut hot = Vec::new();
+            let cold = self.lock(index).take_all(&mut hot);
+            let cold = cold.into_pairs().map(|(key, entry)| (key, entry.deadline(), entry.value));
+            cold.chain(hot).for_each(|(key, deadline, value)| {
+                if began < deadline {
+                    collect(key, value);
+                }
+            });
+        }
+    }
+
+    /// The keys whose shards are in use, the busiest first. Also cools the rest.
+    pub(crate) fn hot_keys(&self) -> Vec<K>
+    where
+        K: Clone,
+    {
+        let now = self.settings.time.now();
+        let mut rated: Vec<(f64, K)> = Vec::new();
+        for index in 0..self.partitions.len() {
+            let mut partition = self.lock(index);
+            partition.cool(now);
+            for hash in partition.schedule.hot_hashes() {
+                partition.rows.for_each_near(hash, |key, entry| {
+                    let rate: f64 =
+                        entry.loans().iter().filter_map(|loan| loan.shard().rate(now)).sum();
+                    if entry.is_hot_with(hash) && rate > 0.0 && now < entry.deadline() {
+                        rated.push((rate, key.clone()));
+                    }
+                });
+            }
+        }
+        rated.sort_by(|a, b| b.0.total_cmp(&a.0));
+        rated.into_iter().map(|(_, key)| key).collect()
+    }
+
     /// The live keys; exact at rest.
     pub(crate) fn len(&self) -> usize {
         self.free_all_expired();
@@ -364,6 +408,83 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     pub(crate) fn maybe_upkeep(&self) {
         if !MODEL && random::sample() {
             self.upkeep(self.settings.time.now());
+        }
+    }
+
+    /// Does one step of upkeep, on a random partition so that threads need not agree on a cursor.
+    #[inline(never)]
+    fn upkeep(&self, now: Tick) {
+        let index = random::below(self.partitions.len());
+        let schedule = self.partitions.extra(index);
+        if schedule.next_expiry() <= now {
+            if let Some(_freeing) = Freeing::begin() {
+                self.lock(index).free_expired(now, EXPIRIES_PER_STEP);
+            }
+        } else if schedule.next_cooling() <= now {
+            self.lock(index).cool(now);
+        }
+    }
+
+    fn free_all_expired(&self) {
+        let Some(_freeing) = Freeing::begin() else { return };
+        let mut now = self.now();
+        for (index, schedule) in self.schedules() {
+            while !now.is_before(schedule.next_expiry()) {
+                self.lock(index).free_expired(now.get(), EXPIRIES_PER_STEP);
+            }
+        }
+    }
+
+    /// For a full table: frees expired keys until one more fits, or none is left.
+    fn free_a_place(&self) -> bool {
+        let has_room = || self.totals.entries.load(Relaxed) < self.settings.max_keys;
+        let mut now = self.now();
+        for (index, schedule) in self.schedules() {
+            while !now.is_before(schedule.next_expiry()) {
+                self.lock(index).free_expired(now.get(), EXPIRIES_PER_CREATION);
+                if has_room() {
+                    return true;
+                }
+            }
+        }
+        has_room()
+    }
+}
+
+/// What the engine needs of the table, beyond what the maps do.
+#[cfg(any(feature = "engine", all(test, hotcount_loom)))]
+impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
+    /// Changes a live key, then removes it under the same lock if it is `finished`.
+    pub(crate) fn modify_or_remove<R>(
+        &self,
+        key: &K,
+        change: impl FnOnce(&mut Entry<V>) -> R,
+        finished: impl FnOnce(&Entry<V>) -> bool,
+    ) -> Option<R> {
+        let key = self.hashed(key);
+        let mut partition = self.lock(self.partition_of(key));
+        let (result, finished) = partition.modify(key, |entry| (change(entry), finished(entry)))?;
+        if finished {
+            partition.evict(key.hash, key.is());
+            partition.shrink();
+        }
+        Some(result)
+    }
+
+    /// Takes back the shards that have cooled, even if no call comes to do the upkeep.
+    pub(crate) fn cool_all(&self) {
+        let now = self.settings.time.now();
+        for (index, schedule) in self.schedules() {
+            if schedule.next_cooling() <= now {
+                self.lock(index).cool(now);
+            }
+        }
+    }
+
+    /// Takes back every shard, holding each partition's lock in turn.
+    pub(crate) fn recall_all(&self) {
+        for index in 0..self.partitions.len() {
+            self.lock(index).recall_where(|_| true);
         }
     }
 }
@@ -382,8 +503,10 @@ fn sample_read() -> bool {
     random::sample()
 }
 
-pub(crate) fn has_lifetime(deadline: Tick) -> bool {
-    (VACANT + 1..=FAR).contains(&deadline)
+/// Keeps a slow path's code, and the registers that it needs, out of its caller.
+#[inline(never)]
+pub(crate) fn out_of_line<R>(path: impl FnOnce() -> R) -> R {
+    path()
 }
 
 /// The number of partitions. Four to a core keeps two threads from meeting often; at least 64 keeps

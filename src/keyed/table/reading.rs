@@ -1,72 +1,19 @@
 //! The read path of a plain sum: a thread's own view of the key if it has one, else the lock.
-//!
-//! Every shard of a key makes its reads slower. So a thread that reads a key far more than it adds
-//! to it goes without a shard of that key.
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use super::cache::COOL_AFTER;
 use super::detector::Repeat;
+use super::entry::{Entry, Sum};
 use super::gate::Entered;
-use super::sets::{CALLS_PER_INTERVAL, Sets};
+use super::hashed::Hashed;
+use super::lent_view::{HeldView, Views};
+use super::sets::Sets;
 use super::view::View;
-use super::{Entry, Hashed, Table, Value, sample_read};
+use super::{Table, sample_read};
 use crate::keyed::clock::{NEVER, Tick};
-use crate::shards::sync::{AtomicI64, Relaxed, Release};
-
-/// A thread goes without a shard while it makes more than this many reads for each add.
-const READS_PER_ADD: u32 = 2;
-
-/// A thread gives its shard back at this lead, and may borrow one again at 0. The gap is wide
-/// enough that the chance of sampling seldom crosses it.
-const MAX_READ_LEAD: u32 = 8 * CALLS_PER_INTERVAL;
-
-/// A view that was closed before it had served an interval of calls cost more than it saved. The
-/// thread then lets this many samples pass before it asks for another.
-const SAMPLES_AFTER_SHORT_VIEW: u32 = 16;
-
-pub(super) type Views<K> = Sets<K, HeldView>;
-
-pub(super) struct HeldView {
-    view: Arc<View>,
-    interval_start: Tick,
-    /// This thread's recent reads of the key, less `READS_PER_ADD` for each of its adds.
-    read_lead: u32,
-    /// How many samples must pass before a closed view is replaced.
-    samples_to_skip: u32,
-}
-
-/// A value that is one wrapping sum, to which any thread may add while it shares the key's lock.
-pub(crate) trait Sum: Value<Grant = ()> {
-    fn word(&self) -> &AtomicI64;
-}
-
-impl<V: Sum> Entry<V> {
-    #[inline]
-    pub(crate) fn sum(&self) -> i64 {
-        // Relaxed: coherence shows every earlier add, and the lock orders all else.
-        self.value.word().load(Relaxed).wrapping_add(self.unsettled())
-    }
-
-    /// Adds under the exclusive lock.
-    #[inline(always)]
-    pub(crate) fn add(&mut self, delta: i64) {
-        match self.view() {
-            // Release: pairs with `View::sum`.
-            Some(view) => _ = view.added.fetch_add(delta, Release),
-            None => self.value.settle(&(), delta),
-        }
-    }
-
-    /// Adds under the shared lock.
-    #[inline(always)]
-    pub(super) fn add_shared(&self, delta: i64) {
-        // Relaxed: the add is atomic, and the lock orders it before any exclusive use.
-        self.view().map_or(self.value.word(), |view| &view.added).fetch_add(delta, Relaxed);
-    }
-}
+use crate::shards::sync::Relaxed;
 
 impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
     /// A live key's sum, or 0.
@@ -81,7 +28,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
             #[inline(always)]
             |views| {
                 let (_, way) = views.find(key)?;
-                let view = &way.held.view;
+                let view = way.held.view();
                 let sum = view.sum(view.gate.enter_freely().or_else(|| self.enter_timed(view))?)?;
                 if way.ends_interval() {
                     self.end_read_interval(views, key.key, key.hash);
@@ -138,23 +85,18 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         Q: Eq + ?Sized,
     {
         if let Some((index, way)) = views.find(key) {
-            let held = &mut way.held;
-            if held.samples_to_skip > 0 {
-                held.samples_to_skip -= 1;
-            } else if let Some((_, view)) = self.lend_view(key) {
-                (held.view, held.samples_to_skip) = (view, SAMPLES_AFTER_SHORT_VIEW);
-                held.interval_start = now;
+            if way.held.skips_sample() {
+                return;
+            }
+            if let Some((_, view)) = self.lend_view(key) {
+                way.held.replace(view, now);
                 way.restart_interval();
             } else {
                 views.clear(index);
             }
             return;
         }
-        let busy_since = |_, held: &HeldView| {
-            let is_cool = now.saturating_sub(held.interval_start) >= COOL_AFTER;
-            let is_of_use = !held.view.gate.is_closed() || held.samples_to_skip > 0;
-            (!is_cool && is_of_use).then_some(held.interval_start)
-        };
+        let busy_since = |_, lent: &HeldView| lent.busy_since(now);
         let (_, is_crowded) = views.way_for(key.hash, busy_since);
         if !views.admits(repeat, is_crowded) {
             return;
@@ -167,12 +109,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         }
         if views.is_usable() {
             let (index, _) = views.way_for(key.hash, busy_since);
-            views.fill(
-                index,
-                key.hash,
-                key_copy,
-                HeldView { view, interval_start: now, read_lead: 0, samples_to_skip: 0 },
-            );
+            views.fill(index, key.hash, key_copy, HeldView::new(view, now));
         }
     }
 
@@ -208,31 +145,13 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
     {
         let key = Hashed { key, hash };
         let Some((index, way)) = views.find(key) else { return };
-        let (held, now) = (&mut way.held, self.settings.time.now());
-        (held.interval_start, held.samples_to_skip) = (now, 0);
-        held.read_lead = (held.read_lead + CALLS_PER_INTERVAL).min(MAX_READ_LEAD);
-        if held.read_lead == MAX_READ_LEAD {
+        let now = self.settings.time.now();
+        if way.held.note_interval(now) {
             self.give_back_key(key);
         }
         if !views.keeps_its_share(index) {
             views.clear(index);
         }
         self.upkeep(now);
-    }
-}
-
-impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
-    /// Notes that this thread made about `adds` adds to the key, and tells whether it still reads
-    /// the key too often to deserve a shard.
-    pub(super) fn weigh_adds_against_reads<Q>(&self, key: Hashed<'_, Q>, adds: u32) -> bool
-    where
-        K: Borrow<Q>,
-        Q: Eq + ?Sized,
-    {
-        let lead = self.views.with(|views| {
-            let lead = &mut views.find(key)?.1.held.read_lead;
-            Some(std::mem::replace(lead, lead.saturating_sub(READS_PER_ADD * adds)))
-        });
-        lead.flatten() > Some(0)
     }
 }

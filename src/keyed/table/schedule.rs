@@ -120,27 +120,21 @@ impl Schedule {
     /// Follows up a change to an entry's loans, view or pin, and frees what a cold entry does not need.
     #[inline(always)]
     pub(super) fn track<V: Value>(&self, entry: &mut Entry<V>) {
-        if entry.hot().is_some() {
+        if entry.is_hot() {
             self.track_hot(entry);
         }
     }
 
     fn track_hot<V: Value>(&self, entry: &mut Entry<V>) {
-        let lending = !entry.loans().is_empty() || entry.view().is_some();
-        let Some(hot) = entry.hot_mut() else { return };
-        let (hash, pinned) = (hot.hash, hot.pin.is_some());
-        if lending != std::mem::replace(&mut hot.listed, lending) {
+        let set_lending = |hash, lending| {
             self.change(|lists| lists.set_sharded(hash, lending));
             if lending && self.next_cooling() == NEVER {
                 self.next_cooling.store(0, Relaxed);
             }
-        }
-        if pinned != std::mem::replace(&mut hot.listed_as_pinned, pinned) {
-            self.change(|lists| lists.set_pinned(hash, pinned));
-        }
-        if !lending && !pinned {
-            entry.make_cold();
-        }
+        };
+        entry.relist(set_lending, |hash, pinned| {
+            self.change(|lists| lists.set_pinned(hash, pinned))
+        });
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::borrow::Borrow;
 
-use super::Hashed;
 use super::detector::Repeat;
+use super::hashed::Hashed;
 use crate::keyed::clock::Tick;
 use crate::shards::random::MEAN_SAMPLE_GAP;
 use crate::shards::sync::MODEL;

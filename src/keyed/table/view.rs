@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use super::entry::Slab;
 use super::gate::{Entered, Gate};
 use super::pin::Pin;
+use super::shard::Slab;
 use crate::shards::sync::{Acquire, AtomicI64};
 
 /// A view has a cache line of its own, since adds write it.

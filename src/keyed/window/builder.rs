@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Rule, Window};
+use super::Window;
+use super::rule::Rule;
 use crate::keyed::clock::{Time, nanos};
 use crate::keyed::table::{Settings, Table};
 use crate::keyed::{Clock, RandomState};
