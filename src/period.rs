@@ -30,7 +30,7 @@ const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 #[must_use]
 pub struct Period {
     unit: Unit,
-    /// `None` for UTC.
+    /// The time zone, or `None` for UTC.
     zone: Option<TimeZone>,
 }
 
@@ -115,7 +115,7 @@ impl Period {
         }
     }
 
-    /// The period that holds this time. The period has been checked.
+    /// The period that holds this time. `check` must have passed.
     pub(crate) fn around(&self, time: i64) -> Range<i64> {
         let length = self.usual_millis();
         let in_calendar = match (self.unit, &self.zone) {
@@ -130,7 +130,6 @@ impl Period {
     }
 }
 
-/// The day or month that holds this time.
 fn date_period(time: i64, zone: &TimeZone, is_month: bool) -> Option<Range<i64>> {
     let date = zone.to_datetime(Timestamp::from_millisecond(time).ok()?).date();
     let (first, step) = if is_month { (date.first_of_month(), 1.month()) } else { (date, 1.day()) };
@@ -142,7 +141,7 @@ fn date_period(time: i64, zone: &TimeZone, is_month: bool) -> Option<Range<i64>>
     starts.windows(2).map(|pair| pair[0]..pair[1]).find(|period| period.contains(&time))
 }
 
-/// The minute or hour that holds this time, by the zone's clocks. A change of those cuts it short.
+/// The minute or hour that holds this time, by the zone's clocks. A clock change cuts it short.
 fn clock_period(time: i64, zone: &TimeZone, length: i64) -> Option<Range<i64>> {
     let [at, just_after] = [time, time + 1].map(Timestamp::from_millisecond);
     let (at, just_after) = (at.ok()?, just_after.ok()?);
@@ -153,7 +152,7 @@ fn clock_period(time: i64, zone: &TimeZone, length: i64) -> Option<Range<i64>> {
     Some(start.max(last_change.unwrap_or(i64::MIN))..end)
 }
 
-/// This is also how the stores record a name's period.
+/// The stores keep this text as a name's period, so it must not change.
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.unit {

@@ -106,7 +106,7 @@ fn an_add_to_a_hot_key_allocates_nothing() {
     let (map, clock) = clocked::<String>();
     (0..1000).for_each(|_| map.inc("/home").unwrap());
     assert_eq!(map.hot_keys(), ["/home"]);
-    // Time passes, so that the upkeep which adds do on the side is measured too.
+    // Time passes, so that the tidying which adds do on the side is measured too.
     let add_quickly = |_| {
         clock.advance(SECOND / 10_000);
         map.inc("/home").unwrap();

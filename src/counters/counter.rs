@@ -147,7 +147,6 @@ impl Counter {
         }
     }
 
-    /// Adds only if this thread may take the shortcut to its shard, and says whether it did.
     #[inline(always)]
     pub(crate) fn add_by_shortcut(counter: &Shortcut<Self>, delta: i64) -> bool {
         counter.own().map(|shard| shard.add_as_owner(delta)).is_some()
@@ -184,7 +183,7 @@ impl Counter {
             }
             Some(Pick::PerThread) => {
                 let mut shards = self.shards.iter();
-                shards.nth(slot::lease().unwrap_or(0) % shards.len())
+                shards.nth(slot::occupy().unwrap_or(0) % shards.len())
             }
             Some(Pick::Random) => self.shards.pick(random::start_run()),
         };
@@ -215,7 +214,7 @@ impl Counter {
     /// never from before a [`set`], [`swap`], [`take`], [`compare_and_set`] or [`add_and_get`]
     /// that happened before this call. Unlike [`get`], it may be lower than an earlier read.
     ///
-    /// With `Duration::ZERO` it is [`get`]. On Linux, so it is with any `max_age` under two scheduler
+    /// With `Duration::ZERO` it is [`get`]. On Linux that goes for any `max_age` under two scheduler
     /// ticks, or 2 to 20 ms, since the age is read from the kernel's coarse clock. The age is real
     /// time, which tokio's paused clock does not move.
     ///
@@ -292,10 +291,10 @@ impl Counter {
         self.replace(|found| (found == old).then_some(new)).map(drop)
     }
 
-    /// Returns the old value, as `Err` if `decide` left it alone.
+    /// Replaces the value by what `decide` makes of it. Returns the old one, as `Err` if it stays.
     fn replace(&self, decide: impl FnOnce(i64) -> Option<i64>) -> Result<i64, i64> {
         let _reset_lock = self.reset_lock.lock();
-        // A refusal clears the sum too, or a caller who retries from `get_recent` would meet it again.
+        // Even a refusal clears the cached sum, or a retry from `get_recent` would meet it again.
         if let Some(cached) = self.shards.cached_sum() {
             cached.clear();
         }

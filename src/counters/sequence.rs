@@ -94,7 +94,7 @@ impl Sequence {
         if next < END {
             return Ok(next);
         }
-        // Pulling the word back keeps failed calls from ever carrying it round to 0.
+        // Failed calls add to `unissued` too, so it is set back before they can wrap it to 0.
         self.unissued.store(END, Relaxed);
         Err(Exhausted)
     }
@@ -104,7 +104,7 @@ impl Sequence {
         let Some(block) = self.blocks.own_or_insert(Block::default) else {
             return self.next_shared();
         };
-        // A slot leased just now may come with the rest of its last holder's block.
+        // A slot occupied just now may come with the rest of its last holder's block.
         if block.next.load(Relaxed) < block.end.load(Relaxed) {
             return self.next();
         }

@@ -3,7 +3,7 @@
 use crate::error::Overflow;
 use crate::shards::sync::MODEL;
 
-/// The most that a stock holds and the last ticket: what a database's `BIGINT` holds.
+/// The most that a stock holds, and a sequence's last number: what a database's `BIGINT` holds.
 pub(crate) const MAX_UNITS: u64 = i64::MAX as u64;
 
 /// How many of `free` units to lend a thread that takes `size` at a time, beside `holders` others.
@@ -16,9 +16,9 @@ pub(crate) fn allowance(free: u64, size: u64, holders: usize) -> u64 {
     if part / fewest_takes >= size { part } else { 0 }
 }
 
-/// `held + more`, unless that passes `MAX_UNITS`.
-pub(crate) fn within_limit(held: u64, more: u64) -> Result<u64, Overflow> {
-    let sum = held.checked_add(more).filter(|sum| *sum <= MAX_UNITS);
+/// `units + more`, unless that passes `MAX_UNITS`.
+pub(crate) fn within_limit(units: u64, more: u64) -> Result<u64, Overflow> {
+    let sum = units.checked_add(more).filter(|sum| *sum <= MAX_UNITS);
     sum.ok_or(Overflow)
 }
 

@@ -10,11 +10,11 @@ const WRITE_BITS: u32 = 8;
 const WRITE_MASK: u32 = (1 << WRITE_BITS) - 1;
 
 /// The high 24 bits hold the time in these units, and wrap after three days.
-const TICK_MILLIS: u128 = 16;
+const TIME_UNIT_MILLIS: u128 = 16;
 
 /// A word is hot if it gets 256 writes within a quarter of a second. That is a thousand a second,
 /// far below real contention.
-const HOT_WITHIN_TICKS: u32 = 16;
+const HOT_WITHIN_TIME_UNITS: u32 = 16;
 
 /// An approximate count of recent writes. Racing writers may overwrite each other, which only
 /// delays sharding, so it needs neither ordering nor a locked instruction.
@@ -42,12 +42,12 @@ impl WriteRate {
 
     #[cold]
     fn end_run(&self, began: u32) -> bool {
-        // The wall clock needs no origin of ours, which a global allocator could have to wait for.
-        // If it steps, one run is misjudged.
-        let ticks = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() / TICK_MILLIS;
-        let now = (ticks as u32) << WRITE_BITS;
+        // This is the wall clock, since a monotonic one needs a lazily set origin, for which a global
+        // allocator must not wait. A step of the clock misjudges one run of writes.
+        let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() / TIME_UNIT_MILLIS;
+        let now = (time as u32) << WRITE_BITS;
         self.0.store(now, Relaxed);
         // A first run has no start time, and is not hot.
-        began != 0 && now.wrapping_sub(began) >> WRITE_BITS <= HOT_WITHIN_TICKS
+        began != 0 && now.wrapping_sub(began) >> WRITE_BITS <= HOT_WITHIN_TIME_UNITS
     }
 }

@@ -67,24 +67,24 @@ impl Clock for ManualClock {
     }
 }
 
-/// Nanoseconds since the clock's origin.
-pub(crate) type Tick = u64;
+/// Nanoseconds: a length of time, or a time since the clock's origin.
+pub(crate) type Nanos = u64;
 
 /// The deadline of a key with no lifetime.
-pub(crate) const NEVER: Tick = u64::MAX;
+pub(crate) const NEVER: Nanos = u64::MAX;
 
 /// A time past every reading of a clock, and so the latest deadline that counts as a lifetime. A
 /// row has no room for a later one.
-pub(crate) const FAR: Tick = FIRST_BOX - 1;
+pub(crate) const FAR: Nanos = FIRST_BOX - 1;
 
 /// How far the rough time (the kernel's coarse clock) may be behind. It moves at each scheduler
 /// tick, every 10 ms at the slowest; this allows for 25 of those.
-pub(crate) const ROUGH_LAG: Tick = SECOND / 4;
+pub(crate) const ROUGH_LAG: Nanos = SECOND / 4;
 
 /// How far the rough time is behind at most while the kernel ticks: two of its slowest ticks.
-const TICKING_LAG: Tick = SECOND / 50;
+const TICKING_LAG: Nanos = SECOND / 50;
 
-pub(crate) fn after(now: Tick, span: u64) -> Tick {
+pub(crate) fn after(now: Nanos, span: u64) -> Nanos {
     now.saturating_add(span).min(FAR)
 }
 
@@ -97,7 +97,7 @@ pub(crate) enum Time {
 impl Time {
     /// The present time. It is never 0, because that marks a closed gate and a vacant key.
     #[inline]
-    pub(crate) fn now(&self) -> Tick {
+    pub(crate) fn now(&self) -> Nanos {
         match self {
             Self::System => system::now() + 1,
             Self::Custom(clock) => nanos(clock.now()).min(NEVER / 2) + 1,
@@ -115,8 +115,8 @@ impl Time {
 /// The time of one call: read at most once, and only if asked for.
 pub(crate) struct Now<'a> {
     time: &'a Time,
-    exact: Option<Tick>,
-    rough: Option<Tick>,
+    exact: Option<Nanos>,
+    rough: Option<Nanos>,
 }
 
 impl<'a> Now<'a> {
@@ -126,13 +126,13 @@ impl<'a> Now<'a> {
     }
 
     #[inline]
-    pub(crate) fn get(&mut self) -> Tick {
+    pub(crate) fn get(&mut self) -> Nanos {
         *self.exact.get_or_insert_with(|| self.time.now())
     }
 
     /// A time that is at most `ROUGH_LAG` behind, if that is cheaper than `get`.
     #[inline(always)]
-    pub(crate) fn rough(&mut self) -> Option<Tick> {
+    pub(crate) fn rough(&mut self) -> Option<Nanos> {
         if !system::HAS_COARSE || self.exact.is_some() || !matches!(self.time, Time::System) {
             return None;
         }
@@ -141,14 +141,14 @@ impl<'a> Now<'a> {
 
     /// The cheapest reading, which is at most `Time::coarse_lag` behind while the kernel ticks.
     #[inline(always)]
-    pub(crate) fn coarse(&mut self) -> Tick {
+    pub(crate) fn coarse(&mut self) -> Nanos {
         self.rough().unwrap_or_else(|| self.get())
     }
 
     /// A time no earlier than the present and at most `TICKING_LAG` later, from the readings that
     /// this call has already made.
     #[inline(always)]
-    pub(crate) fn at_latest(&mut self) -> Tick {
+    pub(crate) fn at_latest(&mut self) -> Nanos {
         match (self.exact, self.rough) {
             (None, Some(rough)) => rough + TICKING_LAG,
             _ => self.get(),
@@ -156,7 +156,7 @@ impl<'a> Now<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn is_before(&mut self, deadline: Tick) -> bool {
+    pub(crate) fn is_before(&mut self, deadline: Nanos) -> bool {
         deadline > FAR
             || self.rough().is_some_and(|rough| rough + ROUGH_LAG < deadline)
             || self.get() < deadline

@@ -60,7 +60,7 @@ impl fmt::Debug for RandomState {
 }
 
 /// What [`RandomState`] builds.
-// foldhash's faster variant, under some seeds, crowds consecutive integers into few cache sets.
+// It is foldhash's `quality` variant: the faster one can crowd consecutive integers into few sets.
 pub struct KeyHasher(FoldHasher<'static>);
 
 macro_rules! forward {

@@ -49,7 +49,7 @@ fn a_shard_joins_a_directory_that_is_being_read() {
     explore([1, 2, 3, 4], || {
         // With slot 0 taken, the first shard makes a directory that has room for slot 0 too.
         let counter = Arc::new(Counter::new());
-        crate::shards::slot::lease();
+        crate::shards::slot::occupy();
         spawn(&counter, Counter::inc).join().unwrap();
         let ((), read) = race(&counter, add_twice, Counter::get);
         assert_eq!(counter.get(), 4);

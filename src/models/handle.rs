@@ -93,7 +93,7 @@ fn a_handles_shard_passes_to_the_next_holder_of_its_slot() {
         let add_twice = |handle: &Handle| {
             handle.inc();
             handle.inc();
-            slot::lease()
+            slot::occupy()
         };
         let [first, second] = [(); 2].map(|()| spawn(&handle, add_twice));
         let handed_over = first.join().unwrap() == second.join().unwrap();

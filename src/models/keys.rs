@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasherDefault, Hasher};
 
-/// Hashes to all zeros: the first partition, which is the one that a model's upkeep visits.
+/// Hashes to all zeros: the first partition, which is the only one that a model's calls tidy.
 pub(super) const A: &u64 = &0;
 
 /// Hashes to all ones: the last partition.

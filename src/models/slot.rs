@@ -10,7 +10,7 @@ use crate::shards::{Private, slot};
 fn add_twice(counter: &Counter) -> Option<usize> {
     counter.inc();
     counter.inc();
-    slot::lease()
+    slot::occupy()
 }
 
 #[test]
@@ -42,10 +42,10 @@ fn a_private_value_has_one_user_at_a_time() {
 fn an_add_after_the_lease_has_ended_leaves_the_old_shard_alone() {
     explore([Some(0), Some(1)], || {
         let counter = Arc::new(Counter::new());
-        let lease = slot::lease_until_dropped();
+        let occupancy = slot::occupy_until_dropped();
         counter.inc();
         let exit_then_add = |counter: &Counter| {
-            drop(lease);
+            drop(occupancy);
             counter.inc();
         };
         let ((), other_slot) = race(&counter, exit_then_add, add_twice);

@@ -7,19 +7,19 @@ use super::harness::{explore, race};
 use super::keys::{A, Fixed};
 use crate::{ManualClock, Window};
 
-type Limiter = Window<u64, Fixed>;
+type Requests = Window<u64, Fixed>;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const LIMIT: u64 = 5;
 
 /// `A` at 1, with 2 of the other 4 in this thread's allowance.
-fn lent(clock: &ManualClock) -> Arc<Limiter> {
+fn lent(clock: &ManualClock) -> Arc<Requests> {
     let window = Window::builder(PERIOD).clock(clock.clone()).hasher(Fixed::default()).build();
     window.try_add(A, 1, LIMIT).unwrap();
     Arc::new(window)
 }
 
-fn admit(amount: u64) -> impl Fn(&Limiter) -> bool {
+fn admit(amount: u64) -> impl Fn(&Requests) -> bool {
     move |window| window.try_add(A, amount, LIMIT).is_ok()
 }
 
@@ -76,7 +76,7 @@ fn a_new_period_against_a_local_add() {
         let clock = ManualClock::new();
         let window = lent(&clock);
         clock.advance(PERIOD / 2);
-        let in_next_period = move |window: &Limiter| {
+        let in_next_period = move |window: &Requests| {
             clock.advance(PERIOD / 2);
             admit(4)(window)
         };
@@ -94,7 +94,7 @@ fn a_fresh_start_against_an_add_that_shares_the_lock() {
         // This leaves too little room for an allowance.
         assert!(admit(3)(&window));
         clock.advance(PERIOD / 2);
-        let at_the_boundary = move |window: &Limiter| {
+        let at_the_boundary = move |window: &Requests| {
             clock.advance(PERIOD / 2);
             admit(LIMIT)(window)
         };

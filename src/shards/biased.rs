@@ -20,7 +20,6 @@ use super::sync::{
 };
 use super::{Masked, PerThread, fence};
 
-/// What a reader announces while it is inside no lock.
 const OUTSIDE: usize = 0;
 
 /// How many calls to `favour_readers`, with no writer between them, bias a lock. Callers sample one
@@ -49,7 +48,7 @@ type Locks<T, X> = Masked<Box<[CachePadded<Lock<T, X>>]>>;
 struct Lock<T, X> {
     word: RwLock<()>,
     value: UnsafeCell<T>,
-    /// Set under the read lock and cleared under the write lock.
+    /// The bias is set under the read lock, and cleared under the write lock.
     biased: AtomicBool,
     has_long_reader: atomic::AtomicBool,
     /// Calls to `favour_readers` since the last writer.
@@ -105,13 +104,13 @@ impl<T, X> BiasedLocks<T, X> {
             && let Some(reader) = self.readers.own()
             && reader.load(Relaxed) == OUTSIDE
         {
-            // Release: a writer that waits for our last read may see this store in place of its end.
+            // Release: a writer that waits for our previous read may see this store and not `OUTSIDE`.
             reader.store(lock.address(), Release);
             // Pairs with the fence in `end_bias`.
             fence::full();
             // Acquire: pairs with `favour_readers`, and shows what earlier writers did.
             if lock.biased.load(Acquire) {
-                return ReadGuard { value: &lock.value, hold: Hold::Announced(reader) };
+                return ReadGuard { value: &lock.value, access: Access::Announced(reader) };
             }
             reader.store(OUTSIDE, Release);
         }
@@ -122,7 +121,7 @@ impl<T, X> BiasedLocks<T, X> {
     #[inline(always)]
     pub(super) fn read_locked(&self, index: usize) -> ReadGuard<'_, T> {
         let lock = &*self.locks[index];
-        ReadGuard { value: &lock.value, hold: Hold::Locked { _word: lock.word.read() } }
+        ReadGuard { value: &lock.value, access: Access::Locked { _word: lock.word.read() } }
     }
 
     #[inline(always)]
@@ -210,11 +209,11 @@ fn pause(backoff: &Backoff) {
 
 pub(super) struct ReadGuard<'a, T> {
     value: &'a UnsafeCell<T>,
-    hold: Hold<'a>,
+    access: Access<'a>,
 }
 
-/// The word's guard is not `Send`, so neither is this: an announcement ends on its own thread.
-enum Hold<'a> {
+/// How a reader got in. `Locked` keeps this from being `Send`, so an announcement stays on its thread.
+enum Access<'a> {
     Announced(&'a AtomicUsize),
     Locked { _word: RwLockReadGuard<'a, ()> },
 }
@@ -224,7 +223,7 @@ impl<T> Drop for ReadGuard<'_, T> {
     fn drop(&mut self) {
         // Shows loom that the value was in use until now.
         self.value.with(|_| ());
-        if let Hold::Announced(reader) = self.hold {
+        if let Access::Announced(reader) = self.access {
             // Release: pairs with `end_bias`.
             reader.store(OUTSIDE, Release);
         }

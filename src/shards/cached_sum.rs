@@ -36,8 +36,8 @@ impl CachedSum {
     /// A reset calls this before it changes the value, so whoever has seen the reset finds no sum.
     #[inline]
     pub(crate) fn clear(&self) {
-        // Relaxed: coherence shows the store to any read that happens after the reset. Looking
-        // first spares the line a write when nobody uses the cache.
+        // Relaxed: coherence shows the store to any read that happens after the reset. The load
+        // spares the cache line a write when nobody calls `get_recent`.
         if self.as_of.load(Relaxed) != EMPTY {
             self.as_of.store(EMPTY, Relaxed);
         }

@@ -101,8 +101,8 @@ mod os {
 
     pub(super) fn fence_every_thread() {
         if membarrier(PrivateExpedited).is_err() {
-            // A seccomp filter came after registration. Writers already rely on us, and waiting
-            // is all that is left.
+            // A seccomp filter has forbidden the call since it was registered. Writers already skip
+            // their own fence, so the only remedy is to wait until their stores have drained.
             std::thread::sleep(DRAIN_WAIT);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, Index, IndexMut};
 
-/// `P` is a `Box` or an `Arc` of the slice, whose length is a power of two.
+/// A slice whose length is a power of two, behind `P`, which is a `Box` or an `Arc`.
 #[derive(Clone)]
 pub(crate) struct Masked<P> {
     items: P,

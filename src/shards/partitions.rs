@@ -16,9 +16,9 @@ use super::rows::{PrefetchHint, Rows};
 use super::sync::{AtomicBool, MODEL, Mutex, Relaxed};
 
 /// How far a scan goes before it looks for waiting writers: a microsecond or two of cloning keys.
-const BUCKETS_PER_HOLD: usize = if MODEL { 2 } else { 32 };
+const BUCKETS_PER_STRETCH: usize = if MODEL { 2 } else { 32 };
 
-/// Each partition also has an `X`, which its lock does not guard.
+/// A table's rows, by partition. Each partition also has an `X`, which its lock does not guard.
 pub(crate) struct Partitions<K, V, X> {
     locks: BiasedLocks<Contents<K, V>, Unguarded<X>>,
     prefetch_hint: Masked<Box<[PrefetchHint]>>,
@@ -35,12 +35,11 @@ struct Unguarded<X> {
     extra: X,
 }
 
-/// One partition's rows.
 #[repr(C)]
 pub(crate) struct Contents<K, V> {
     main: Rows<K, V>,
     /// The rows that were inserted while a scan was paused.
-    deferred: Option<Box<Rows<K, V>>>,
+    newcomers: Option<Box<Rows<K, V>>>,
 }
 
 /// One partition's rows, locked for as long as this lives.
@@ -53,7 +52,7 @@ pub(crate) struct RowsMut<'a, K, V> {
 }
 
 impl<K, V, X: Default> Partitions<K, V, X> {
-    /// `count` is a power of two, up to 1,024.
+    /// Makes `count` empty partitions, which must be a power of two up to 1,024.
     pub(crate) fn new(count: usize) -> Self {
         Self {
             locks: BiasedLocks::new(count),
@@ -141,8 +140,8 @@ impl<K, V, X> Partitions<K, V, X> {
         });
         let (began, mut waited) = (Instant::now(), Duration::ZERO);
         let (mut contents, mut next) = (self.locks.read_locked(index), 0);
-        while contents.main.for_each_in(next..next + BUCKETS_PER_HOLD, &mut visit) {
-            next += BUCKETS_PER_HOLD;
+        while contents.main.for_each_in(next..next + BUCKETS_PER_STRETCH, &mut visit) {
+            next += BUCKETS_PER_STRETCH;
             if MODEL || self.locks.has_waiting_writer(index) {
                 is_scan_paused.store(true, Relaxed);
                 drop(contents);
@@ -152,9 +151,9 @@ impl<K, V, X> Partitions<K, V, X> {
         }
     }
 
-    /// The lock favours readers, so a scan that took it again at once would starve a sleeping
-    /// writer. It waits a moment, or up to `budget`, and returns for how long. A scan's budget is
-    /// the time that it has worked and not yet waited, so writers cannot starve it either.
+    /// Pauses a scan for a moment, or up to `budget`, and returns for how long. The lock favours
+    /// readers, so a scan that took it again at once would starve a sleeping writer. The budget is
+    /// the time that the scan has worked and not yet waited, so writers cannot starve it either.
     fn wait_for_writers(&self, index: usize, budget: Duration) -> Duration {
         let (began, backoff) = (Instant::now(), Backoff::new());
         while !MODEL
@@ -167,7 +166,6 @@ impl<K, V, X> Partitions<K, V, X> {
     }
 }
 
-/// Runs its closure on return and on a panic.
 struct OnDrop<F: FnMut()>(F);
 
 impl<F: FnMut()> Drop for OnDrop<F> {
@@ -178,14 +176,14 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 
 impl<K, V> Default for Contents<K, V> {
     fn default() -> Self {
-        Self { main: Rows::default(), deferred: None }
+        Self { main: Rows::default(), newcomers: None }
     }
 }
 
-/// These are the calls of `Rows`, over both tables.
+/// The calls of `Rows`, over `main` and `newcomers` together.
 impl<K, V> Contents<K, V> {
     fn tables(&self) -> impl Iterator<Item = &Rows<K, V>> {
-        std::iter::once(&self.main).chain(self.deferred.as_deref())
+        std::iter::once(&self.main).chain(self.newcomers.as_deref())
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -199,8 +197,8 @@ impl<K, V> Contents<K, V> {
     {
         match self.main.get(hash, key) {
             None => {
-                let deferred = self.deferred.as_ref()?;
-                rarely(move || deferred.get(hash, key))
+                let newcomers = self.newcomers.as_ref()?;
+                rarely(move || newcomers.get(hash, key))
             }
             found => found,
         }
@@ -213,8 +211,8 @@ impl<K, V> Contents<K, V> {
     {
         match self.main.get_mut(hash, key) {
             None => {
-                let deferred = self.deferred.as_mut()?;
-                rarely(move || deferred.get_mut(hash, key))
+                let newcomers = self.newcomers.as_mut()?;
+                rarely(move || newcomers.get_mut(hash, key))
             }
             found => found,
         }
@@ -230,7 +228,7 @@ impl<K, V> Contents<K, V> {
         mut wanted: impl FnMut(&K, &V) -> bool,
     ) -> Option<&mut V> {
         let found = self.main.find_mut(hash, &mut wanted);
-        found.or_else(|| self.deferred.as_mut()?.find_mut(hash, wanted))
+        found.or_else(|| self.newcomers.as_mut()?.find_mut(hash, wanted))
     }
 
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&K, &V)) {
@@ -243,12 +241,12 @@ impl<K, V> Contents<K, V> {
         mut wanted: impl FnMut(&K, &V) -> bool,
     ) -> Option<(K, V)> {
         let removed = self.main.remove(hash, &mut wanted);
-        removed.or_else(|| self.deferred.as_mut()?.remove(hash, wanted))
+        removed.or_else(|| self.newcomers.as_mut()?.remove(hash, wanted))
     }
 
     pub(crate) fn into_pairs(self) -> impl Iterator<Item = (K, V)> {
-        let deferred = self.deferred.into_iter().flat_map(|rows| rows.into_pairs());
-        self.main.into_pairs().chain(deferred)
+        let newcomers = self.newcomers.into_iter().flat_map(|rows| rows.into_pairs());
+        self.main.into_pairs().chain(newcomers)
     }
 }
 
@@ -261,9 +259,9 @@ fn rarely<R>(path: impl FnOnce() -> R) -> R {
 impl<K, V> RowsMut<'_, K, V> {
     /// Inserts a row, whose key must be absent.
     pub(crate) fn insert(&mut self, hash: u64, row: (K, V), rehash: impl Fn(&K) -> u64) -> &mut V {
-        let Contents { main, deferred } = &mut *self.contents;
+        let Contents { main, newcomers } = &mut *self.contents;
         if self.is_scan_paused.load(Relaxed) {
-            return deferred.get_or_insert_default().insert(hash, row, rehash);
+            return newcomers.get_or_insert_default().insert(hash, row, rehash);
         }
         main.reserve_one(&rehash);
         self.prefetch_hint.note(main);
@@ -293,7 +291,7 @@ impl<K, V> RowsMut<'_, K, V> {
 
     fn end_scan(&mut self, rehash: impl Fn(&K) -> u64) {
         self.is_scan_paused.store(false, Relaxed);
-        for row in self.contents.deferred.take().into_iter().flat_map(|rows| rows.into_pairs()) {
+        for row in self.contents.newcomers.take().into_iter().flat_map(|rows| rows.into_pairs()) {
             self.insert(rehash(&row.0), row, &rehash);
         }
         self.shrink_if_sparse(rehash);

@@ -83,7 +83,7 @@ impl<T> PerThread<T> {
         unsafe { value.as_ref() }.map(|padded| &**padded)
     }
 
-    /// Like `own`, but leases a slot and makes the value if need be.
+    /// Like `own`, but occupies a slot and makes the value if need be.
     pub(crate) fn own_or_insert(&self, make: impl FnOnce() -> T) -> Option<&T> {
         self.own_or_insert_with(make, || Some(self.inserting.lock()))
     }
@@ -102,9 +102,9 @@ impl<T> PerThread<T> {
         make: impl FnOnce() -> T,
         lock: impl FnOnce() -> Option<MutexGuard<'a, ()>>,
     ) -> Option<&'a T> {
-        // A slot leased just now may come with its last holder's value.
+        // A slot occupied just now may come with its last holder's value.
         let set_up = |slot| self.own().or_else(|| self.insert(slot, lock()?, make));
-        self.own().or_else(|| slot::with_lease(set_up)?)
+        self.own().or_else(|| slot::with_slot(set_up)?)
     }
 
     fn insert(
@@ -140,13 +140,12 @@ impl<T> PerThread<T> {
         grown
     }
 
-    /// Room for a sum of the values, once there is one. It is empty again when the directory grows.
+    /// The cached sum of the values, or `None` before the first value. A new directory empties it.
     #[inline]
     pub(crate) fn cached_sum(&self) -> Option<&CachedSum> {
         self.directory().map(|directory| directory.cached_sum())
     }
 
-    /// The value that `draw` falls on, if there is any.
     #[inline]
     pub(crate) fn pick(&self, draw: Draw) -> Option<&T> {
         let mut values = Values(self.directory()?.listed().iter(), PhantomData);

@@ -13,7 +13,7 @@ pub(crate) struct Private<T>(PerThread<Unshared<T>>);
 struct Unshared<T>(UnsafeCell<RefCell<T>>);
 
 // SAFETY: `Private` reaches a value only through `own`, which serves one live thread at a time,
-// and the slot pool orders one holder before the next. So the value moves but is not shared.
+// and the slot's hand-over orders one holder before the next. So the value moves but is not shared.
 unsafe impl<T: Send> Sync for Unshared<T> {}
 
 impl<T> Private<T> {
@@ -44,7 +44,7 @@ impl<T> Unshared<T> {
             #[inline(always)]
             |cell| {
                 // SAFETY: only shared references to the `RefCell` are made, and only by the slot's
-                // holder. The lease ends in a thread-local's destructor, never within this call.
+                // holder. The slot is given up in a thread-local's destructor, never within this call.
                 let mut value = unsafe { &*cell }.try_borrow_mut().ok()?;
                 Some(change(&mut value))
             },

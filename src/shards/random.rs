@@ -60,7 +60,6 @@ impl Draw {
     }
 }
 
-/// A number in `0..bound`, for a `bound` that fits 32 bits.
 #[inline]
 pub(crate) fn below(bound: usize) -> usize {
     Draw::new().below(bound)

@@ -143,7 +143,7 @@ impl<K, V> Rows<K, V> {
         })
     }
 
-    /// Frees most buckets once seven in eight are empty; the gap keeps resizes rare.
+    /// Frees most buckets, but only once seven in eight are empty, so that resizes stay rare.
     pub(super) fn shrink_if_sparse(&mut self, rehash: impl Fn(&K) -> u64) {
         on_table!(table = &mut self => if table.buckets() > 8 * table.len().max(2) {
             table.shrink_to(2 * table.len(), |row| rehash(&row.key));
@@ -162,7 +162,7 @@ pub(super) struct PrefetchHint {
 impl PrefetchHint {
     pub(super) fn note<K, V>(&self, rows: &Rows<K, V>) {
         let now = on_table!(table = &rows => (table.data_end().addr().get(), table.buckets() - 1));
-        // Every call reads this line, so write it only on a change.
+        // Every call reads the hint's cache line, so it is written only on a change.
         if (self.control.load(Relaxed), self.mask.load(Relaxed)) != now {
             self.control.store(now.0, Relaxed);
             self.mask.store(now.1, Relaxed);

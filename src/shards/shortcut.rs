@@ -22,7 +22,7 @@ pub(crate) trait Sharded {
 /// A sharded value with a shortcut to its shards. It never lends that owner mutably, so nothing can
 /// drop the values that `near` points to.
 pub(crate) struct Shortcut<O: Sharded> {
-    /// These are indexed by `slot::position`, so the first is never used.
+    /// The enabled threads' shards by `slot::position`, which is never 0.
     near: [AtomicPtr<O::Shard>; NEAR_SLOTS + 1],
     owner: O,
 }
@@ -38,7 +38,7 @@ impl<O: Sharded> Shortcut<O> {
         unsafe { value.as_ref() }
     }
 
-    /// Notes this thread's value, if it has one and `is_allowed`.
+    /// Turns the shortcut on for this thread, if it has a shard and `is_allowed`.
     #[inline]
     pub(crate) fn enable_if(&self, is_allowed: impl Fn() -> bool) {
         if let Some(near) = self.near.get(slot::position().get())

@@ -32,7 +32,7 @@ fn a_key_that_is_read_often_is_read_while_its_partition_is_locked() {
     let builder = CounterMap::builder().clock(ManualClock::new());
     let map = builder.hasher(OnePartition::default()).build();
     together(1, |_| (0..BURST).for_each(|_| map.inc(&Key(7)).unwrap()));
-    // This does the upkeep that is due, which the reads would otherwise take the lock for.
+    // This does the tidying that is due, which the reads would otherwise take the lock for.
     assert_eq!(map.hot_keys().len(), 1);
     let read = || (0..10 * BURST).all(|_| map.get(&Key(7)) == BURST as i64);
     assert!(read());

@@ -107,7 +107,7 @@ fn calls_on_another_key_free_idle_ones() {
     let (idle, busy) = (Vec::from_iter((1..=500).map(Arc::new)), Arc::new(0));
     idle.iter().for_each(|key| window.add(key, 1).unwrap());
     clock.advance(2 * SECOND);
-    // Upkeep is random; this bound is a hundred times what it usually needs.
+    // Tidying is random; this bound is a hundred times what it usually needs.
     let freed = (0..5000).any(|_| {
         (0..1000).for_each(|_| window.add(&busy, 1).unwrap());
         idle.iter().all(|key| Arc::strong_count(key) == 1)

@@ -48,7 +48,7 @@ pub struct Stock {
     ceiling: AtomicU64,
     escrows: PerThread<Escrow>,
     pool: CachePadded<Mutex<Pool>>,
-    /// Reserved units since committed or returned. It only grows, so no read of it is too high.
+    /// The reserved units that were committed or returned. It only grows, so no read is too high.
     settled: Counter,
 }
 
@@ -57,11 +57,11 @@ struct Pool {
     /// An upper bound on the sum of the allowances. It has 128 bits, since returned units can be
     /// lent again meanwhile.
     lent: u128,
-    /// Units ever reserved from the pool. Wraps.
+    /// A wrapping count of the units ever reserved from the pool.
     reserved: u64,
     /// An upper bound on the units left plus those reserved, which usually spares `put` the exact
     /// sum.
-    held_at_most: u64,
+    unsold_at_most: u64,
     takes: u32,
 }
 
@@ -70,7 +70,7 @@ struct Escrow {
     allowance: AtomicU64,
     /// The last loan, which bounds `allowance`. Used under the pool's lock only.
     loan: AtomicU64,
-    /// Units ever reserved from this allowance. Wraps; written by the owner only.
+    /// A wrapping count of the units ever reserved from this allowance. Only its owner writes it.
     reserved: AtomicU64,
 }
 
@@ -100,12 +100,12 @@ impl Escrow {
 }
 
 /// The pool under its lock. Publishes the ceiling when it is released.
-struct Locked<'a> {
+struct LockedPool<'a> {
     stock: &'a Stock,
     pool: MutexGuard<'a, Pool>,
 }
 
-impl Locked<'_> {
+impl LockedPool<'_> {
     fn gather(&mut self, escrow: &Escrow) {
         let loan = escrow.loan.load(Relaxed);
         if loan > 0 {
@@ -148,7 +148,7 @@ impl Locked<'_> {
     }
 
     /// Units left plus units reserved. Exact at rest, and never too low.
-    fn held(&mut self) -> u64 {
+    fn unsold(&mut self) -> u64 {
         self.gather_all();
         let escrows = self.stock.escrows.iter();
         let reserved = escrows.fold(self.pool.reserved, |sum, escrow| {
@@ -159,7 +159,7 @@ impl Locked<'_> {
     }
 }
 
-impl Drop for Locked<'_> {
+impl Drop for LockedPool<'_> {
     fn drop(&mut self) {
         let total = u128::from(self.pool.free) + self.pool.lent;
         self.stock.ceiling.store(total.try_into().unwrap_or(u64::MAX), Relaxed);
@@ -178,7 +178,7 @@ impl Stock {
                     free: units,
                     lent: 0,
                     reserved: 0,
-                    held_at_most: units,
+                    unsold_at_most: units,
                     takes: 0,
                 })),
                 settled: Counter::new(),
@@ -186,9 +186,9 @@ impl Stock {
         }
     }
 
-    fn lock(&self) -> Locked<'_> {
+    fn lock(&self) -> LockedPool<'_> {
         let pool = self.pool.lock();
-        Locked { stock: self, pool }
+        LockedPool { stock: self, pool }
     }
 
     /// Takes `units`, or none.
@@ -197,11 +197,11 @@ impl Stock {
     /// If fewer were left.
     #[inline]
     pub fn try_take(&self, units: u64) -> Result<(), Insufficient> {
-        self.withdraw(units, false)
+        self.take_or_reserve(units, false)
     }
 
     #[inline(always)]
-    fn withdraw(&self, units: u64, reserving: bool) -> Result<(), Insufficient> {
+    fn take_or_reserve(&self, units: u64, reserving: bool) -> Result<(), Insufficient> {
         let from_escrow = |escrow: &Escrow| match reserving {
             true => escrow.reserve(units),
             false => escrow.take(units),
@@ -269,9 +269,9 @@ impl Stock {
     /// `reserve` that is under way in another thread may count twice toward that limit.
     pub fn put(&self, units: u64) -> Result<(), Overflow> {
         let mut locked = self.lock();
-        locked.pool.held_at_most = match within_limit(locked.pool.held_at_most, units) {
-            Ok(held) => held,
-            Err(_) => within_limit(locked.held(), units)?,
+        locked.pool.unsold_at_most = match within_limit(locked.pool.unsold_at_most, units) {
+            Ok(unsold) => unsold,
+            Err(_) => within_limit(locked.unsold(), units)?,
         };
         locked.pool.free += units;
         Ok(())

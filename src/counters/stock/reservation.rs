@@ -19,7 +19,7 @@ use crate::error::Insufficient;
 /// ```
 #[derive(Debug)]
 #[must_use = "the units go back when this is dropped; call `commit` to keep them"]
-pub struct Reservation<'a>(Hold<&'a Stock>);
+pub struct Reservation<'a>(Reserved<&'a Stock>);
 
 /// A [`Reservation`] that keeps its stock alive, for a spawned task.
 ///
@@ -34,25 +34,25 @@ pub struct Reservation<'a>(Hold<&'a Stock>);
 /// ```
 #[derive(Debug)]
 #[must_use = "the units go back when this is dropped; call `commit` to keep them"]
-pub struct OwnedReservation(Hold<Arc<Stock>>);
+pub struct OwnedReservation(Reserved<Arc<Stock>>);
 
 #[derive(Debug)]
-struct Hold<S: Deref<Target = Stock>> {
+struct Reserved<S: Deref<Target = Stock>> {
     stock: S,
     units: u64,
     committed: bool,
 }
 
-impl<S: Deref<Target = Stock>> Hold<S> {
+impl<S: Deref<Target = Stock>> Reserved<S> {
     #[inline]
     fn new(stock: S, units: u64) -> Result<Self, Insufficient> {
-        stock.withdraw(units, true)?;
+        stock.take_or_reserve(units, true)?;
         let committed = false;
         Ok(Self { stock, units, committed })
     }
 }
 
-impl<S: Deref<Target = Stock>> Drop for Hold<S> {
+impl<S: Deref<Target = Stock>> Drop for Reserved<S> {
     #[inline]
     fn drop(&mut self) {
         // A return is settled under the lock, so that `put` sees the units exactly once.
@@ -73,7 +73,7 @@ impl Stock {
     /// If fewer were left.
     #[inline]
     pub fn reserve(&self, units: u64) -> Result<Reservation<'_>, Insufficient> {
-        Hold::new(self, units).map(Reservation)
+        Reserved::new(self, units).map(Reservation)
     }
 
     /// Like [`reserve`](Self::reserve), for a task that outlives the caller.
@@ -81,7 +81,7 @@ impl Stock {
     /// # Errors
     /// If fewer were left.
     pub fn reserve_owned(self: Arc<Self>, units: u64) -> Result<OwnedReservation, Insufficient> {
-        Hold::new(self, units).map(OwnedReservation)
+        Reserved::new(self, units).map(OwnedReservation)
     }
 }
 

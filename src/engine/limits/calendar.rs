@@ -15,12 +15,11 @@ use crate::keyed::clock::ROUGH_LAG;
 /// The most that is cut from each end of a period. A larger error would make callers wait too long.
 const MAX_MARGIN: i64 = 1000 * MILLISECOND;
 
-/// One period.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Span {
-    /// In milliseconds, as its rows' keys have it.
+    /// The period's start in milliseconds, as the keys of its rows have it.
     pub(super) start: i64,
-    /// From this time until the next, the store's own clock is sure to be within the period.
+    /// Between `from` and `until`, the store's own clock is sure to be within the period.
     pub(super) from: i64,
     pub(super) until: i64,
     pub(super) end: i64,

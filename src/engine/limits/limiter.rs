@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::calendar::Span;
 use super::outage::Outage;
-use super::quota::{Admission, Decision, LockedQuota, Request};
+use super::quota::{Admission, Charge, LockedQuota, Ruling};
 use super::quotas::Quotas;
 use super::usage::Usage;
 use crate::counters::units::MAX_UNITS;
@@ -125,51 +125,51 @@ impl<K: StoreKey> Limiter<K> {
         if amount > limit {
             return Err(too_large(amount, limit));
         }
-        let request = Request { units: amount.cast_signed(), limit: limit.cast_signed() };
-        let admission = match self.quotas.decide(key, request) {
-            Decision::Admitted(admission) => admission,
-            Decision::Refused(wait) => return Err(Error::over_limit(wait)),
+        let charge = Charge { units: amount.cast_signed(), limit: limit.cast_signed() };
+        let admission = match self.quotas.decide(key, charge) {
+            Ruling::Admitted(admission) => admission,
+            Ruling::Refused(wait) => return Err(Error::over_limit(wait)),
             // The box keeps this future small, since most calls never come here.
-            decision => Box::pin(self.follow(decision, key, request)).await?,
+            ruling => Box::pin(self.follow(ruling, key, charge)).await?,
         };
-        Ok(Usage::new(admission, request.units, self.name_hash))
+        Ok(Usage::new(admission, charge.units, self.name_hash))
     }
 
-    /// Waits and asks the store as the decisions say, until the request is admitted or refused.
+    /// Waits and asks the store as the rulings say, until the charge is admitted or refused.
     async fn follow(
         &self,
-        mut decision: Decision<K>,
+        mut ruling: Ruling<K>,
         key: &K::Borrowed,
-        request: Request,
+        charge: Charge,
     ) -> Result<Admission<K>, Error> {
         let deadline = Instant::now() + self.writes().client().options().timeout;
         loop {
-            decision = match decision {
-                Decision::Admitted(admission) => return Ok(admission),
-                Decision::Refused(wait) => return Err(Error::over_limit(wait)),
-                Decision::Closed => return Err(shut_down()),
-                Decision::Ask(span) => match self.ask(key, span, request, deadline).await? {
-                    Some(decision) => decision,
-                    None => self.quotas.decide(key, request),
+            ruling = match ruling {
+                Ruling::Admitted(admission) => return Ok(admission),
+                Ruling::Refused(wait) => return Err(Error::over_limit(wait)),
+                Ruling::Closed => return Err(shut_down()),
+                Ruling::Ask(span) => match self.ask(key, span, charge, deadline).await? {
+                    Some(ruling) => ruling,
+                    None => self.quotas.decide(key, charge),
                 },
-                Decision::Wait(time) => {
+                Ruling::Wait(time) => {
                     sleep(time).await;
-                    self.quotas.decide(key, request)
+                    self.quotas.decide(key, charge)
                 }
             };
         }
     }
 
-    /// Asks the store. Returns `None` if its answer does not settle the request.
+    /// Asks the store. Returns `None` if its answer does not settle the charge.
     async fn ask(
         &self,
         key: &K::Borrowed,
         span: Span,
-        request: Request,
+        charge: Charge,
         deadline: Instant,
-    ) -> Result<Option<Decision<K>>, Error> {
+    ) -> Result<Option<Ruling<K>>, Error> {
         let (writes, calendar) = (self.writes(), self.quotas.calendar());
-        let (Request { units, limit }, start) = (request, span.start);
+        let (Charge { units, limit }, start) = (charge, span.start);
         let (_turn, asked_at) = (self.outage.enter(writes)?, calendar.now());
         let queued = writes.queue().push(PeriodKey::new(start, key), Call::Admit { units, limit });
         // Refunds and leases fill the queue in an outage, which is then the cause to report.
@@ -194,15 +194,15 @@ impl<K: StoreKey> Limiter<K> {
                 });
                 let remaining = remaining.flatten().unwrap_or(limit.saturating_sub(used));
                 let key = Arc::new(key.to_owned());
-                Ok(Some(Decision::Admitted(Admission::new(key, &span, now, remaining))))
+                Ok(Some(Ruling::Admitted(Admission::new(key, &span, now, remaining))))
             }
             Answer::Over(used) => {
-                // If the period has ended meanwhile, the next has room.
+                // A refusal from a period that has since ended does not stand, since the next has room.
                 let stands = self.quotas.change_or_add(key, |quota, context| {
                     quota.value.is_in(start)
-                        && quota.after_refusal(context, (ticket, asked_at), used, request)
+                        && quota.after_refusal(context, (ticket, asked_at), used, charge)
                 });
-                Ok(stands.unwrap_or(true).then(|| Decision::Refused(span.left_after(now))))
+                Ok(stands.unwrap_or(true).then(|| Ruling::Refused(span.left_after(now))))
             }
             other => Err(Error::new(ErrorKind::Invalid, format!("the store answered {other:?}"))),
         }

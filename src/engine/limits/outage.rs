@@ -13,18 +13,17 @@ use crate::engine::name::writes::Writes;
 use crate::keyed::pending::LaneKind;
 use crate::stores::{Error, ErrorKind};
 
-/// A waiting caller looks at the lane this often.
-const STEP: Duration = Duration::from_millis(250);
+const POLL_EVERY: Duration = Duration::from_millis(250);
 
-/// Waiting callers give up once writes have been failing for this long. One lost reply takes less.
+/// Waiting callers give up once writes have been failing for this long. One lost reply is over sooner.
 const FAILING: Duration = Duration::from_millis(200);
 
 /// New callers do not wait at all once writes have been failing for this long.
 const LONG_FAILING: Duration = Duration::from_secs(1);
 
-/// A store that answers no batch for this many steps counts as down. Steps are counted, not time, so
+/// A store that answers no batch for this many polls counts as down. Polls are counted, not time, so
 /// that a pause of this process is not taken for one of the store's.
-const SILENT_STEPS: u32 = 8;
+const SILENT_POLLS: u32 = 8;
 
 #[derive(Default)]
 pub(super) struct Outage {
@@ -37,7 +36,7 @@ pub(super) struct Outage {
 /// The right to try a store that is down.
 pub(super) type Turn<'a> = tokio::sync::MutexGuard<'a, ()>;
 
-/// The units of a call whose answer came too late are given back, so its outcome is known.
+/// Turns `OutcomeUnknown` into `Unavailable`: a call that is admitted too late is refunded.
 fn as_unavailable(error: Error) -> Error {
     match error.kind() {
         ErrorKind::OutcomeUnknown => error.with_kind(ErrorKind::Unavailable),
@@ -54,7 +53,7 @@ impl Outage {
         }
         let silent_at = (*self.silent_at.lock())?;
         (silent_at == lane.position()).then(|| {
-            let message = format!("the store has not answered for {:?}", STEP * SILENT_STEPS);
+            let message = format!("the store has not answered for {:?}", POLL_EVERY * SILENT_POLLS);
             Error::new(ErrorKind::Unavailable, message)
         })
     }
@@ -73,15 +72,17 @@ impl Outage {
         deadline: Instant,
     ) -> Option<Reply> {
         let lane = writes.lane(LaneKind::Calls);
-        let (mut position, mut silent_steps) = (lane.position(), 0);
+        let (mut position, mut silent_polls) = (lane.position(), 0);
         while Instant::now() < deadline {
-            if let Ok(reply) = timeout_at(deadline.min(Instant::now() + STEP), &mut *reply).await {
+            if let Ok(reply) =
+                timeout_at(deadline.min(Instant::now() + POLL_EVERY), &mut *reply).await
+            {
                 let stopped = || Error::new(ErrorKind::ShutDown, "the engine stopped meanwhile");
                 return Some(reply.unwrap_or_else(|_| Err(stopped())).map_err(as_unavailable));
             }
             let last = std::mem::replace(&mut position, lane.position());
-            silent_steps = if position == last { silent_steps + 1 } else { 0 };
-            if silent_steps >= SILENT_STEPS {
+            silent_polls = if position == last { silent_polls + 1 } else { 0 };
+            if silent_polls >= SILENT_POLLS {
                 *self.silent_at.lock() = Some(position);
             }
             if let Some(cause) = self.cause(writes, FAILING) {

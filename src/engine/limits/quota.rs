@@ -28,22 +28,21 @@ const HOT_CALLS: u32 = 8;
 /// A lease covers the demand of this many review intervals.
 const LEASE_INTERVALS: i64 = 2;
 
-/// A lease is at most one of this many parts of what was last known to be left. The store grants it if
-/// half as much is still left.
-const LEASE_PARTS: i64 = 8;
+/// A lease is at most what was last known to be left of the limit, divided by this. The store grants
+/// the lease if half of that remainder is still left.
+const LEASE_DIVISOR: i64 = 8;
 
 /// A lease that would serve fewer calls strands more than it saves. So a limit below
-/// `LEASE_PARTS * FEWEST_CALLS` is never leased.
+/// `LEASE_DIVISOR * FEWEST_CALLS` is never leased.
 const FEWEST_CALLS: i64 = 16;
 
 /// One call's amount and limit. The amount is no larger than the limit.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
+pub(super) struct Charge {
     pub(super) units: i64,
     pub(super) limit: i64,
 }
 
-/// What a key's decisions need from its limiter.
 pub(super) struct Context<'a, K: StoreKey> {
     pub(super) key: &'a K::Borrowed,
     pub(super) calendar: &'a Calendar,
@@ -55,19 +54,19 @@ pub(super) struct Context<'a, K: StoreKey> {
 
 pub(super) struct Admission<K> {
     pub(super) key: Arc<K>,
-    /// The start of its period.
+    /// The start of the period that the call was counted in.
     pub(super) start: i64,
     pub(super) remaining: u64,
     pub(super) reset_after: u64,
 }
 
-pub(super) enum Decision<K> {
+pub(super) enum Ruling<K> {
     Admitted(Admission<K>),
-    /// With the nanoseconds to the period's end.
+    /// The call is over the limit, and its period ends in this many nanoseconds.
     Refused(u64),
-    /// Only the store can tell.
+    /// Only the store can decide the call, which belongs to this period.
     Ask(Span),
-    /// Decide again after this time.
+    /// The period may not have begun in the store, so decide the call again after this time.
     Wait(Duration),
     Closed,
 }
@@ -83,7 +82,7 @@ pub(super) struct Quota<K> {
     /// The store's count after the call with the ticket `known`.
     used: i64,
     known: Ticket,
-    /// The last call whose answer gave `used`. Any later one up to `known` only lowered it.
+    /// The last call whose answer gave `used`. Later calls, up to `known`, only lowered `used`.
     counted: Ticket,
     /// The last call that gave back units which no caller had been admitted for.
     returned: Ticket,
@@ -95,14 +94,13 @@ pub(super) struct Quota<K> {
     spent: i64,
     /// The lease serves calls with this limit or a higher one.
     lease_limit: i64,
-    /// The lease that is being fetched.
-    fetching: Option<Request>,
+    fetching: Option<Charge>,
     no_fetch_until: i64,
     keeper: Option<Arc<Keeper<K>>>,
 
     /// The units asked for in this review interval and in the last.
     demand: [i64; 2],
-    /// For a key with no keeper: when its interval began, and its calls since.
+    /// When the review interval of a key with no keeper began. `calls` counts from then.
     since: i64,
     calls: u32,
 }
@@ -142,7 +140,7 @@ impl<K> Quota<K> {
 /// What a thread may decide alone. Its shard counts the units that it has spent.
 #[derive(Clone)]
 pub(super) struct Grant<K> {
-    /// The grant is good within this. The default holds no time.
+    /// The time within which the grant is good. The default span is empty.
     span: Span,
     allowance: i64,
     lease_limit: i64,
@@ -175,7 +173,7 @@ impl<K: Clone> Value for Quota<K> {
     }
 }
 
-impl<K> Decision<K> {
+impl<K> Ruling<K> {
     /// Leaves a call to the store, once its period is sure to have begun.
     pub(super) fn by_store(span: Span, now: i64) -> Self {
         match u64::try_from(span.from - now) {
@@ -194,12 +192,12 @@ impl<K> Admission<K> {
 }
 
 impl<K> Grant<K> {
-    /// Admits the request if the allowance covers it, after `spent`.
+    /// Admits the charge if the allowance, less the `spent` units, covers it.
     #[inline(always)]
     pub(super) fn admit(
         &self,
         spent: i64,
-        Request { units, limit }: Request,
+        Charge { units, limit }: Charge,
         calendar: &Calendar,
     ) -> Option<Admission<K>> {
         if self.refuses || limit < self.lease_limit || units > self.allowance - spent {
@@ -209,10 +207,10 @@ impl<K> Grant<K> {
         Some(Admission::new(key, &self.span, now, limit - self.admitted - spent - units))
     }
 
-    /// The nanoseconds to wait, if the remembered refusal applies to the request.
+    /// The nanoseconds to wait, if the remembered refusal applies to the charge.
     #[inline(always)]
-    pub(super) fn refuse(&self, request: Request, calendar: &Calendar) -> Option<u64> {
-        let applies = self.refuses && self.admitted > request.limit - request.units;
+    pub(super) fn refuse(&self, charge: Charge, calendar: &Calendar) -> Option<u64> {
+        let applies = self.refuses && self.admitted > charge.limit - charge.units;
         Some(self.span.left_after(applies.then(|| calendar.now_within(&self.span))??))
     }
 }
@@ -246,7 +244,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         self.value.free + self.shards().map(|(grant, spent)| grant.allowance - spent).sum::<i64>()
     }
 
-    /// The least that had been admitted, of a count that the store gave.
+    /// The fewest admitted units that the store's count `used` can mean, given this replica's leases.
     fn admitted_of(&self, used: i64) -> i64 {
         let fetching = self.value.fetching.map_or(0, |lease| lease.units);
         used.saturating_sub(self.unspent()).saturating_sub(fetching)
@@ -276,13 +274,13 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         self.value.span
     }
 
-    /// Decides a request from memory, if that can be done. A key that has run hot gets a keeper, whose
+    /// Decides a charge from memory, if that can be done. A key that has run hot gets a keeper, whose
     /// task the caller must start.
-    pub(super) fn decide(&mut self, context: &Context<'_, K>, request: Request) -> Decision<K> {
-        let (span, now, Request { units, limit }) =
-            (self.update_period(context), context.now, request);
+    pub(super) fn decide(&mut self, context: &Context<'_, K>, charge: Charge) -> Ruling<K> {
+        let (span, now, Charge { units, limit }) =
+            (self.update_period(context), context.now, charge);
         if now < span.from {
-            return Decision::by_store(span, now);
+            return Ruling::by_store(span, now);
         }
         let (unspent, fits_lease) = (self.unspent(), limit >= self.value.lease_limit);
         if fits_lease && self.value.free < units && unspent >= units {
@@ -294,22 +292,22 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         {
             self.value.free -= units;
             self.value.spent += units;
-            self.note_demand(context, request);
+            self.note_demand(context, charge);
             let remaining = limit - self.admitted();
-            return Decision::Admitted(Admission::new(key, &span, now, remaining));
+            return Ruling::Admitted(Admission::new(key, &span, now, remaining));
         }
         if now < self.value.refused_until && self.admitted_of(self.value.used) > limit - units {
-            return Decision::Refused(span.left_after(now));
+            return Ruling::Refused(span.left_after(now));
         }
         if unspent > 0 && (!fits_lease || self.value.used > limit - units) {
             self.make_room(context);
         }
-        self.note_demand(context, request);
-        Decision::Ask(span)
+        self.note_demand(context, charge);
+        Ruling::Ask(span)
     }
 
-    /// Counts a request toward the key's demand, and asks for a lease if the present one is running low.
-    fn note_demand(&mut self, context: &Context<'_, K>, Request { units, limit }: Request) {
+    /// Counts a charge toward the key's demand, and asks for a lease if the present one is running low.
+    fn note_demand(&mut self, context: &Context<'_, K>, Charge { units, limit }: Charge) {
         let (unspent, quota, now) = (self.unspent(), &mut self.value, context.now);
         if quota.keeper.is_none() && !(0..context.interval).contains(&(now - quota.since)) {
             (quota.since, quota.calls, quota.demand) = (now, 0, [0; 2]);
@@ -317,17 +315,17 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         quota.calls = quota.calls.saturating_add(1);
         quota.demand[0] = quota.demand[0].saturating_add(units);
         let by_demand = quota.demand[0].max(quota.demand[1]).saturating_mul(LEASE_INTERVALS);
-        let size = by_demand.min(limit.saturating_sub(quota.used) / LEASE_PARTS);
+        let size = by_demand.min(limit.saturating_sub(quota.used) / LEASE_DIVISOR);
         let is_worthwhile = quota.calls >= HOT_CALLS && size / FEWEST_CALLS >= units.max(1);
         let may_fetch = quota.fetching.is_none() && now >= quota.no_fetch_until;
         if is_worthwhile && may_fetch && unspent < size / 2 {
-            quota.fetching = Some(Request { units: size, limit });
+            quota.fetching = Some(Charge { units: size, limit });
             let new = || Keeper { key: Arc::new(context.key.to_owned()), wake: Notify::new() };
             quota.keeper.get_or_insert_with(|| Arc::new(new())).wake.notify_one();
         }
     }
 
-    /// Returns the lease, and holds off the next, so that a call that it stands in the way of can pass.
+    /// Returns the lease and delays the next, so that the store can admit a call with its units.
     pub(super) fn make_room(&mut self, context: &Context<'_, K>) {
         self.value.no_fetch_until = context.now + context.interval;
         self.give_back(context, 0);
@@ -359,7 +357,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         self.value.known = ticket;
     }
 
-    /// Like `note_lowered`, for units that should not have stood in an earlier call's way.
+    /// Like `note_lowered`, for units that no caller got. Refusals of earlier calls no longer stand.
     pub(super) fn note_returned(&mut self, ticket: Ticket, units: i64) {
         self.note_lowered(ticket, units);
         self.value.returned = ticket;
@@ -374,7 +372,8 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         if ticket > self.value.known {
             (self.value.known, self.value.counted, self.value.used) = (ticket, ticket, used);
         }
-        // Calls with a higher limit have taken the count past the lease's.
+        // Calls with a higher limit have taken the count past `lease_limit`, so the lease must not
+        // serve a call whose limit is below the count.
         if used > self.value.lease_limit {
             self.recall(Quota::may_write);
             self.value.lease_limit = used;
@@ -394,7 +393,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         context: &Context<'_, K>,
         (ticket, asked): (Ticket, i64),
         used: i64,
-        Request { units, limit }: Request,
+        Charge { units, limit }: Charge,
     ) -> bool {
         self.note_count(ticket, used);
         if ticket <= self.value.returned {
@@ -402,7 +401,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         }
         let stands = self.admitted_of(used) > limit - units;
         if !stands {
-            // The next lease would be in the call's way again.
+            // Our own lease caused the refusal, and a new one would get the call refused again.
             self.value.no_fetch_until = context.now + context.interval;
         } else if self.value.counted == self.value.known {
             self.value.refused_until = self.value.refused_until.max(asked + context.interval);
@@ -426,7 +425,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         has_lease
     }
 
-    /// The grant for a thread whose requests are of this size, with the key of its old grant.
+    /// The grant for a thread whose charges are of this size, with the key of its old grant.
     pub(super) fn grant(&mut self, now: i64, units: i64, old: Option<&Grant<K>>) -> Grant<K> {
         let Quota { span, free, used, lease_limit, refused_until, .. } = self.value;
         let holders = self.grants().filter(|grant| grant.allowance > 0).count();
@@ -446,7 +445,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
     /// Queues the lease that a call has asked for, if there is one.
     pub(super) fn begin_fetch(&mut self, context: &Context<'_, K>) -> Option<Fetch> {
         let (lease, start) = (self.value.fetching?, self.value.span.start);
-        let limit = lease.limit - lease.units * (LEASE_PARTS / 2 - 1);
+        let limit = lease.limit - lease.units * (LEASE_DIVISOR / 2 - 1);
         let call = Call::Lease { units: lease.units, limit };
         let Ok(queued) = context.queue.push(context.row(start), call) else {
             self.value.fetching = None;
@@ -473,7 +472,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
                     self.give_back(context, 0);
                     self.value.lease_limit = lease.limit;
                 }
-                // A return that was queued meanwhile has kept the count from being noted.
+                // `note_count` ignores an answer that a return has followed, so add the lease here.
                 if (self.value.counted..=self.value.known).contains(&ticket) {
                     self.value.used = self.value.used.saturating_add(lease.units);
                 }
@@ -491,7 +490,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
         self.update_period(context);
         let in_shards: i64 = self.shards().map(|(_, spent)| spent).sum();
         let demand = self.value.demand[0].saturating_add(in_shards).max(0);
-        // The shards' counts will be added when they are settled.
+        // The new interval starts below 0, since settling the shards will add their counts again.
         self.value.demand = [-in_shards, demand];
         let needed = if is_last { 0 } else { demand.saturating_mul(LEASE_INTERVALS) };
         if self.unspent() / 2 >= needed {
@@ -506,7 +505,7 @@ impl<K: StoreKey> LockedQuota<'_, K> {
 /// A lease on its way from the store.
 pub(super) struct Fetch {
     start: i64,
-    lease: Request,
+    lease: Charge,
     pub(super) queued: Queued,
 }
 

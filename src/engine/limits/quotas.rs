@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::calendar::Calendar;
-use super::quota::{Context, Decision, Keeper, LockedQuota, Quota, Request};
+use super::quota::{Charge, Context, Keeper, LockedQuota, Quota, Ruling};
 use crate::RandomState;
 use crate::engine::client::shut_down;
 use crate::engine::key::StoreKey;
@@ -62,35 +62,35 @@ impl<K: StoreKey> Quotas<K> {
         &self.calendar
     }
 
-    /// The time is read under the key's lock, so that it never goes back for one key.
+    /// Call this under the key's lock, so that the context's time never goes back for one key.
     fn context<'a>(&'a self, key: &'a K::Borrowed) -> Context<'a, K> {
         let (calendar, interval) = (&self.calendar, self.interval.as_nanos() as i64);
         Context { key, calendar, queue: self.writes.queue(), interval, now: calendar.now() }
     }
 
     #[inline(always)]
-    pub(super) fn decide(self: &Arc<Self>, key: &K::Borrowed, request: Request) -> Decision<K> {
+    pub(super) fn decide(self: &Arc<Self>, key: &K::Borrowed, charge: Charge) -> Ruling<K> {
         let decided = self.table.write(
             key,
             #[inline(always)]
-            |grant, spent, _| match grant.admit(spent, request, &self.calendar) {
+            |grant, spent, _| match grant.admit(spent, charge, &self.calendar) {
                 Some(admission) => {
-                    Step::Write(spent + request.units, Some(Decision::Admitted(admission)))
+                    Step::Write(spent + charge.units, Some(Ruling::Admitted(admission)))
                 }
-                None => Step::Answer(grant.refuse(request, &self.calendar).map(Decision::Refused)),
+                None => Step::Answer(grant.refuse(charge, &self.calendar).map(Ruling::Refused)),
             },
-            |_| Some(self.decide_with_no_shard(key, request)),
-            |entry, decision| {
+            |_| Some(self.decide_with_no_shard(key, charge)),
+            |entry, ruling| {
                 let needs_no_store =
-                    matches!(decision, Some(Decision::Admitted(_) | Decision::Refused(_)));
+                    matches!(ruling, Some(Ruling::Admitted(_) | Ruling::Refused(_)));
                 needs_no_store
-                    .then(|| LockedQuota(entry).grant(self.calendar.now(), request.units, None))
+                    .then(|| LockedQuota(entry).grant(self.calendar.now(), charge.units, None))
             },
         );
         decided.unwrap_or_else(|| {
             out_of_line(|| {
-                self.renew(key, request.units, |entry| self.decide_locked(entry, key, request))
-                    .unwrap_or_else(|| self.decide_with_no_shard(key, request))
+                self.renew(key, charge.units, |entry| self.decide_locked(entry, key, charge))
+                    .unwrap_or_else(|| self.decide_with_no_shard(key, charge))
             })
         })
     }
@@ -107,12 +107,12 @@ impl<K: StoreKey> Quotas<K> {
         })
     }
 
-    fn decide_with_no_shard(self: &Arc<Self>, key: &K::Borrowed, request: Request) -> Decision<K> {
-        let decided = self.upsert(key, |entry| self.decide_locked(entry, key, request));
+    fn decide_with_no_shard(self: &Arc<Self>, key: &K::Borrowed, charge: Charge) -> Ruling<K> {
+        let decided = self.upsert(key, |entry| self.decide_locked(entry, key, charge));
         // A key that finds no room in memory is decided by the store alone.
         decided.unwrap_or_else(|| {
             let now = self.calendar.now();
-            Decision::by_store(self.calendar.span_at(now), now)
+            Ruling::by_store(self.calendar.span_at(now), now)
         })
     }
 
@@ -134,18 +134,18 @@ impl<K: StoreKey> Quotas<K> {
         self: &Arc<Self>,
         entry: &mut Locked<'_, Quota<K>>,
         key: &K::Borrowed,
-        request: Request,
-    ) -> Decision<K> {
+        charge: Charge,
+    ) -> Ruling<K> {
         if self.closed.load(Relaxed) {
-            return Decision::Closed;
+            return Ruling::Closed;
         }
         let had_keeper = entry.value.keeper().is_some();
-        let decision = LockedQuota(entry).decide(&self.context(key), request);
+        let ruling = LockedQuota(entry).decide(&self.context(key), charge);
         if let Some(keeper) = entry.value.keeper().filter(|_| !had_keeper).cloned() {
             entry.set_deadline(NEVER);
             self.spawn(Arc::clone(self).keep(keeper));
         }
-        decision
+        ruling
     }
 
     /// Changes a key that is in memory.
@@ -172,7 +172,7 @@ impl<K: StoreKey> Quotas<K> {
         })
     }
 
-    /// True if the key has a lease for the period with this start, which now holds the units again.
+    /// Puts units back into the key's lease for the period with this start. False if it cannot.
     pub(super) fn refund_into_lease(&self, key: &K::Borrowed, start: i64, units: i64) -> bool {
         let refund = |quota: &mut LockedQuota<'_, K>| quota.refund_into_lease(start, units);
         (self.renew(key, 1, |entry| refund(&mut LockedQuota(entry))))
@@ -213,7 +213,7 @@ impl<K: StoreKey> Quotas<K> {
         }
     }
 
-    /// Returns whether the key still has its keeper.
+    /// Reviews the key's lease, and returns whether the key still has its keeper.
     fn review(&self, key: &K::Borrowed, is_last: bool) -> bool {
         let is_kept = self.table.modify(self.table.hashed(key), |entry| {
             LockedQuota(entry).review(&self.context(key), is_last);

@@ -1,4 +1,4 @@
-//! How a limit's calls travel.
+//! How a limit's calls are retried, recorded and abandoned.
 
 use std::time::Duration;
 

@@ -40,7 +40,6 @@ impl<K> Usage<K> {
         Duration::from_nanos(self.admission.reset_after)
     }
 
-    /// The admission and its units, unless it is of another name.
     pub(super) fn into_admission_of(self, name: u64) -> Option<(Admission<K>, i64)> {
         (self.name == name).then_some((self.admission, self.units))
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{Count, CounterMap, add_locked, apply_ttl_if_created};
 use crate::error::MapFull;
-use crate::keyed::clock::{Now, Tick, Time, nanos};
+use crate::keyed::clock::{Nanos, Now, Time, nanos};
 use crate::keyed::table::{Pinned, Table, Unfinished};
 
 /// Adds to one key of a [`CounterMap`] with no lookup, at nearly a `Counter`'s speed.
@@ -36,13 +36,13 @@ pub struct Handle {
     pinned_key: Arc<dyn KeyInMap>,
 }
 
-/// The calls that need the key's and the hasher's types.
+/// A handle's calls on its map, behind a trait so that `Handle` has no type parameters.
 trait KeyInMap: Send + Sync {
     fn finish(&self, unfinished: Unfinished, delta: i64, pinned: &Pinned);
     fn get(&self) -> i64;
     fn map_exists(&self) -> bool;
     /// Like `get`, and keeps the result as the key's cached sum.
-    fn refresh(&self, now: Tick, lag: u64) -> i64;
+    fn refresh(&self, now: Nanos, lag: u64) -> i64;
 }
 
 struct PinnedKey<K: Hash + Eq, S: BuildHasher> {
@@ -78,7 +78,7 @@ where
         self.table.strong_count() > 0
     }
 
-    fn refresh(&self, now: Tick, lag: u64) -> i64 {
+    fn refresh(&self, now: Nanos, lag: u64) -> i64 {
         let Some(table) = self.table.upgrade() else { return 0 };
         let sum = table.modify(table.hashed(&self.key), |entry| {
             entry.cached_sum().map(|cached| cached.store(now, lag, entry.sum()))
@@ -171,7 +171,7 @@ impl Handle {
 
     #[cold]
     #[inline(never)]
-    fn refresh(&self, now: Tick, max_age: u64) -> i64 {
+    fn refresh(&self, now: Nanos, max_age: u64) -> i64 {
         let lag = self.time.coarse_lag();
         if max_age > lag { self.pinned_key.refresh(now, lag) } else { self.get() }
     }

@@ -102,7 +102,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.table.maybe_upkeep();
+        self.table.maybe_tidy();
         let key = self.table.hashed(key);
         let value = self.table.modify(key, |entry| {
             entry.expire_in(nanos(ttl));

@@ -88,12 +88,12 @@ impl Count {
     }
 }
 
-/// Moves the base by the sum that it saw, so that an add it did not see is kept.
+/// Replaces the key's value by adding the difference, so that a racing add to a shard is kept.
 fn replace<E>(
     entry: &mut Entry<Count>,
     decide: impl FnOnce(i64) -> Result<i64, E>,
 ) -> Result<i64, E> {
-    // A refusal clears the sum too, or a caller who retries from `get_recent` would meet it again.
+    // Even a refusal clears the cached sum, or a retry from `get_recent` would meet it again.
     if let Some(cached) = entry.cached_sum() {
         cached.clear();
     }
@@ -112,7 +112,6 @@ fn add_and_get(entry: &mut Entry<Count>, delta: i64) -> Result<i64, Overflow> {
     Ok(replace(entry, |old| old.checked_add(delta).ok_or(Overflow))? + delta)
 }
 
-/// Gives a key that this call created its lifetime.
 #[inline(always)]
 fn apply_ttl_if_created(entry: &mut Locked<'_, Count>, ttl: Option<u64>) {
     if entry.created
@@ -151,7 +150,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     }
 
     /// Adds `delta`, wrapping on overflow. It allocates to create or shard the key, when its thread
-    /// first keeps the map busy, and when its share of the upkeep frees expired keys.
+    /// first keeps the map busy, and when it takes its turn at freeing expired keys.
     ///
     /// # Errors
     /// If the key is new and the map is full.
@@ -173,7 +172,6 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         self.table.add(key, delta, move |key| add_locked(&self.table, key, delta, *ttl))
     }
 
-    /// Changes a key under its lock, first creating it with this lifetime if it is missing.
     fn upsert<Q, R>(
         &self,
         key: &Q,
@@ -184,7 +182,7 @@ impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        self.table.maybe_upkeep();
+        self.table.maybe_tidy();
         self.table.upsert(self.table.hashed(key), |entry| {
             apply_ttl_if_created(entry, ttl);
             change(entry)

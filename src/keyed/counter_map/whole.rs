@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 
 use super::CounterMap;
 
-/// These go through the map a part at a time. Each key is seen whole, but not all at one instant.
+/// These go through the map one partition at a time. Each key is seen whole, but not all at one instant.
 /// Other threads' calls go on meanwhile.
 impl<K: Hash + Eq, S: BuildHasher> CounterMap<K, S> {
     /// Removes every key and returns them with their values, in no order.

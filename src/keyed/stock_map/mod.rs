@@ -42,7 +42,7 @@ pub struct StockMap<K, S = RandomState> {
 struct Units {
     free: u64,
     reserved: u64,
-    /// Tells the key from earlier ones of its name that were removed, and whose reservations are
+    /// Tells the key from equal keys that were removed before it, and whose reservations are
     /// void.
     generation: u64,
 }
@@ -71,7 +71,7 @@ fn available(entry: &Entry<Units>) -> u64 {
     entry.value.free + unspent.sum::<u64>()
 }
 
-/// Whether `units` are left in total. If so, they are now free.
+/// Whether the key has `units` left. If so, they are now in `free`, and in no thread's allowance.
 fn has(entry: &mut Entry<Units>, units: u64) -> bool {
     // Shards only take, so a sum that is already too low is a true refusal, with no recall.
     if entry.value.free < units && available(entry) >= units {
@@ -168,7 +168,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.table.maybe_upkeep();
+        self.table.maybe_tidy();
         let mut lines_of: std::collections::HashMap<&Q, Vec<usize>> = Default::default();
         for (line, (key, _)) in cart.iter().enumerate() {
             lines_of.entry(key).or_default().push(line);
@@ -181,7 +181,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         }
         // Every cart locks partitions in rising order, so no two wait for each other.
         items.sort_by_key(|item| (item.0, item.3.line));
-        let mut held = Vec::new();
+        let mut locked = Vec::new();
         for items in items.chunk_by(|a, b| a.0 == b.0) {
             let mut partition = self.table.lock(items[0].0);
             for &(_, key, units, refused) in items {
@@ -189,9 +189,9 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
                     return Err(refused);
                 }
             }
-            held.push((partition, items));
+            locked.push((partition, items));
         }
-        for (partition, items) in &mut held {
+        for (partition, items) in &mut locked {
             for &(_, key, units, _) in *items {
                 partition.modify(key, |entry| entry.value.free -= units);
             }
@@ -208,9 +208,9 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        // Checked first, so that a refused call creates no key.
+        // The amount is checked first, so that a refused call creates no key.
         within_limit(0, units)?;
-        self.table.maybe_upkeep();
+        self.table.maybe_tidy();
         Ok(self.table.upsert(self.table.hashed(key), |entry| put(entry, units))??)
     }
 
@@ -268,7 +268,7 @@ fn from_nothing(units: u64) -> Result<(), Insufficient> {
 fn generation(entry: &mut Locked<'_, Units>) -> u64 {
     static NEXT_GENERATION: AtomicU64 = AtomicU64::new(1);
     if entry.value.generation == 0 {
-        // Relaxed: it need only be unique.
+        // Relaxed: a generation need only be unique.
         entry.value.generation = NEXT_GENERATION.fetch_add(1, Relaxed);
     }
     entry.value.generation

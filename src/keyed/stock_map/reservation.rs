@@ -24,7 +24,7 @@ use crate::keyed::RandomState;
 /// ```
 #[must_use = "the units go back when this is dropped; call `commit` to keep them"]
 pub struct KeyReservation<'a, K: Hash + Eq, S: BuildHasher = RandomState>(
-    Hold<&'a StockMap<K, S>, K, S>,
+    Reserved<&'a StockMap<K, S>, K, S>,
 );
 
 /// A [`KeyReservation`] that keeps its map alive, for a spawned task.
@@ -41,10 +41,10 @@ pub struct KeyReservation<'a, K: Hash + Eq, S: BuildHasher = RandomState>(
 /// ```
 #[must_use = "the units go back when this is dropped; call `commit` to keep them"]
 pub struct OwnedKeyReservation<K: Hash + Eq, S: BuildHasher = RandomState>(
-    Hold<Arc<StockMap<K, S>>, K, S>,
+    Reserved<Arc<StockMap<K, S>>, K, S>,
 );
 
-struct Hold<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> {
+struct Reserved<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> {
     map: M,
     key: K,
     /// The key's generation when the units were reserved. It is `None` for zero units of a key that
@@ -54,13 +54,13 @@ struct Hold<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> {
     committed: bool,
 }
 
-impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Hold<M, K, S> {
+impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Reserved<M, K, S> {
     fn new<Q>(map: M, key: &Q, units: u64) -> Result<Self, Insufficient>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        map.table.maybe_upkeep();
+        map.table.maybe_tidy();
         let reserved = map.table.modify(map.table.hashed(key), |entry| {
             take(entry, units)?;
             entry.value.reserved += units;
@@ -72,7 +72,7 @@ impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Hold<M, K,
     }
 }
 
-impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Drop for Hold<M, K, S> {
+impl<M: Deref<Target = StockMap<K, S>>, K: Hash + Eq, S: BuildHasher> Drop for Reserved<M, K, S> {
     fn drop(&mut self) {
         let table = &self.map.table;
         table.modify(table.hashed(&self.key), |entry| {
@@ -97,7 +97,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        Hold::new(self, key, units).map(KeyReservation)
+        Reserved::new(self, key, units).map(KeyReservation)
     }
 
     /// Like [`reserve`](Self::reserve), for a task that outlives the caller.
@@ -113,7 +113,7 @@ impl<K: Hash + Eq, S: BuildHasher> StockMap<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        Hold::new(self, key, units).map(OwnedKeyReservation)
+        Reserved::new(self, key, units).map(OwnedKeyReservation)
     }
 }
 

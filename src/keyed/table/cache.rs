@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use super::hashed::Hashed;
 use super::sets::{Sets, Way};
 use super::shard::{Shard, Slab};
-use crate::keyed::clock::Tick;
+use crate::keyed::clock::Nanos;
 use crate::shards::Masked;
 use crate::shards::sync::Relaxed;
 
@@ -20,23 +20,22 @@ pub(crate) enum Step<R> {
 }
 
 /// A thread's shards and their keys. Each way holds the grant of the shard with its index.
-pub(super) struct Cache<K, T> {
+pub(super) struct ShardCache<K, T> {
     pub(super) sets: Sets<K, T>,
     pub(super) slab: Slab,
 }
 
-impl<K, T> Default for Cache<K, T> {
+impl<K, T> Default for ShardCache<K, T> {
     fn default() -> Self {
         Self::new(Sets::default())
     }
 }
 
-impl<K, T> Cache<K, T> {
+impl<K, T> ShardCache<K, T> {
     pub(super) fn new(sets: Sets<K, T>) -> Self {
         Self { slab: Masked::new(sets.len(), Shard::default), sets }
     }
 
-    /// This thread's shard of the key, with its index and its way.
     #[inline(always)]
     pub(super) fn find<Q>(&mut self, key: Hashed<'_, Q>) -> Option<(usize, &mut Way<K, T>, &Shard)>
     where
@@ -48,7 +47,7 @@ impl<K, T> Cache<K, T> {
     }
 
     /// As `Sets::way_for`, where a way is busy until its shard is recalled or cools.
-    pub(super) fn way_for(&self, hash: u64, now: Tick) -> (usize, bool) {
+    pub(super) fn way_for(&self, hash: u64, now: Nanos) -> (usize, bool) {
         self.sets.way_for(hash, |index, _| {
             let shard = &self.slab[index];
             (!shard.gate.is_closed() && !shard.is_cool(now))

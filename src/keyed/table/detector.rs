@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
-use crate::keyed::clock::Tick;
+use crate::keyed::clock::Nanos;
 use crate::shards::sync::{MODEL, Relaxed};
 
 /// The number of bins. A sample stays in its bin for about this many more samples, so evenly spread
@@ -14,7 +14,7 @@ const REMEMBERED: usize = if MODEL { 2 } else { 1024 };
 /// a second, which is above the rate at which a shard cools.
 const TIME_SHIFT: u32 = 28;
 
-/// Marks a sample that was itself a repeat.
+/// The bit of a bin that says that its sample followed another of the same key.
 const REPEATED: u64 = 1 << 63;
 
 /// How often in a row a key has come back to its bin.
@@ -45,7 +45,7 @@ impl HotKeyDetector {
     }
 
     /// Notes a sampled call, and tells whether the key was also sampled a moment ago.
-    pub(super) fn note(&self, hash: u64, now: Tick) -> Option<Repeat> {
+    pub(super) fn note(&self, hash: u64, now: Nanos) -> Option<Repeat> {
         let bin = &self.bins.get()?[hash as usize % REMEMBERED];
         let sample = hash >> 33 << 32 | u64::from((now >> TIME_SHIFT) as u32);
         let last = bin.load(Relaxed);
@@ -59,7 +59,7 @@ impl HotKeyDetector {
     }
 
     /// Notes a sampled call, and tells whether any key was sampled a moment ago.
-    pub(super) fn is_table_busy(&self, now: Tick) -> bool {
+    pub(super) fn is_table_busy(&self, now: Nanos) -> bool {
         let time = now >> TIME_SHIFT;
         let gap = time.wrapping_sub(self.last_asked.load(Relaxed));
         if gap != 0 {

@@ -6,18 +6,18 @@ use super::gate::{Gate, fence_writers};
 use super::pin::{Pin, Pinned};
 use super::shard::Loan;
 use super::view::View;
-use crate::keyed::clock::{FAR, Now, Tick};
+use crate::keyed::clock::{FAR, Nanos, Now};
 use crate::shards::sync::{AtomicI64, Relaxed, Release};
 use crate::shards::{CachedSum, Packed, slot};
 
 /// The deadline of a key that is gone, but whose entry stays because a handle pins it.
-const VACANT: Tick = 0;
+const VACANT: Nanos = 0;
 
-pub(crate) fn has_lifetime(deadline: Tick) -> bool {
+pub(crate) fn has_lifetime(deadline: Nanos) -> bool {
     (VACANT + 1..=FAR).contains(&deadline)
 }
 
-/// What a kind of keyed counter keeps under the lock.
+/// What one kind of map keeps for each key, under the key's lock.
 pub(crate) trait Value: Default {
     /// What a thread may do with its shard, fixed when the shard is lent or renewed.
     type Grant: Clone + Default;
@@ -31,7 +31,7 @@ pub(crate) trait Value: Default {
     /// Takes back a shard that has counted to `count`.
     fn settle(&mut self, grant: &Self::Grant, count: i64);
 
-    /// False if the owner only ever reads, which spares a recall the heavy fence.
+    /// False if this grant only lets its thread read, which spares a recall the heavy fence.
     fn may_write(_grant: &Self::Grant) -> bool {
         true
     }
@@ -44,12 +44,11 @@ pub(crate) trait Sum: Value<Grant = ()> {
 
 #[repr(align(8))]
 struct Hot<T> {
-    deadline: Tick,
+    deadline: Nanos,
     hash: u64,
     loans: Vec<Loan<T>>,
     /// Whether the partition's schedule lists this entry for cooling.
     listed_as_lending: bool,
-    /// Whether the schedule lists it as pinned.
     listed_as_pinned: bool,
     pin: Option<Arc<Pin>>,
     handles: usize,
@@ -67,18 +66,18 @@ pub(crate) struct Entry<V: Value> {
 }
 
 impl<V: Value> Entry<V> {
-    pub(super) fn new(deadline: Tick) -> Self {
+    pub(super) fn new(deadline: Nanos) -> Self {
         Self { value: V::default(), rest: Packed::from_number(deadline) }
     }
 
     #[inline(always)]
-    pub(crate) fn deadline(&self) -> Tick {
+    pub(crate) fn deadline(&self) -> Nanos {
         self.rest.get().map_or_else(|deadline| deadline, |hot| hot.deadline)
     }
 
-    /// Records the deadline, and leaves the gates as they are.
+    /// Stores the key's deadline. The gates hold copies of it, which the caller must update.
     #[inline]
-    pub(super) fn note_deadline(&mut self, deadline: Tick) {
+    pub(super) fn note_deadline(&mut self, deadline: Nanos) {
         match self.hot_mut() {
             Some(hot) => hot.deadline = deadline,
             None => self.rest = Packed::from_number(deadline),
@@ -244,12 +243,10 @@ impl<V: Value> Entry<V> {
         self.pin().map(Pin::cached_sum)
     }
 
-    /// The grant of each lent shard.
     pub(crate) fn grants(&self) -> impl ExactSizeIterator<Item = &V::Grant> {
         self.loans().iter().map(|loan| &loan.grant)
     }
 
-    /// The grant and present count of each lent shard.
     pub(crate) fn shards(&self) -> impl ExactSizeIterator<Item = (&V::Grant, i64)> {
         let loans = self.loans().iter();
         loans.map(|loan| (&loan.grant, loan.shard().count.load(Relaxed)))
@@ -274,7 +271,7 @@ impl<V: Value> Entry<V> {
         self.settle_closed();
     }
 
-    /// The first half of a recall. True if the heavy fence must come before the second.
+    /// Begins a recall by closing gates. True if `fence_writers` must come before `settle_closed`.
     ///
     /// A thread needs no fence against itself, nor against an earlier holder of its slot.
     pub(super) fn close_loans(&self, wanted: impl Fn(&Loan<V::Grant>) -> bool) -> bool {
@@ -294,7 +291,7 @@ impl<V: Value> Entry<V> {
         self.close_loans(|_| true) || pinned
     }
 
-    /// The second half of a recall, under the same hold of the lock as the first.
+    /// Ends a recall by settling the closed shards. The key must have stayed locked since they closed.
     pub(super) fn settle_closed(&mut self) {
         if self.view().is_some_and(|view| view.gate.is_closed()) {
             self.settle_view();
@@ -307,7 +304,7 @@ impl<V: Value> Entry<V> {
         }
     }
 
-    /// The second half of `close_all`: leaves the entry vacant and returns its whole value.
+    /// Ends what `close_all` began: leaves the entry vacant and returns its whole value.
     pub(super) fn vacate_closed(&mut self) -> V {
         self.settle_closed();
         if let Some(count) = self.pin().map(Pin::take) {
@@ -333,7 +330,7 @@ impl<V: Sum> Entry<V> {
         self.value.word().load(Relaxed).wrapping_add(self.unsettled())
     }
 
-    /// Adds under the exclusive lock.
+    /// Adds to the key's sum under its exclusive lock.
     #[inline(always)]
     pub(crate) fn add(&mut self, delta: i64) {
         match self.view() {
@@ -343,7 +340,6 @@ impl<V: Sum> Entry<V> {
         }
     }
 
-    /// Adds under the shared lock.
     #[inline(always)]
     pub(super) fn add_shared(&self, delta: i64) {
         // Relaxed: the add is atomic, and the lock orders it before any exclusive use.

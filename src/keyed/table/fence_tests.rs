@@ -21,7 +21,7 @@ fn burst(call: impl Fn()) {
 
 /// Runs `work` on a thread that cannot share this one's slot.
 fn elsewhere(work: impl FnOnce() + Send) {
-    crate::shards::slot::lease();
+    crate::shards::slot::occupy();
     std::thread::scope(|threads| _ = threads.spawn(work));
 }
 

@@ -1,4 +1,4 @@
-//! Keeps a thread from freeing expired keys while it is already doing so.
+//! Keeps the freeing of expired keys from nesting.
 
 use std::cell::Cell;
 

@@ -7,15 +7,15 @@
 //! of `shards::fence`, so the writer's is free. Every access here is relaxed, because the fences do
 //! the ordering.
 
-use crate::keyed::clock::{NEVER, Now, Tick};
+use crate::keyed::clock::{NEVER, Nanos, Now};
 use crate::shards::fence;
 use crate::shards::sync::{AtomicU64, Relaxed};
 
-const CLOSED: Tick = 0;
+const CLOSED: Nanos = 0;
 
 /// The deadline of a gate that stays open on a system with no heavy fence. It differs from `NEVER`,
 /// on which a writer uses the light fence without checking further.
-const NEVER_WITH_FULL_FENCE: Tick = NEVER - 1;
+const NEVER_WITH_FULL_FENCE: Nanos = NEVER - 1;
 
 #[cfg(all(test, not(hotcount_loom)))]
 thread_local! {
@@ -41,16 +41,16 @@ pub(super) struct Entered {
 }
 
 impl Entered {
-    /// For a writer that knows by other means that the gate was free.
+    /// The proof of a writer that found the gate free, or took a shortcut that exists only then.
     pub(super) const FREELY: Self = Self { needs_full_fence: false };
 
-    /// For a writer that the closer may not know of, and so may not fence.
+    /// The proof of a writer that the closer may not know of, and that must therefore fence itself.
     pub(super) const UNKNOWN: Self = Self { needs_full_fence: true };
 }
 
 impl Gate {
-    /// The caller holds the key's lock.
-    pub(super) fn open_until(&self, deadline: Tick) {
+    /// Opens the gate, or moves its deadline. The caller holds the key's lock.
+    pub(super) fn open_until(&self, deadline: Nanos) {
         let latest = if fence::is_asymmetric() { NEVER } else { NEVER_WITH_FULL_FENCE };
         self.0.store(deadline.min(latest), Relaxed);
     }
@@ -58,7 +58,7 @@ impl Gate {
     /// Closes the gate. The caller holds the key's lock, and calls `fence_writers` before it reads
     /// a count that another thread may be writing. False if the gate was closed already.
     pub(super) fn close(&self) -> bool {
-        // One access, since loom would not reorder another thread's load around a load and a store.
+        // This is a swap, since loom would not reorder another thread's load around a load and a store.
         self.0.swap(CLOSED, Relaxed) != CLOSED
     }
 
@@ -67,7 +67,7 @@ impl Gate {
         self.0.load(Relaxed) == CLOSED
     }
 
-    /// The common case: open, with no deadline and no need of a full fence.
+    /// Whether the gate is open with no deadline and no need of a full fence, as most gates are.
     #[inline(always)]
     pub(super) fn is_free(&self) -> bool {
         self.0.load(Relaxed) == NEVER

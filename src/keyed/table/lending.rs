@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 
-use super::cache::{Cache, Step};
+use super::cache::{ShardCache, Step};
 use super::detector::Repeat;
 use super::entry::{Entry, Sum, Value};
 use super::hashed::Hashed;
@@ -11,7 +11,7 @@ use super::locked::Locked;
 use super::sets::{CALLS_PER_INTERVAL, Sets};
 use super::shard::Loan;
 use super::{Table, out_of_line};
-use crate::keyed::clock::{NEVER, Now, Tick};
+use crate::keyed::clock::{NEVER, Nanos, Now};
 use crate::shards::sync::{MODEL, Relaxed, Release};
 use crate::shards::{random, slot};
 
@@ -21,7 +21,7 @@ use crate::shards::{random, slot};
 /// word, it would stall each call until the one before had finished, cache misses and all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u64)]
-enum Miss {
+enum ShardMiss {
     NoShard,
     /// The shard's grant does not cover the call. The thread gets a new grant at once, without
     /// proving the key hot again.
@@ -53,15 +53,15 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 false => self.try_shard::<false, _, _>(cache, key, step),
             },
         );
-        match tried.unwrap_or(Err(Miss::NoShard)) {
+        match tried.unwrap_or(Err(ShardMiss::NoShard)) {
             Ok(result) => result,
-            // A window's keys are mostly cold, which is worth the larger code.
+            // A window's keys are mostly cold, so its locked path is worth inlining.
             Err(miss) if V::ALWAYS_EXPIRES => {
-                self.write_locked(key, miss == Miss::GrantSpent, locked, grant)
+                self.write_locked(key, miss == ShardMiss::GrantSpent, locked, grant)
             }
-            Err(miss) => {
-                out_of_line(move || self.write_locked(key, miss == Miss::GrantSpent, locked, grant))
-            }
+            Err(miss) => out_of_line(move || {
+                self.write_locked(key, miss == ShardMiss::GrantSpent, locked, grant)
+            }),
         }
     }
 
@@ -127,7 +127,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
-        self.views.with(|views| Some(views.find(key)?.1.held.note_adds(adds))) == Some(Some(true))
+        self.views.with(|views| Some(views.find(key)?.1.lent.note_adds(adds))) == Some(Some(true))
     }
 
     /// Offers a key's entry, which may have expired, to a write that only shares the lock.
@@ -146,28 +146,28 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         write(rows.get(key.hash, key.key)?, &mut self.now())
     }
 
-    /// Unless `TIMED`, anything that needs the clock is kept out of line.
+    /// Runs `step` on this thread's shard. Unless `TIMED`, a key with a lifetime goes out of line.
     #[inline(always)]
     fn try_shard<const TIMED: bool, Q, R>(
         &self,
-        cache: &mut Cache<K, V::Grant>,
+        cache: &mut ShardCache<K, V::Grant>,
         key: Hashed<'_, Q>,
         step: impl FnOnce(&V::Grant, i64, &mut Now<'_>) -> Step<R>,
-    ) -> Result<R, Miss>
+    ) -> Result<R, ShardMiss>
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
-        let (index, way, shard) = cache.find(key).ok_or(Miss::NoShard)?;
+        let (index, way, shard) = cache.find(key).ok_or(ShardMiss::NoShard)?;
         let mut now = self.now();
         let entered =
             match if TIMED { shard.gate.enter(&mut now) } else { shard.gate.enter_freely() } {
                 Some(entered) => entered,
-                None if TIMED => return Err(self.miss(cache, index, Miss::NoShard)),
+                None if TIMED => return Err(self.miss(cache, index, ShardMiss::NoShard)),
                 None => return self.try_timed_shard(cache, key, step),
             };
         // Relaxed: this thread is the only writer.
-        let result = match step(&way.held, shard.count.load(Relaxed), &mut now) {
+        let result = match step(&way.lent, shard.count.load(Relaxed), &mut now) {
             Step::Write(count, result) => {
                 // Release: pairs with `View::sum`.
                 shard.count.store(count, Release);
@@ -175,12 +175,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                     // A recall raced with our store. If it read the count before the store, the
                     // write was not counted, and the call must be redone under the lock.
                     let seen = self.give_back(cache, index) == Some(count);
-                    return seen.then_some(result).ok_or(Miss::NoShard);
+                    return seen.then_some(result).ok_or(ShardMiss::NoShard);
                 }
                 result
             }
             Step::Answer(result) => result,
-            Step::Lock => return Err(self.miss(cache, index, Miss::GrantSpent)),
+            Step::Lock => return Err(self.miss(cache, index, ShardMiss::GrantSpent)),
         };
         if way.ends_interval() {
             self.end_interval(cache, index);
@@ -192,10 +192,10 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     #[inline(never)]
     fn try_timed_shard<Q, R>(
         &self,
-        cache: &mut Cache<K, V::Grant>,
+        cache: &mut ShardCache<K, V::Grant>,
         key: Hashed<'_, Q>,
         step: impl FnOnce(&V::Grant, i64, &mut Now<'_>) -> Step<R>,
-    ) -> Result<R, Miss>
+    ) -> Result<R, ShardMiss>
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
@@ -203,14 +203,19 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         self.try_shard::<true, _, _>(cache, key, step)
     }
 
-    fn miss(&self, cache: &mut Cache<K, V::Grant>, index: usize, miss: Miss) -> Miss {
+    fn miss(
+        &self,
+        cache: &mut ShardCache<K, V::Grant>,
+        index: usize,
+        miss: ShardMiss,
+    ) -> ShardMiss {
         self.give_back(cache, index);
         miss
     }
 
     #[cold]
     #[inline(never)]
-    fn end_interval(&self, cache: &mut Cache<K, V::Grant>, index: usize) {
+    fn end_interval(&self, cache: &mut ShardCache<K, V::Grant>, index: usize) {
         let now = self.settings.time.now();
         if let Some(key) = cache.sets.key(index).filter(|_| self.views.with(|_| ()).is_some()) {
             self.weigh_adds_against_reads(self.hashed(key), CALLS_PER_INTERVAL);
@@ -218,7 +223,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         if !cache.slab[index].note_interval(now) || !cache.sets.keeps_its_share(index) {
             self.give_back(cache, index);
         }
-        self.upkeep(now);
+        self.tidy(now);
     }
 
     #[inline(always)]
@@ -235,7 +240,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     {
         let result = locked(key);
         if renew || random::sample() {
-            // The result is moved first, so that the usual path keeps the result in registers.
+            // Borrowing `result` itself would keep it out of registers on the unsampled path too.
             let sampled = result;
             self.after_sample(key, self.settings.time.now(), renew, |entry| grant(entry, &sampled));
             return sampled;
@@ -243,13 +248,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         result
     }
 
-    /// Lends a shard if the key is hot, and does a step of upkeep.
     #[cold]
     #[inline(never)]
     fn after_sample<Q>(
         &self,
         key: Hashed<'_, Q>,
-        now: Tick,
+        now: Nanos,
         renew: bool,
         grant: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Grant>,
     ) where
@@ -269,20 +273,20 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 }
             });
         }
-        // A model biases a lock by reading, so that the models that only write stay small.
+        // Under loom only reads bias a lock, so that the models that only write stay small.
         if V::SHARES_LOCK && !MODEL {
             self.after_shared_sample(self.partition_of(key), now);
         } else {
-            self.upkeep(now);
+            self.tidy(now);
         }
     }
 
     #[cold]
     fn borrow_shard<Q>(
         &self,
-        cache: &mut Cache<K, V::Grant>,
+        cache: &mut ShardCache<K, V::Grant>,
         key: Hashed<'_, Q>,
-        now: Tick,
+        now: Nanos,
         renewal: bool,
         grant: impl FnOnce(&mut Locked<'_, V>) -> Option<V::Grant>,
     ) where
@@ -297,16 +301,15 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
         let (index, _) = cache.way_for(key.hash, now);
         self.give_back(cache, index);
-        // The key is copied first, so that a panic in the user's `Clone` leaves no loan without its
-        // way.
+        // The key is copied first, so that a panic in `Clone` leaves no loan without its way.
         let key_copy = key.key.to_owned();
         let lent = self.modify(key, |entry| {
             let grant = grant(entry)?;
             let slab = cache.slab.clone();
             let shard = &slab[index];
-            // Release: pairs with `View::sum`, in a closed view of the shard's last key.
+            // Release: pairs with `View::sum`, which may still read this shard for its previous key.
             shard.count.store(0, Release);
-            // Relaxed: others reach the rest only through the loan, under this lock.
+            // Relaxed: other threads reach the interval's times only through the loan, under this lock.
             shard.interval_start.store(now, Relaxed);
             if !renewal {
                 shard.interval_nanos.store(0, Relaxed);
@@ -348,8 +351,8 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
                 let result = change(entry);
                 // `change` may have recalled the shard, which leaves its gate closed.
                 if entry.loan_of(shard).is_some() {
-                    way.held = regrant(entry, &result, &old);
-                    entry.loan_of(shard)?.grant = way.held.clone();
+                    way.lent = regrant(entry, &result, &old);
+                    entry.loan_of(shard)?.grant = way.lent.clone();
                 }
                 Some(result)
             })?
@@ -357,16 +360,15 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     }
 
     /// Replaces the cache by a larger, empty one, if the limits allow.
-    fn grow(&self, cache: &mut Cache<K, V::Grant>) {
+    fn grow(&self, cache: &mut ShardCache<K, V::Grant>) {
         if let Some(ways) = self.claim_growth(&cache.sets) {
             for index in 0..cache.sets.len() {
                 self.give_back(cache, index);
             }
-            *cache = Cache::new(Sets::new(ways));
+            *cache = ShardCache::new(Sets::new(ways));
         }
     }
 
-    /// Gives back this thread's shard of the key, if it has one.
     pub(super) fn give_back_key<Q>(&self, key: Hashed<'_, Q>)
     where
         K: Borrow<Q>,
@@ -378,12 +380,12 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         });
     }
 
-    /// Frees a way, and returns the count with which its shard was settled.
+    /// Returns this thread's shard at `index` to its key, and tells the count that was settled.
     ///
     /// The owner needs no fence for this, since it is not writing meanwhile.
     #[cold]
     #[inline(never)]
-    fn give_back(&self, cache: &mut Cache<K, V::Grant>, index: usize) -> Option<i64> {
+    fn give_back(&self, cache: &mut ShardCache<K, V::Grant>, index: usize) -> Option<i64> {
         let key = self.hashed(cache.sets.key(index)?);
         let shard = &cache.slab[index];
         // A recall holds this lock from closing the gate until it has noted what it saw.

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::entry::{Entry, Value};
 use super::pin::Pinned;
 use super::schedule::Schedule;
-use crate::keyed::clock::{Now, Tick, after};
+use crate::keyed::clock::{Nanos, Now, after};
 
 /// A live entry under its partition's write lock.
 pub(crate) struct Locked<'a, V: Value> {
@@ -13,7 +13,6 @@ pub(crate) struct Locked<'a, V: Value> {
     schedule: &'a Schedule,
     hash: u64,
     pub(crate) now: Now<'a>,
-    /// Whether this call created the key.
     pub(crate) created: bool,
 }
 
@@ -37,7 +36,7 @@ impl<V: Value> Locked<'_, V> {
         self.set_deadline(deadline);
     }
 
-    pub(crate) fn set_deadline(&mut self, deadline: Tick) {
+    pub(crate) fn set_deadline(&mut self, deadline: Nanos) {
         self.entry.end_view();
         if deadline < self.entry.deadline() {
             self.schedule.note_expiry(deadline, self.hash);
@@ -67,7 +66,7 @@ pub(super) fn run<V: Value, R>(
 ) -> R {
     let mut locked = Locked { entry, schedule, hash, now, created };
     let result = change(&mut locked);
-    // A revived pin opens only now, lest a handle see it without its new lifetime.
+    // A revived pin opens only now, so that no handle sees the key without its new lifetime.
     if created && let Some(pin) = locked.pin() {
         pin.open_until(locked.deadline());
     }

@@ -1,22 +1,22 @@
 //! The keyed table under every map.
 //!
-//! A key is a row in one of many partitions. Reads and plain adds share the partition's lock, and
-//! while they are its only users the lock is biased, so that they leave its cache line alone.
+//! A key is a row in one of many partitions. Reads and plain adds share the partition's biased lock.
 //!
-//! A hot key's row is a contended cache line too. So its entry lends each busy thread a shard,
+//! A hot key's row is a contended cache line. So its entry lends each busy thread a shard,
 //! which the thread finds in a private cache and writes with plain stores. Whoever needs the whole
 //! value for good (a removal, an expiry, a last unit) recalls the shards through their gates. So
 //! an idle thread keeps no count and no place, and `max_keys` is exact. A key that is read often
 //! lends its readers a view, through which they sum it with no lock.
 //!
-//! There is no background thread. Calls do the upkeep, a bounded step now and then.
+//! There is no background thread. Now and then a call *tidies*: it frees expired keys or recalls
+//! cool shards, in one bounded step.
 //!
 //! The weaknesses: a partition that is often locked exclusively loses its bias, a recall from
 //! another thread costs a system call, and a partition is locked while it doubles.
 //!
 //! A file imports only from the groups listed before its own.
 
-// A thread's side: what it is lent, and how it finds that with no lock.
+// What a thread is lent.
 mod detector;
 mod gate;
 mod hashed;
@@ -30,7 +30,7 @@ mod view;
 
 mod lent_view;
 
-// A key's side, under its partition's lock.
+// What a partition's lock guards.
 mod entry;
 mod freeing;
 mod settings;
@@ -41,7 +41,7 @@ mod locked;
 
 mod partition;
 
-// `Table` is below, with its calls that lock. These add its two paths that need no lock.
+// `Table`, which is below, and its two paths that need no lock.
 mod lending;
 
 mod reading;
@@ -55,11 +55,11 @@ use std::sync::OnceLock;
 
 use crossbeam_utils::CachePadded;
 
-use super::clock::{NEVER, Now, Tick, Time};
+use super::clock::{NEVER, Nanos, Now, Time};
 use crate::error::MapFull;
 use crate::shards::sync::{MODEL, Relaxed};
 use crate::shards::{Partitions, Private, fence, random};
-use cache::Cache;
+use cache::ShardCache;
 pub(crate) use cache::Step;
 use detector::HotKeyDetector;
 pub(crate) use entry::{Entry, Sum, Value, has_lifetime};
@@ -79,7 +79,7 @@ const MAX_CACHED: usize = 1 << 20;
 
 pub(crate) struct Table<K, V: Value, S> {
     settings: Settings<S>,
-    caches: Private<Cache<K, V::Grant>>,
+    caches: Private<ShardCache<K, V::Grant>>,
     views: Private<Views<K>>,
     /// Clones a key for a view. Reads do not require `K: Clone`, so the first call that creates a
     /// key leaves this function for them.
@@ -126,7 +126,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         entry.is_live(&mut self.now())
     }
 
-    /// The next size of a thread's cache, now counted against the limit, if it may grow.
+    /// The next size of a thread's cache, now counted against `MAX_CACHED`. `None` if it may not grow.
     fn claim_growth<T>(&self, sets: &Sets<K, T>) -> Option<usize> {
         let more = sets.next_len() - sets.len();
         let claim = |used: usize| Some(used + more).filter(|used| more > 0 && *used <= MAX_CACHED);
@@ -157,7 +157,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         (0..self.partitions.len()).map(|index| (index, self.partitions.extra(index)))
     }
 
-    /// Looks at a live key.
     #[inline]
     pub(crate) fn read<Q, R>(
         &self,
@@ -180,20 +179,18 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         entry.is_live(&mut now).then(|| look(entry, &mut now))
     }
 
-    /// Counts a sample toward the partition's bias, and does a step of upkeep. Sampled calls that
-    /// share a partition's lock call this, with no lock held.
+    /// Counts a sampled shared call toward its partition's bias, and tidies. No lock may be held.
     #[cold]
     #[inline(never)]
-    fn after_shared_sample(&self, index: usize, now: Tick) {
+    fn after_shared_sample(&self, index: usize, now: Nanos) {
         if !self.partitions.is_biased(index) && self.detector.is_table_busy(now) {
             self.partitions.favour_readers(index);
         }
         if !MODEL {
-            self.upkeep(now);
+            self.tidy(now);
         }
     }
 
-    /// Changes a live key.
     #[inline]
     pub(crate) fn modify<Q, R>(
         &self,
@@ -245,7 +242,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned = K> + ?Sized,
     {
-        // Another thread may create this very key in the place that we found taken.
+        // A full table is searched once more, since another thread may have created this very key.
         let mut last_look = false;
         self.detector.allocate();
         self.clone_key.get_or_init(|| |key| key.borrow().to_owned());
@@ -301,7 +298,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
     }
 
-    /// Ends one claim. No add may be under way through it.
+    /// Ends one handle's pin on the key. No add may be under way through that handle.
     pub(crate) fn unpin<Q>(&self, key: &Q)
     where
         K: Borrow<Q>,
@@ -316,7 +313,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.maybe_upkeep();
+        self.maybe_tidy();
         let key = self.hashed(key);
         let mut partition = self.lock_key(key);
         // The clock is read before anything changes, so that its panic loses nothing.
@@ -371,7 +368,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
     }
 
-    /// The keys whose shards are in use, the busiest first. Also cools the rest.
+    /// The keys whose shards are in use, the busiest first. It recalls the cool shards too.
     pub(crate) fn hot_keys(&self) -> Vec<K>
     where
         K: Clone,
@@ -395,25 +392,24 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         rated.into_iter().map(|(_, key)| key).collect()
     }
 
-    /// The live keys; exact at rest.
+    /// How many keys are live, which is exact while no call is under way.
     pub(crate) fn len(&self) -> usize {
         self.free_all_expired();
         let Totals { entries, vacant, .. } = &*self.totals;
         entries.load(Relaxed).saturating_sub(vacant.load(Relaxed))
     }
 
-    /// Does a step of upkeep now and then. Calls that do not go through `write` call this, with no
-    /// lock held.
+    /// Tidies now and then. Calls that bypass `write` call this, with no lock held.
     #[inline]
-    pub(crate) fn maybe_upkeep(&self) {
+    pub(crate) fn maybe_tidy(&self) {
         if !MODEL && random::sample() {
-            self.upkeep(self.settings.time.now());
+            self.tidy(self.settings.time.now());
         }
     }
 
-    /// Does one step of upkeep, on a random partition so that threads need not agree on a cursor.
+    /// Tidies one partition, chosen at random so that threads need not agree on a cursor.
     #[inline(never)]
-    fn upkeep(&self, now: Tick) {
+    fn tidy(&self, now: Nanos) {
         let index = random::below(self.partitions.len());
         let schedule = self.partitions.extra(index);
         if schedule.next_expiry() <= now {
@@ -435,7 +431,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         }
     }
 
-    /// For a full table: frees expired keys until one more fits, or none is left.
+    /// Frees expired keys until a full table has room for one more, and tells whether it has.
     fn free_a_place(&self) -> bool {
         let has_room = || self.totals.entries.load(Relaxed) < self.settings.max_keys;
         let mut now = self.now();
@@ -451,7 +447,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     }
 }
 
-/// What the engine needs of the table, beyond what the maps do.
 #[cfg(any(feature = "engine", all(test, hotcount_loom)))]
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
     /// Changes a live key, then removes it under the same lock if it is `finished`.
@@ -471,7 +466,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Table<K, V, S> {
         Some(result)
     }
 
-    /// Takes back the shards that have cooled, even if no call comes to do the upkeep.
+    /// Takes back the shards that have cooled, even if no call comes to tidy the table.
     pub(crate) fn cool_all(&self) {
         let now = self.settings.time.now();
         for (index, schedule) in self.schedules() {

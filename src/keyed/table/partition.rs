@@ -11,7 +11,7 @@ use super::locked::{Locked, run};
 use super::schedule::Schedule;
 use super::settings::Settings;
 use super::shard::{COOL_AFTER, Shard};
-use crate::keyed::clock::{Now, Tick};
+use crate::keyed::clock::{Nanos, Now};
 use crate::shards::sync::{AtomicUsize, Relaxed};
 use crate::shards::{Contents, RowsMut};
 
@@ -23,7 +23,7 @@ pub(super) const EXPIRIES_PER_CREATION: usize = 4;
 /// microseconds of work.
 pub(super) const EXPIRIES_PER_STEP: usize = 128;
 
-/// Relaxed: each change is atomic, and none publishes anything.
+/// Counts over the whole table. They are relaxed, since no change to them publishes anything.
 #[derive(Default)]
 pub(super) struct Totals {
     /// The rows in all partitions, which `max_keys` bounds.
@@ -43,7 +43,6 @@ pub(crate) struct Partition<'a, K, V: Value, S> {
 }
 
 impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
-    /// Changes a live key of this partition.
     #[inline(always)]
     pub(crate) fn modify<Q, R>(
         &mut self,
@@ -64,7 +63,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
     pub(super) fn claim_place<Q: ToOwned<Owned = K> + ?Sized>(&mut self, key: &Q) -> Option<K> {
         let (entries, max_keys) = (&self.totals.entries, self.settings.max_keys);
         let one_more = |entries: usize| (entries < max_keys).then(|| entries + 1);
-        // Looking first keeps a refusal cheap; copying before the claim keeps a panic harmless.
+        // A full table copies no key. The count follows the copy, so a panic in `Clone` leaks no place.
         one_more(entries.load(Relaxed))?;
         let key = key.to_owned();
         if entries.fetch_update(Relaxed, Relaxed, one_more).is_err() {
@@ -74,7 +73,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         Some(key)
     }
 
-    /// Ends the life of a wanted key, and returns its whole value.
+    /// Ends the life of the key that `wanted` picks, and returns its whole value.
     pub(super) fn evict(&mut self, hash: u64, wanted: impl Fn(&K, &Entry<V>) -> bool) -> Option<V> {
         let present = |key: &K, entry: &Entry<V>| !entry.is_vacant() && wanted(key, entry);
         let entry = self.rows.find_mut(hash, present)?;
@@ -117,7 +116,6 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         }
     }
 
-    /// Frees a few expired keys and outdated notes, before a key is created.
     pub(super) fn prepare_insert(&mut self, now: &mut Now<'_>) {
         if !now.is_before(self.schedule.next_expiry()) {
             self.free_expired(now.get(), EXPIRIES_PER_CREATION);
@@ -138,9 +136,9 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         }
     }
 
-    /// Frees the keys of `most_notes` due notes, behind one fence. If that fence is needed, it takes
-    /// a whole step's worth, so that a mass expiry of hot keys needs few.
-    pub(super) fn free_expired(&mut self, now: Tick, most_notes: usize) {
+    /// Frees the keys of up to `most_notes` due expiry notes, behind one heavy fence. If it needs that
+    /// fence it takes `EXPIRIES_PER_STEP` notes, so that a mass expiry of hot keys needs few fences.
+    pub(super) fn free_expired(&mut self, now: Nanos, most_notes: usize) {
         let (mut due, mut count, mut writers) = ([0; EXPIRIES_PER_STEP], 0, false);
         while count < if writers { EXPIRIES_PER_STEP } else { most_notes }
             && let Some(hash) = self.schedule.pop_expiry(now)
@@ -157,7 +155,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
             fence_writers();
         }
         for &hash in &due[..count] {
-            // A hot neighbour with another hash is still open, and waits for its own note.
+            // A hot key with another hash was not closed above, so it must wait for its own note.
             let is_due = |_: &K, entry: &Entry<V>| {
                 entry.deadline() <= now && (!entry.is_hot() || entry.is_hot_with(hash))
             };
@@ -167,7 +165,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
             let mut soonest = None;
             self.rows.for_each_near(hash, |key, entry| {
                 if has_lifetime(entry.deadline()) && self.settings.hasher.hash_one(key) == hash {
-                    soonest = Some(entry.deadline().min(soonest.unwrap_or(Tick::MAX)));
+                    soonest = Some(entry.deadline().min(soonest.unwrap_or(Nanos::MAX)));
                 }
             });
             if let Some(deadline) = soonest {
@@ -178,7 +176,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         self.shrink();
     }
 
-    pub(super) fn cool(&mut self, now: Tick) {
+    pub(super) fn cool(&mut self, now: Nanos) {
         self.recall_where(|shard| shard.is_cool(now));
         self.schedule.cool_at(now + COOL_AFTER / 2);
     }
@@ -187,7 +185,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
     /// Adds run this, so it must not allocate.
     pub(super) fn recall_where(&mut self, wanted: impl Fn(&Shard) -> bool) {
         let (mut listed, mut writers) = (0, false);
-        while let Some(hash) = self.schedule.sharded_at(listed) {
+        while let Some(hash) = self.schedule.lending_at(listed) {
             listed += 1;
             self.rows.for_each_near(hash, |_, entry| {
                 if entry.is_hot_with(hash) {
@@ -203,7 +201,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
         }
         // The list is walked backwards, since `track` fills a gap in the list from its end.
         for index in (0..listed).rev() {
-            let Some(hash) = self.schedule.sharded_at(index) else { continue };
+            let Some(hash) = self.schedule.lending_at(index) else { continue };
             while let Some(entry) = self.rows.find_mut(hash, |_, entry| entry.has_closed()) {
                 entry.settle_closed();
                 self.schedule.track(entry);
@@ -212,7 +210,7 @@ impl<K: Hash + Eq, V: Value, S: BuildHasher> Partition<'_, K, V, S> {
     }
 
     /// Removes every key. Returns the cold rows as they are, and lists the others in `hot`.
-    pub(super) fn take_all(&mut self, hot: &mut Vec<(K, Tick, V)>) -> Contents<K, Entry<V>>
+    pub(super) fn take_all(&mut self, hot: &mut Vec<(K, Nanos, V)>) -> Contents<K, Entry<V>>
     where
         K: Clone,
     {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::gate::{Entered, Gate};
 use crate::counters::Counter;
-use crate::keyed::clock::{Now, Tick, Time};
+use crate::keyed::clock::{Nanos, Now, Time};
 use crate::shards::sync::{Acquire, fence};
 use crate::shards::{CachedSum, Sharded, Shortcut};
 
@@ -14,14 +14,14 @@ pub(super) struct Pin {
     /// The counter's shortcut is disabled unless the gate is free, so a writer that takes the
     /// shortcut need not enter the gate.
     counter: Shortcut<Counter>,
-    /// Closed while the key is vacant.
+    /// The gate is closed while the key is vacant.
     gate: Gate,
     /// The key's whole value, for `Handle::get_recent`. Written under the key's write lock.
     cached_sum: CachedSum,
 }
 
 impl Pin {
-    /// This is out of line, to keep the loop over its shards out of every read.
+    /// What the handles have added. It is out of line, to keep its loop out of every key's read.
     #[inline(never)]
     pub(super) fn sum(&self) -> i64 {
         self.counter.get()
@@ -36,7 +36,7 @@ impl Pin {
         &self.cached_sum
     }
 
-    pub(super) fn open_until(&self, deadline: Tick) {
+    pub(super) fn open_until(&self, deadline: Nanos) {
         let was_free = self.gate.is_free();
         self.gate.open_until(deadline);
         if was_free && !self.gate.is_free() {
@@ -67,7 +67,7 @@ impl Pin {
     }
 }
 
-/// One claim on an entry, to be ended with `Table::unpin`. Clones share the claim.
+/// A handle's share of a pin. `Table::unpin` ends it, once for all its clones.
 #[derive(Clone)]
 pub(crate) struct Pinned(Arc<Pin>);
 
@@ -75,7 +75,7 @@ pub(crate) struct Pinned(Arc<Pin>);
 pub(crate) enum Unfinished {
     /// The key is gone or expired, and nothing was added.
     Everything,
-    /// The add raced with the key's end. If it was not taken along, it brings the key back.
+    /// The add raced with the key's end. If the ended value lacks it, it brings the key back.
     Revival,
 }
 
@@ -84,7 +84,7 @@ impl Pinned {
         Self(Arc::clone(pin))
     }
 
-    /// `None` if this thread has no shortcut: then `add_checking` is needed.
+    /// Adds by this thread's shortcut. `None` if it has none, and must call `add_checking`.
     #[inline(always)]
     pub(crate) fn add_freely(&self, delta: i64) -> Option<Result<(), Unfinished>> {
         let pin = &*self.0;

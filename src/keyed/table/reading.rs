@@ -8,11 +8,11 @@ use super::detector::Repeat;
 use super::entry::{Entry, Sum};
 use super::gate::Entered;
 use super::hashed::Hashed;
-use super::lent_view::{HeldView, Views};
+use super::lent_view::{LentView, Views};
 use super::sets::Sets;
 use super::view::View;
 use super::{Table, sample_read};
-use crate::keyed::clock::{NEVER, Tick};
+use crate::keyed::clock::{NEVER, Nanos};
 use crate::shards::sync::Relaxed;
 
 impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
@@ -28,7 +28,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
             #[inline(always)]
             |views| {
                 let (_, way) = views.find(key)?;
-                let view = way.held.view();
+                let view = way.lent.view();
                 let sum = view.sum(view.gate.enter_freely().or_else(|| self.enter_timed(view))?)?;
                 if way.ends_interval() {
                     self.end_read_interval(views, key.key, key.hash);
@@ -45,7 +45,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         view.gate.enter(&mut self.now())
     }
 
-    /// Takes the key and its hash apart, which keeps both in the caller's registers.
+    /// Sums under the shared lock. The key and its hash come apart so that both stay in registers.
     #[inline(never)]
     fn sum_locked<Q>(&self, key: &Q, hash: u64) -> i64
     where
@@ -71,32 +71,31 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
     {
         let now = self.settings.time.now();
         self.views.with(Sets::note_sample);
-        // The hash is inverted so that a key's reads and its adds are sampled as two different
-        // keys.
+        // The hash is inverted so that a key's reads and its adds are sampled apart.
         if let Some(repeat) = self.detector.note(!key.hash, now) {
             self.views.with_or_default(|views| self.borrow_view(views, key, now, repeat));
         }
         self.after_shared_sample(self.partition_of(key), now);
     }
 
-    fn borrow_view<Q>(&self, views: &mut Views<K>, key: Hashed<'_, Q>, now: Tick, repeat: Repeat)
+    fn borrow_view<Q>(&self, views: &mut Views<K>, key: Hashed<'_, Q>, now: Nanos, repeat: Repeat)
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
         if let Some((index, way)) = views.find(key) {
-            if way.held.skips_sample() {
+            if way.lent.skips_sample() {
                 return;
             }
             if let Some((_, view)) = self.lend_view(key) {
-                way.held.replace(view, now);
+                way.lent.replace(view, now);
                 way.restart_interval();
             } else {
                 views.clear(index);
             }
             return;
         }
-        let busy_since = |_, lent: &HeldView| lent.busy_since(now);
+        let busy_since = |_, lent: &LentView| lent.busy_since(now);
         let (_, is_crowded) = views.way_for(key.hash, busy_since);
         if !views.admits(repeat, is_crowded) {
             return;
@@ -109,7 +108,7 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         }
         if views.is_usable() {
             let (index, _) = views.way_for(key.hash, busy_since);
-            views.fill(index, key.hash, key_copy, HeldView::new(view, now));
+            views.fill(index, key.hash, key_copy, LentView::new(view, now));
         }
     }
 
@@ -146,12 +145,12 @@ impl<K: Hash + Eq, V: Sum, S: BuildHasher> Table<K, V, S> {
         let key = Hashed { key, hash };
         let Some((index, way)) = views.find(key) else { return };
         let now = self.settings.time.now();
-        if way.held.note_interval(now) {
+        if way.lent.note_interval(now) {
             self.give_back_key(key);
         }
         if !views.keeps_its_share(index) {
             views.clear(index);
         }
-        self.upkeep(now);
+        self.tidy(now);
     }
 }

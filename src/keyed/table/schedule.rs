@@ -1,10 +1,10 @@
-//! A partition's upcoming upkeep: keys that will expire and keys that may cool.
+//! What a partition will have to tidy: keys that will expire and keys that may cool.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use super::entry::{Entry, Value};
-use crate::keyed::clock::{NEVER, Tick};
+use crate::keyed::clock::{NEVER, Nanos};
 use crate::shards::sync::{Acquire, AtomicU64, Mutex, Relaxed, Release};
 
 /// A schedule is changed only under the partition's write lock, so its own mutex is never waited
@@ -21,9 +21,9 @@ pub(super) struct Schedule {
 struct Lists {
     /// For every key with a lifetime, a time no later than its deadline, and its hash. A longer
     /// lifetime or a removal leaves the note as it is, to be corrected when it comes up.
-    expiries: BinaryHeap<Reverse<(Tick, u64)>>,
+    expiries: BinaryHeap<Reverse<(Nanos, u64)>>,
     /// The hash of every key that has lent a shard or a view.
-    sharded: Vec<u64>,
+    lending: Vec<u64>,
     /// How many keys with each hash have handles.
     pinned: BTreeMap<u64, usize>,
 }
@@ -39,7 +39,6 @@ impl Default for Schedule {
 }
 
 impl Schedule {
-    /// Runs `look` on the lists, or returns `None` if nothing was ever listed.
     fn if_listed<R>(&self, look: impl FnOnce(&mut Lists) -> Option<R>) -> Option<R> {
         self.lists.lock().as_deref_mut().and_then(look)
     }
@@ -48,11 +47,11 @@ impl Schedule {
         change(self.lists.lock().get_or_insert_default());
     }
 
-    pub(super) fn next_expiry(&self) -> Tick {
+    pub(super) fn next_expiry(&self) -> Nanos {
         self.next_expiry.load(Acquire)
     }
 
-    pub(super) fn next_cooling(&self) -> Tick {
+    pub(super) fn next_cooling(&self) -> Nanos {
         self.next_cooling.load(Relaxed)
     }
 
@@ -63,15 +62,15 @@ impl Schedule {
         self.next_expiry.store(next, Release);
     }
 
-    pub(super) fn note_expiry(&self, deadline: Tick, hash: u64) {
+    pub(super) fn note_expiry(&self, deadline: Nanos, hash: u64) {
         self.change(|lists| lists.expiries.push(Reverse((deadline, hash))));
         if deadline < self.next_expiry() {
             self.next_expiry.store(deadline, Release);
         }
     }
 
-    /// The hash of a note whose time has come.
-    pub(super) fn pop_expiry(&self, now: Tick) -> Option<u64> {
+    /// Removes an expiry note that is due, and returns its key's hash.
+    pub(super) fn pop_expiry(&self, now: Nanos) -> Option<u64> {
         self.if_listed(|Lists { expiries, .. }| {
             expiries.peek().filter(|note| note.0.0 <= now)?;
             let len = expiries.len();
@@ -89,7 +88,7 @@ impl Schedule {
             && self.if_listed(|lists| Some(lists.expiries.len())) > Some(2 * keys + 64)
     }
 
-    pub(super) fn replace_expiries(&self, notes: Vec<(Tick, u64)>) {
+    pub(super) fn replace_expiries(&self, notes: Vec<(Nanos, u64)>) {
         // Without a list there are no notes to replace, and no key has a lifetime.
         if let Some(lists) = &mut *self.lists.lock() {
             lists.expiries = notes.into_iter().map(Reverse).collect();
@@ -100,7 +99,7 @@ impl Schedule {
     /// The hash of every key that has shards, a view or handles, each once.
     pub(super) fn hot_hashes(&self) -> Vec<u64> {
         let all = |lists: &mut Lists| {
-            Some(lists.sharded.iter().chain(lists.pinned.keys()).copied().collect())
+            Some(lists.lending.iter().chain(lists.pinned.keys()).copied().collect())
         };
         let mut hashes: Vec<u64> = self.if_listed(all).unwrap_or_default();
         hashes.sort_unstable();
@@ -108,12 +107,12 @@ impl Schedule {
         hashes
     }
 
-    pub(super) fn sharded_at(&self, index: usize) -> Option<u64> {
-        self.if_listed(|lists| lists.sharded.get(index).copied())
+    pub(super) fn lending_at(&self, index: usize) -> Option<u64> {
+        self.if_listed(|lists| lists.lending.get(index).copied())
     }
 
-    pub(super) fn cool_at(&self, time: Tick) {
-        let idle = self.sharded_at(0).is_none();
+    pub(super) fn cool_at(&self, time: Nanos) {
+        let idle = self.lending_at(0).is_none();
         self.next_cooling.store(if idle { NEVER } else { time }, Relaxed);
     }
 
@@ -127,7 +126,7 @@ impl Schedule {
 
     fn track_hot<V: Value>(&self, entry: &mut Entry<V>) {
         let set_lending = |hash, lending| {
-            self.change(|lists| lists.set_sharded(hash, lending));
+            self.change(|lists| lists.set_lending(hash, lending));
             if lending && self.next_cooling() == NEVER {
                 self.next_cooling.store(0, Relaxed);
             }
@@ -139,11 +138,11 @@ impl Schedule {
 }
 
 impl Lists {
-    fn set_sharded(&mut self, hash: u64, sharded: bool) {
-        if sharded {
-            self.sharded.push(hash);
-        } else if let Some(position) = self.sharded.iter().position(|listed| *listed == hash) {
-            self.sharded.swap_remove(position);
+    fn set_lending(&mut self, hash: u64, lending: bool) {
+        if lending {
+            self.lending.push(hash);
+        } else if let Some(position) = self.lending.iter().position(|listed| *listed == hash) {
+            self.lending.swap_remove(position);
         }
     }
 

@@ -1,18 +1,18 @@
-//! What one thread keeps for its hot keys: four-way sets, found by a 16-bit tag.
+//! What one thread keeps for its hot keys: four-way sets, found by a 16-bit tag. A *way* is one
+//! key's place in a set.
 
 use std::borrow::Borrow;
 
 use super::detector::Repeat;
 use super::hashed::Hashed;
-use crate::keyed::clock::Tick;
+use crate::keyed::clock::Nanos;
 use crate::shards::random::MEAN_SAMPLE_GAP;
 use crate::shards::sync::MODEL;
 use crate::shards::{InlineKey, KeyMatcher, Masked};
 
 const WAYS_PER_SET: usize = 4;
 
-/// A cache starts small, since most maps have few hot keys, and grows by `GROWTH` when one of
-/// its sets is full of busy keys.
+/// A cache starts small, since most maps have few hot keys, and grows when a set is full of busy ones.
 const MIN_WAYS: usize = if MODEL { WAYS_PER_SET } else { 8 };
 const GROWTH: usize = 8;
 
@@ -34,13 +34,12 @@ pub(super) const CALLS_PER_INTERVAL: u32 = 128;
 pub(super) struct Way<K, T> {
     key: K,
     inline_key: InlineKey,
-    pub(super) held: T,
+    pub(super) lent: T,
     calls: u32,
     samples_at_interval_start: u32,
 }
 
 impl<K, T> Way<K, T> {
-    /// Counts a call, and tells whether it ends an interval.
     #[inline(always)]
     pub(super) fn ends_interval(&mut self) -> bool {
         self.calls = self.calls.wrapping_add(1);
@@ -55,7 +54,7 @@ impl<K, T> Way<K, T> {
 type Ways<K, T> = Masked<Box<[Option<Way<K, T>>]>>;
 
 pub(super) struct Sets<K, T> {
-    /// A free way has the tag 0, which only costs the rare key with that tag a look.
+    /// A free way has the tag 0. A key whose tag is also 0 merely looks at that way in vain.
     tags: Masked<Box<[[u16; WAYS_PER_SET]]>>,
     ways: Ways<K, T>,
     /// Counts the sampled calls that found no way, and wraps.
@@ -63,8 +62,7 @@ pub(super) struct Sets<K, T> {
 }
 
 impl<K, T> Default for Sets<K, T> {
-    /// The default is too small to use, so that the first growth is counted against the table's
-    /// limit.
+    /// The default is too small to use, so that the table's limit counts every usable cache.
     fn default() -> Self {
         Self::new(WAYS_PER_SET)
     }
@@ -75,7 +73,7 @@ fn tag(hash: u64) -> u16 {
     (hash >> 25) as u16
 }
 
-/// The way that a key takes if it can. Wraps at the cache's size, like every index here.
+/// A key's *home*: the way that it takes if it can. Like every way's index, it wraps at the size.
 #[inline(always)]
 fn home(hash: u64) -> usize {
     (hash >> 13) as usize
@@ -103,7 +101,7 @@ impl<K, T> Sets<K, T> {
         if self.is_usable() { (self.len() * GROWTH).min(MAX_WAYS) } else { MIN_WAYS }
     }
 
-    /// Whether to take a key, given whether it would push out a busy one.
+    /// Whether a sampled key gets a way. `is_crowded` says that it would push out a busy key.
     ///
     /// Among 100,000 equally busy keys, one sample in a hundred is a repeat by chance alone.
     pub(super) fn admits(&self, repeat: Repeat, is_crowded: bool) -> bool {
@@ -115,7 +113,7 @@ impl<K, T> Sets<K, T> {
         self.samples = self.samples.wrapping_add(1);
     }
 
-    /// Called at the end of a way's interval. False if its key has become too rare among the calls.
+    /// Whether a way's key, whose interval has just ended, is still frequent enough to keep the way.
     pub(super) fn keeps_its_share(&mut self, index: usize) -> bool {
         let Some(way) = &mut self.ways[index] else { return false };
         let before = std::mem::replace(&mut way.samples_at_interval_start, self.samples);
@@ -123,7 +121,6 @@ impl<K, T> Sets<K, T> {
             <= MAX_MISSES_PER_CALL * CALLS_PER_INTERVAL / MEAN_SAMPLE_GAP as u32
     }
 
-    /// A way with this hash's tag.
     #[inline(always)]
     fn tagged(&self, hash: u64) -> Option<usize> {
         const LOW: u64 = 0x0001_0001_0001_0001;
@@ -134,14 +131,13 @@ impl<K, T> Sets<K, T> {
         if tags[home % WAYS_PER_SET] == tag {
             return Some(home);
         }
-        let lanes = tags.iter().rev().fold(0, |lanes, tag| lanes << 16 | u64::from(*tag));
-        let differences = lanes ^ (u64::from(tag) * LOW);
-        // The lowest set bit marks the lowest lane that is zero.
-        let zero_lanes = differences.wrapping_sub(LOW) & !differences & (LOW << 15);
-        (zero_lanes != 0).then(|| set * WAYS_PER_SET + zero_lanes.trailing_zeros() as usize / 16)
+        let fields = tags.iter().rev().fold(0, |fields, tag| fields << 16 | u64::from(*tag));
+        let differences = fields ^ (u64::from(tag) * LOW);
+        // The lowest set bit marks the lowest 16-bit field that is zero, which is a matching tag's.
+        let zero_fields = differences.wrapping_sub(LOW) & !differences & (LOW << 15);
+        (zero_fields != 0).then(|| set * WAYS_PER_SET + zero_fields.trailing_zeros() as usize / 16)
     }
 
-    /// The key's way, with its index.
     #[inline(always)]
     pub(super) fn find<Q>(&mut self, key: Hashed<'_, Q>) -> Option<(usize, &mut Way<K, T>)>
     where
@@ -161,14 +157,14 @@ impl<K, T> Sets<K, T> {
     pub(super) fn way_for(
         &self,
         hash: u64,
-        busy_since: impl Fn(usize, &T) -> Option<Tick>,
+        busy_since: impl Fn(usize, &T) -> Option<Nanos>,
     ) -> (usize, bool) {
         if let Some(index) = self.tagged(hash) {
             return (index, false);
         }
-        let worth = |index: &usize| busy_since(*index, &self.ways[*index].as_ref()?.held);
+        let worth = |index: &usize| busy_since(*index, &self.ways[*index].as_ref()?.lent);
         let home = home(hash);
-        let index = (0..WAYS_PER_SET).map(|lane| home ^ lane).min_by_key(worth).unwrap_or(home);
+        let index = (0..WAYS_PER_SET).map(|offset| home ^ offset).min_by_key(worth).unwrap_or(home);
         (index, worth(&index).is_some())
     }
 
@@ -176,11 +172,11 @@ impl<K, T> Sets<K, T> {
         self.tags[index / WAYS_PER_SET][index % WAYS_PER_SET] = tag;
     }
 
-    pub(super) fn fill(&mut self, index: usize, hash: u64, key: K, held: T) {
+    pub(super) fn fill(&mut self, index: usize, hash: u64, key: K, lent: T) {
         self.ways[index] = Some(Way {
             inline_key: InlineKey::of(&key),
             key,
-            held,
+            lent,
             calls: 0,
             samples_at_interval_start: self.samples,
         });

@@ -1,21 +1,21 @@
-//! One thread's part of one hot key, and the loan by which the key's entry knows of it.
+//! One thread's part of one hot key, and its loan.
 
 use std::sync::Arc;
 
 use super::gate::Gate;
-use crate::keyed::clock::{SECOND, Tick};
+use crate::keyed::clock::{Nanos, SECOND};
 use crate::shards::Masked;
 use crate::shards::sync::{AtomicI64, AtomicU64, Relaxed};
 
 /// A shard is cool if it finishes no interval of `CALLS_PER_INTERVAL` calls in this time. It then
 /// has under 64 calls a second.
-pub(super) const COOL_AFTER: Tick = 2 * SECOND;
+pub(super) const COOL_AFTER: Nanos = 2 * SECOND;
 
 /// Accesses are relaxed, since the key's lock or the gate's fences order them. The exception is
 /// `count`, which views read with no lock.
 #[derive(Default)]
 pub(super) struct Shard {
-    /// Written by the owner alone.
+    /// Only the thread that was lent the shard writes its count.
     pub(super) count: AtomicI64,
     pub(super) gate: Gate,
     /// The count that a recall saw, for an owner whose write raced with it.
@@ -27,13 +27,13 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    pub(super) fn is_cool(&self, now: Tick) -> bool {
+    pub(super) fn is_cool(&self, now: Nanos) -> bool {
         now.saturating_sub(self.interval_start.load(Relaxed)) >= COOL_AFTER
     }
 
     /// Notes the end of a shard's interval of calls. Returns false if it took so long that the key
     /// is cool.
-    pub(super) fn note_interval(&self, now: Tick) -> bool {
+    pub(super) fn note_interval(&self, now: Nanos) -> bool {
         let took = now.saturating_sub(self.interval_start.load(Relaxed)).max(1);
         let smoothed = match self.interval_nanos.load(Relaxed) {
             0 => took,
@@ -46,7 +46,7 @@ impl Shard {
 
     /// The intervals that the shard finishes in a nanosecond. It is `None` before the first has
     /// ended, since chance alone may have lent the shard.
-    pub(super) fn rate(&self, now: Tick) -> Option<f64> {
+    pub(super) fn rate(&self, now: Nanos) -> Option<f64> {
         let usual = self.interval_nanos.load(Relaxed);
         let since_last = now.saturating_sub(self.interval_start.load(Relaxed));
         (usual > 0).then(|| 1.0 / usual.max(since_last) as f64)
@@ -56,7 +56,6 @@ impl Shard {
 /// One thread's shards, which lie together and apart from other threads'.
 pub(super) type Slab = Masked<Arc<[Shard]>>;
 
-/// An entry's record of a shard that it has lent.
 pub(super) struct Loan<T> {
     pub(super) slab: Slab,
     pub(super) index: usize,

@@ -16,8 +16,8 @@ use crate::shards::sync::{Acquire, AtomicI64};
 pub(super) struct View {
     pub(super) gate: Gate,
     base: i64,
-    /// Takes the changes that would go to the row. All are made under the key's lock, shared or not,
-    /// so whoever holds it exclusively sees them all.
+    /// The adds that would go to the key's row if it had no view. All are made under the key's lock,
+    /// shared or not, so whoever holds it exclusively sees them all.
     pub(super) added: AtomicI64,
     shards: Box<[(Slab, usize)]>,
     pin: Option<Arc<Pin>>,

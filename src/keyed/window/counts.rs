@@ -1,13 +1,13 @@
 //! A key's tally as its row holds it, which calls that share the key's lock can add to.
 
 use super::rule::Tally;
-use crate::keyed::clock::Tick;
+use crate::keyed::clock::Nanos;
 use crate::shards::sync::{AtomicU64, Relaxed};
 
-/// Relaxed: under the shared lock both words only grow, and the lock orders all other changes.
+/// The atomics are relaxed: under the shared lock they only grow, and the lock orders all other changes.
 #[derive(Default)]
 pub(super) struct Counts {
-    start: Tick,
+    start: Nanos,
     previous: u64,
     current: AtomicU64,
     last_add: AtomicU64,
@@ -32,7 +32,7 @@ impl Counts {
     /// The time of the add is stored after the count. A call that meanwhile finds the key idle for
     /// a period takes the lock exclusively, and so waits for this one.
     #[inline(always)]
-    pub(super) fn try_add(&self, seen: Tally, amount: u64, time: Tick) -> bool {
+    pub(super) fn try_add(&self, seen: Tally, amount: u64, time: Nanos) -> bool {
         let mut new = seen;
         new.add(amount, time);
         let counted =

@@ -1,4 +1,4 @@
-//! Decides a window's call: on the thread's shard, under the shared lock, or under the exclusive one.
+//! Decides a window's calls.
 //!
 //! A busy thread is lent an allowance out of the room under the limit, good until the period ends
 //! or about a minute has passed. A call that might not fit beside the allowances recalls them, and
@@ -13,14 +13,13 @@ use super::rule::{Rule, Tally};
 use super::spent::{MAX_ALLOWANCE, MAX_ALLOWANCE_SPAN, Spent};
 use crate::counters::units::allowance;
 use crate::error::{MapFull, WindowError};
-use crate::keyed::clock::{Now, Tick, after};
+use crate::keyed::clock::{Nanos, Now, after};
 use crate::keyed::table::{Entry, Locked, Step, Value};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Grant {
     allowance: u64,
-    /// When the allowance ends.
-    until: Tick,
+    until: Nanos,
     /// With every allowance spent, the key is still within this limit.
     limit: u64,
     /// The counts when the shard was lent.
@@ -28,7 +27,6 @@ pub(super) struct Grant {
 }
 
 impl Grant {
-    /// Adds to the tally what a shard with this grant and count has spent.
     pub(super) fn settle(&self, tally: &mut Tally, count: i64) {
         let spent = Spent::from_count(count);
         tally.add(spent.units, self.until - spent.before_end);
@@ -63,17 +61,19 @@ fn at_worst(entry: &Entry<Counts>, tally: Tally, limit: u64) -> (Tally, u64) {
 
 /// A `WindowError` that fits two registers. Copied through memory, a result stalls each call until
 /// the one before has finished.
-pub(super) enum Refusal {
+pub(super) enum CompactError {
     Wait(u64),
     Full(MapFull),
 }
 
-impl From<Refusal> for WindowError {
+impl From<CompactError> for WindowError {
     #[inline]
-    fn from(refusal: Refusal) -> Self {
+    fn from(refusal: CompactError) -> Self {
         match refusal {
-            Refusal::Wait(nanos) => Self::OverLimit { retry_after: Duration::from_nanos(nanos) },
-            Refusal::Full(full) => full.into(),
+            CompactError::Wait(nanos) => {
+                Self::OverLimit { retry_after: Duration::from_nanos(nanos) }
+            }
+            CompactError::Full(full) => full.into(),
         }
     }
 }
@@ -86,7 +86,7 @@ pub(super) fn step(
     now: &mut Now<'_>,
     amount: u64,
     limit: u64,
-) -> Step<Result<(), Refusal>> {
+) -> Step<Result<(), CompactError>> {
     let units = Spent::from_count(count).units;
     let covered = limit >= grant.limit && amount <= grant.allowance - units;
     if covered && now.is_before(grant.until) {
@@ -97,14 +97,14 @@ pub(super) fn step(
         && let Some(rough) = now.rough()
         && let Some(Some(wait)) = rule.wait_roughly(&grant.seen, rough, amount, limit)
     {
-        return Step::Answer(Err(Refusal::Wait(wait)));
+        return Step::Answer(Err(CompactError::Wait(wait)));
     }
     let now = now.get();
     if !rule.is_current(&grant.seen, now) {
         return Step::Lock;
     }
     match rule.wait(&grant.seen, now, amount, limit) {
-        Some(wait) if grant.allowance == 0 => Step::Answer(Err(Refusal::Wait(wait))),
+        Some(wait) if grant.allowance == 0 => Step::Answer(Err(CompactError::Wait(wait))),
         _ => Step::Lock,
     }
 }
@@ -118,8 +118,8 @@ pub(super) fn shared(
     now: &mut Now<'_>,
     amount: u64,
     limit: u64,
-) -> Option<Result<(), Refusal>> {
-    // The count is read before the clock. It only grows, so a refusal is right at that time.
+) -> Option<Result<(), CompactError>> {
+    // The count is read before the clock, and only grows, so a refusal is right at the clock's time.
     let tally = entry.value.get();
     let (worst, limit) = at_worst(entry, tally, limit);
     if amount > limit {
@@ -133,7 +133,7 @@ pub(super) fn shared(
     // A key whose period is running is live, since its deadline is no earlier than that
     // period's end.
     match roughly.or_else(exactly)? {
-        Some(wait) => (worst.current == tally.current).then_some(Err(Refusal::Wait(wait))),
+        Some(wait) => (worst.current == tally.current).then_some(Err(CompactError::Wait(wait))),
         None => {
             let outlives_counts = entry.deadline() == rule.deadline(tally.start);
             (outlives_counts && entry.value.try_add(tally, amount, now.at_latest()))
@@ -178,7 +178,7 @@ pub(super) fn grant(
     admitted: bool,
 ) -> Option<Grant> {
     let (now, seen) = (entry.now.get(), entry.value.get());
-    // An allowance needs a key that will outlive its period's counts.
+    // An allowance is lent only once the key's deadline covers this period, or its counts could expire.
     let counted = entry.deadline() == rule.deadline(seen.start);
     if !rule.is_current(&seen, now) || admitted && !counted {
         return None;

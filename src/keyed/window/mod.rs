@@ -12,13 +12,13 @@ use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
 use super::RandomState;
-use super::clock::Tick;
+use super::clock::Nanos;
 use super::table::{Locked, Step, Table, out_of_line};
 use crate::counters::units::MAX_UNITS;
 use crate::error::{MapFull, WindowError};
 pub use builder::WindowBuilder;
 use counts::Counts;
-use decide::Refusal;
+use decide::CompactError;
 use rule::{Rule, Tally};
 
 /// Counts each key's recent events, and limits them: requests per user per minute.
@@ -88,7 +88,7 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
             decide::prepare(rule, entry, amount, limit);
             let now = entry.now.get();
             if let Some(wait) = rule.wait(&entry.value.get(), now, amount, limit) {
-                return Err(Refusal::Wait(wait));
+                return Err(CompactError::Wait(wait));
             }
             decide::count(rule, entry, amount);
             Ok(())
@@ -104,7 +104,9 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
                     |entry, now| decide::shared(rule, entry, now, amount, limit),
                 );
                 shared.unwrap_or_else(|| {
-                    out_of_line(move || self.table.upsert(key, locked).map_err(Refusal::Full)?)
+                    out_of_line(move || {
+                        self.table.upsert(key, locked).map_err(CompactError::Full)?
+                    })
                 })
             },
             move |entry, result| decide::grant(rule, entry, amount, limit, result.is_ok()),
@@ -184,9 +186,8 @@ impl<K: Hash + Eq, S: BuildHasher> Window<K, S> {
         Duration::from_nanos(self.measure(key, Rule::until_empty))
     }
 
-    /// What `measure` makes of the key's present tally, or 0 for a key that has none.
     #[inline]
-    fn measure<Q>(&self, key: &Q, measure: impl FnOnce(Rule, &Tally, Tick) -> u64) -> u64
+    fn measure<Q>(&self, key: &Q, measure: impl FnOnce(Rule, &Tally, Nanos) -> u64) -> u64
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,

@@ -1,7 +1,7 @@
 //! The arithmetic of a window, apart from any locking.
 
 use crate::counters::units::MAX_UNITS;
-use crate::keyed::clock::{ROUGH_LAG, Tick, after};
+use crate::keyed::clock::{Nanos, ROUGH_LAG, after};
 
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
@@ -13,21 +13,21 @@ pub(super) struct Rule {
 /// A key's counts in the period that began at `start`, and in the one before.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
-    pub(super) start: Tick,
+    pub(super) start: Nanos,
     pub(super) previous: u64,
     pub(super) current: u64,
     /// When a call last counted something. A whole period after that, the key starts afresh.
-    pub(super) last_add: Tick,
+    pub(super) last_add: Nanos,
 }
 
 impl Tally {
-    pub(super) fn starting(now: Tick) -> Self {
+    pub(super) fn starting(now: Nanos) -> Self {
         Self { start: now, previous: 0, current: 0, last_add: now }
     }
 
     /// Counts `amount`, which was admitted no later than `time`.
     #[inline]
-    pub(super) fn add(&mut self, amount: u64, time: Tick) {
+    pub(super) fn add(&mut self, amount: u64, time: Nanos) {
         self.current = (self.current + amount).min(MAX_UNITS);
         if amount > 0 {
             self.last_add = self.last_add.max(time);
@@ -38,23 +38,22 @@ impl Tally {
 impl Rule {
     /// Whether the tally's period is still running, and the key has not been idle for a whole one.
     #[inline]
-    pub(super) fn is_current(self, tally: &Tally, now: Tick) -> bool {
+    pub(super) fn is_current(self, tally: &Tally, now: Nanos) -> bool {
         now.saturating_sub(tally.start.min(tally.last_add)) < self.period
     }
 
     /// When the tally stops being current, unless more is counted.
-    pub(super) fn current_until(self, tally: &Tally) -> Tick {
+    pub(super) fn current_until(self, tally: &Tally) -> Nanos {
         after(tally.start.min(tally.last_add), self.period)
     }
 
     /// When the counts of the period that began at `start` stop mattering, at the latest.
-    pub(super) fn deadline(self, start: Tick) -> Tick {
+    pub(super) fn deadline(self, start: Nanos) -> Nanos {
         after(after(start, self.period), if self.sliding { self.period } else { 0 })
     }
 
-    /// The tally as of `now`.
     #[inline]
-    pub(super) fn rolled(self, tally: Tally, now: Tick) -> Tally {
+    pub(super) fn rolled(self, tally: Tally, now: Nanos) -> Tally {
         if self.is_current(&tally, now) {
             return tally;
         }
@@ -66,7 +65,7 @@ impl Rule {
 
     /// The current count plus the part of the previous one still in view, rounded up.
     #[inline]
-    pub(super) fn used(self, tally: &Tally, now: Tick) -> u64 {
+    pub(super) fn used(self, tally: &Tally, now: Nanos) -> u64 {
         if tally.previous == 0 {
             return tally.current;
         }
@@ -76,7 +75,7 @@ impl Rule {
     }
 
     /// The nanoseconds until `used` is 0, if nothing more is counted. The tally is current.
-    pub(super) fn until_empty(self, tally: &Tally, now: Tick) -> u64 {
+    pub(super) fn until_empty(self, tally: &Tally, now: Nanos) -> u64 {
         let out_of_view = match (tally.current, tally.previous) {
             (0, 0) => now,
             (0, _) => after(tally.start, self.period),
@@ -93,7 +92,7 @@ impl Rule {
     pub(super) fn wait_roughly(
         self,
         tally: &Tally,
-        rough: Tick,
+        rough: Nanos,
         amount: u64,
         limit: u64,
     ) -> Option<Option<u64>> {
@@ -106,16 +105,16 @@ impl Rule {
     ///
     /// The tally is current, and `amount` is at most `limit`.
     #[inline]
-    pub(super) fn wait(self, tally: &Tally, now: Tick, amount: u64, limit: u64) -> Option<u64> {
+    pub(super) fn wait(self, tally: &Tally, now: Nanos, amount: u64, limit: u64) -> Option<u64> {
         let until_afresh = || tally.last_add.saturating_add(self.period).saturating_sub(now);
         self.wait_for_room(tally, now, amount, limit).map(|wait| wait.min(until_afresh()))
     }
 
-    /// As `wait`, if an idle key did not start afresh.
+    /// Like `wait`, but ignores that a key which stays idle for a period starts afresh.
     #[inline]
-    fn wait_for_room(self, tally: &Tally, now: Tick, amount: u64, limit: u64) -> Option<u64> {
+    fn wait_for_room(self, tally: &Tally, now: Nanos, amount: u64, limit: u64) -> Option<u64> {
         let to_end = self.period - now.saturating_sub(tally.start);
-        // The longest view of `count` that leaves no more than `room` of it.
+        // How much of a period with `count` events may be in view, for at most `room` of them to count.
         let view = |count: u64, room: u64| match room.checked_mul(self.period) {
             Some(product) => product / count,
             None => (u128::from(room) * u128::from(self.period) / u128::from(count)) as u64,

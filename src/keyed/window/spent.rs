@@ -2,7 +2,7 @@
 //!
 //! One store then records both, so a recall never sees an admitted call without its time.
 
-use crate::keyed::clock::{SECOND, Tick};
+use crate::keyed::clock::{Nanos, SECOND};
 
 const UNIT_BITS: u32 = 28;
 
@@ -10,7 +10,7 @@ const UNIT_BITS: u32 = 28;
 pub(super) const MAX_ALLOWANCE: u64 = (1 << UNIT_BITS) - 1;
 
 /// The longest that an allowance may last, so that a time before its end fits the other 36 bits.
-pub(super) const MAX_ALLOWANCE_SPAN: Tick = 64 * SECOND;
+pub(super) const MAX_ALLOWANCE_SPAN: Nanos = 64 * SECOND;
 
 pub(super) struct Spent {
     pub(super) units: u64,
