@@ -3,6 +3,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[allow(dead_code, reason = "shared with other tests")]
+#[path = "../common/relay.rs"]
+mod relay;
 mod support;
 mod tap;
 

@@ -1,7 +1,7 @@
-//! One engine's way to the in-memory database, with the faults of a network.
+//! One engine's way to a store, with the faults of a network.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{DerefMut, Range};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +10,7 @@ use hotcount::store::contract::{
     Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
     StoredName, Writer,
 };
-use hotcount::store::memory::Database;
+use hotcount::store::memory::{Database, MemoryStore};
 use hotcount::store::{Connection, Error, ErrorKind, Key};
 use parking_lot::{Mutex, MutexGuard};
 use rand::RngExt;
@@ -74,10 +74,20 @@ pub struct Plan {
     pub most_keys: Option<u32>,
 }
 
-#[derive(Clone, Default)]
+/// The default one leads to a new store in memory.
+#[derive(Clone)]
 pub struct Link {
-    database: Arc<Mutex<Database>>,
+    store: Arc<dyn Store>,
+    /// The same store, if it is in memory.
+    memory: Option<MemoryStore>,
     plan: Arc<Mutex<Plan>>,
+}
+
+impl Default for Link {
+    fn default() -> Self {
+        let memory = MemoryStore::new();
+        Self { memory: Some(memory.clone()), ..Self::to(&memory.connection()) }
+    }
 }
 
 fn roll(dice: &mut StdRng) -> Fault {
@@ -92,6 +102,10 @@ fn roll(dice: &mut StdRng) -> Fault {
     }
 }
 
+fn cut(kind: ErrorKind) -> Error {
+    Error::custom(kind, "the connection was cut")
+}
+
 async fn pause(millis: u64) {
     match millis {
         0 => tokio::task::yield_now().await,
@@ -100,9 +114,13 @@ async fn pause(millis: u64) {
 }
 
 impl Link {
+    pub fn to(store: &Connection) -> Self {
+        Self { store: store.store(), memory: None, plan: Arc::default() }
+    }
+
     /// A sound link to the same database.
     pub fn another(&self) -> Self {
-        Self { database: Arc::clone(&self.database), plan: Arc::default() }
+        Self { plan: Arc::default(), ..self.clone() }
     }
 
     pub fn connection(&self) -> Connection {
@@ -113,8 +131,8 @@ impl Link {
         self.plan.lock()
     }
 
-    pub fn database(&self) -> MutexGuard<'_, Database> {
-        self.database.lock()
+    pub fn database(&self) -> impl DerefMut<Target = Database> {
+        self.memory.as_ref().expect("a store in memory").database()
     }
 
     pub fn rows(&self, name: &str) -> Rows {
@@ -125,12 +143,15 @@ impl Link {
         self.database().read(name, &[], std::slice::from_ref(key), &[]).values[0].unwrap_or(0)
     }
 
-    /// Sends batches in one transaction, which `apply` runs on the database.
-    async fn write<T: Send + 'static>(
+    /// Sends batches in one transaction, which `apply` runs on the store.
+    async fn write<T: Send + 'static, F>(
         &self,
         batches: &[&Batch],
-        apply: fn(&mut Database, &[&Batch]) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+        apply: impl FnOnce(Arc<dyn Store>, Vec<Batch>) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
         let copies = Vec::from_iter(batches.iter().copied().cloned());
         for batch in batches {
             assert!(batch.work.keys().is_sorted_by(|a, b| a < b), "keys are distinct and sorted");
@@ -147,17 +168,22 @@ impl Link {
             plan.per_key * keys
         };
         self.check_writable()?;
-        let (fault, link) = (self.fault(|plan| plan.on_apply.pop_front()), self.clone());
-        let later = move |delay| async move {
-            sleep(delay).await;
-            apply(&mut link.database(), &Vec::from_iter(&copies))
+        let fault = self.fault(|plan| plan.on_apply.pop_front());
+        let request = apply(Arc::clone(&self.store), copies);
+        let spawn_after = |delay, request: F| {
+            tokio::spawn(async move {
+                sleep(delay).await;
+                request.await
+            })
         };
         match fault {
-            Fault::Late(millis) => drop(tokio::spawn(later(Duration::from_millis(millis)))),
-            _ if !work.is_zero() => return tokio::spawn(later(work)).await.unwrap(),
-            _ => {}
+            Fault::Late(millis) => {
+                spawn_after(Duration::from_millis(millis), request);
+                Err(cut(ErrorKind::OutcomeUnknown))
+            }
+            _ if !work.is_zero() => spawn_after(work, request).await.unwrap(),
+            _ => self.send(fault, ErrorKind::OutcomeUnknown, request).await,
         }
-        self.send(fault, ErrorKind::OutcomeUnknown, |database| apply(database, batches)).await
     }
 
     fn fault(&self, scripted: impl FnOnce(&mut Plan) -> Option<Fault>) -> Fault {
@@ -171,21 +197,24 @@ impl Link {
         &self,
         fault: Fault,
         when_lost: ErrorKind,
-        request: impl FnOnce(&mut Database) -> Result<T, Error>,
+        request: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         match fault {
             Fault::Slow(there, back) => {
                 let round_trip = self.plan().round_trip.as_millis() as u64;
-                pause(there + round_trip).await;
-                let reply = request(&mut self.database());
+                // The store yields before it acts, which is the pause of a link with no delay.
+                if there + round_trip > 0 {
+                    pause(there + round_trip).await;
+                }
+                let reply = request.await;
                 pause(back).await;
                 return reply;
             }
             Fault::Refused => return Err(Error::custom(ErrorKind::Unavailable, "refused")),
-            Fault::LostReply => drop(request(&mut self.database())),
+            Fault::LostReply => drop(request.await),
             Fault::LostRequest | Fault::Late(_) => {}
         }
-        Err(Error::custom(when_lost, "the connection was cut"))
+        Err(cut(when_lost))
     }
 
     fn check_writable(&self) -> Result<(), Error> {
@@ -196,64 +225,66 @@ impl Link {
         }
     }
 
-    async fn ask<T>(&self, request: impl FnOnce(&mut Database) -> T) -> Result<T, Error> {
-        self.send(self.fault(|_| None), ErrorKind::Unavailable, |database| Ok(request(database)))
-            .await
+    async fn ask<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.send(self.fault(|_| None), ErrorKind::Unavailable, request).await
     }
 }
 
 #[async_trait]
 impl Store for Link {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::ALL
+        self.store.capabilities()
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {
-        self.ask(|database| database.time()).await
+        self.ask(self.store.time()).await
     }
 
     fn local_time(&self) -> Option<SystemTime> {
         let Plan { hides_clock, clock_lag, .. } = *self.plan();
-        (!hides_clock).then(|| self.database().time() - clock_lag)
+        self.store.local_time().filter(|_| !hides_clock).map(|time| time - clock_lag)
     }
 
-    async fn start(&self, _: bool) -> Result<(), Error> {
-        self.ask(|_| ()).await
+    async fn start(&self, create: bool) -> Result<(), Error> {
+        self.ask(self.store.start(create)).await
     }
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
-        self.ask(|database| database.open(name)).await?
+        self.ask(self.store.open(name)).await
     }
 
     async fn names(&self) -> Result<Vec<StoredName>, Error> {
-        self.ask(|database| database.names()).await
+        self.ask(self.store.names()).await
     }
 
-    async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
-        self.ask(|database| database.delete(&name.name)).await.map(|()| None)
+    async fn delete(&self, name: &Name, from: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
+        self.ask(self.store.delete(name, from)).await
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
         self.check_writable()?;
-        self.ask(|database| database.register(writer, keep)).await
+        self.ask(self.store.register(writer, keep)).await
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
         self.check_writable()?;
-        self.ask(|database| database.renew(writers, keep)).await
+        self.ask(self.store.renew(writers, keep)).await
     }
 
     async fn prune(&self) -> Result<bool, Error> {
-        self.ask(Database::prune).await.map(|()| false)
+        self.ask(self.store.prune()).await
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
-        self.write(&[batch], |database, batches| database.apply(batches[0])).await
+        self.write(&[batch], |store, copies| async move { store.apply(&copies[0]).await }).await
     }
 
     async fn apply_together(&self, batches: &[&Batch]) -> Result<Option<Vec<Applied>>, Error> {
         assert!(batches.is_sorted_by(|a, b| a.name.name < b.name.name));
-        self.write(batches, Database::apply_together).await
+        self.write(batches, |store, copies| async move {
+            store.apply_together(&Vec::from_iter(&copies)).await
+        })
+        .await
     }
 
     async fn read(
@@ -263,9 +294,10 @@ impl Store for Link {
         keys: &[Key],
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error> {
+        let read = self.store.read(name, writers, keys, requests);
         // The upkeep's reads of the ledger have no keys, and are not what tests count.
         if keys.is_empty() {
-            return self.ask(|database| database.read(&name.name, writers, keys, requests)).await;
+            return self.ask(read).await;
         }
         let fault = self.fault(|plan| {
             plan.reads += 1;
@@ -273,7 +305,6 @@ impl Store for Link {
             plan.most_reads_at_once = plan.most_reads_at_once.max(plan.reads_under_way);
             plan.on_read.pop_front()
         });
-        let read = |database: &mut Database| Ok(database.read(&name.name, writers, keys, requests));
         let snapshot = self.send(fault, ErrorKind::Unavailable, read).await;
         self.plan().reads_under_way -= 1;
         snapshot
@@ -287,7 +318,7 @@ impl Store for Link {
     ) -> Result<(Rows, Option<Bookmark>), Error> {
         // It ranks a thousand keys at a time, as Redis does. The bookmark's length counts the steps.
         let step = from.map_or(0, |from| from.len());
-        let all = self.ask(|database| database.scan(&name.name, None, usize::MAX)).await?;
+        let all = self.ask(self.store.scan(name, None, usize::MAX)).await?;
         let mut rows = Vec::from_iter(all.iter().skip(step * 1000).take(1000).cloned());
         rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
         rows.truncate(limit);
@@ -298,29 +329,29 @@ impl Store for Link {
         &self,
         name: &Name,
         starts: Range<i64>,
-        _: usize,
-        _: Option<Bookmark>,
+        limit: usize,
+        from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        self.ask(|database| (database.sums(&name.name, starts), None)).await
+        self.ask(self.store.top_of_periods(name, starts, limit, from)).await
     }
 
     async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
-        self.ask(|database| database.delete_periods(&name.name, before)).await
+        self.ask(self.store.delete_periods(name, before)).await
     }
 
-    async fn open_holds(&self, _: &Name, _: bool) -> Result<(), Error> {
-        self.ask(|_| ()).await
+    async fn open_holds(&self, name: &Name, create: bool) -> Result<(), Error> {
+        self.ask(self.store.open_holds(name, create)).await
     }
 
     async fn find_holds(&self, name: &Name, query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
-        self.ask(|database| database.find_holds(&name.name, query)).await
+        self.ask(self.store.find_holds(name, query)).await
     }
 
     async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
-        self.ask(|database| database.prune_holds(&name.name)).await.map(|()| false)
+        self.ask(self.store.prune_holds(name)).await
     }
 
     async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {
-        self.ask(|database| database.scan(&name.name, after, limit)).await
+        self.ask(self.store.scan(name, after, limit)).await
     }
 }

@@ -4,6 +4,7 @@
 mod calls;
 mod columns;
 mod conformance;
+mod every_store;
 mod failover;
 mod flush;
 mod health;

@@ -22,6 +22,7 @@ mod servers;
 
 #[cfg(feature = "clickhouse")]
 mod clickhouse;
+mod cutter;
 mod database;
 mod load;
 #[cfg(feature = "mongodb")]
@@ -30,7 +31,6 @@ mod mongodb;
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod proxy;
 #[cfg(feature = "redis")]
 mod redis;
 mod service;

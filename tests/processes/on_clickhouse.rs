@@ -1,9 +1,9 @@
 //! The scenarios on ClickHouse. It holds no stock, so there are no sales.
 
 use crate::clickhouse::{ClickHouse, VARIABLE};
+use crate::cutter::{Cutter, contains};
 use crate::database::Database;
 use crate::outages;
-use crate::proxy::{Proxy, contains};
 use crate::servers::OwnServer;
 
 fn own_server() -> (OwnServer, ClickHouse) {
@@ -39,7 +39,8 @@ fn views_are_accepted_through_a_crash_of_the_server() {
 #[ignore = "needs ClickHouse"]
 fn cut_replies_neither_lose_nor_double_a_view() {
     let database = ClickHouse::new();
-    let proxy = Proxy::before(database.port, |request, _| contains(request, b"ARRAY JOIN"));
-    let url = database.url().replace(&format!(":{}/", database.port), &format!(":{}/", proxy.port));
-    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
+    let cutter = Cutter::before(database.port, |request, _| contains(request, b"ARRAY JOIN"));
+    let url =
+        database.url().replace(&format!(":{}/", database.port), &format!(":{}/", cutter.port));
+    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &cutter);
 }

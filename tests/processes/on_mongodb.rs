@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use crate::cutter::{Cutter, contains};
 use crate::database::{Database, Totals};
 use crate::mongodb::{Mongo, VARIABLE};
 use crate::process::wait_for;
-use crate::proxy::{Proxy, contains};
 use crate::servers::OwnServer;
 use crate::{outages, views};
 
@@ -19,13 +19,13 @@ fn is_commit(request: &[u8], _reply: &[u8]) -> bool {
     contains(request, b"commitTransaction")
 }
 
-/// The driver repeats a commit once, so it takes two proxies in a row to leave a batch in doubt.
+/// The driver repeats a commit once, so it takes two cutters in a row to leave a batch in doubt.
 /// The second begins once this many `writers` are at work, since a start is not retried.
-fn cutting_replies(database: &Mongo, writers: u64, scenario: fn(&dyn Database, &str, &Proxy)) {
+fn cutting_replies(database: &Mongo, writers: u64, scenario: fn(&dyn Database, &str, &Cutter)) {
     let (host, path) = database.url().rsplit_once('/').unwrap();
-    let second = Proxy::before(host.rsplit_once(':').unwrap().1.parse().unwrap(), is_commit);
-    let first = Proxy::before(second.port, is_commit);
-    // A direct connection cannot go around the proxies, and polling reconnects in fewer replies.
+    let second = Cutter::before(host.rsplit_once(':').unwrap().1.parse().unwrap(), is_commit);
+    let first = Cutter::before(second.port, is_commit);
+    // A direct connection cannot go around the cutters, and polling reconnects in fewer replies.
     let options = "directConnection=true&serverMonitoringMode=poll";
     let url = format!("mongodb://127.0.0.1:{}/{path}&{options}", first.port);
     std::thread::scope(|scope| {

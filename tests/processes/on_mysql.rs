@@ -1,9 +1,9 @@
 //! The scenarios on MySQL and on MariaDB.
 
+use crate::cutter::{Cutter, contains};
 use crate::database::Database;
 use crate::mysql::MySql;
 use crate::outages;
-use crate::proxy::{Proxy, contains};
 use crate::servers::{OwnServer, variable};
 
 fn url_variable(server: &str) -> String {
@@ -14,12 +14,12 @@ fn fresh(server: &str) -> MySql {
     MySql::on(variable(&url_variable(server)))
 }
 
-fn behind_a_proxy(database: &MySql) -> (Proxy, String) {
+fn behind_a_cutter(database: &MySql) -> (Cutter, String) {
     // The first reply to a batch's last script. The server runs the rest unheard.
-    let proxy = Proxy::before(database.port, |request, _| contains(request, b"SET batch = "));
+    let cutter = Cutter::before(database.port, |request, _| contains(request, b"SET batch = "));
     let place = |port| format!(":{port}/");
-    let url = database.url().replace(&place(database.port), &place(proxy.port));
-    (proxy, url)
+    let url = database.url().replace(&place(database.port), &place(cutter.port));
+    (cutter, url)
 }
 
 /// Two scenarios share a server, since a new one takes seconds to set up.
@@ -33,14 +33,14 @@ fn no_view_is_lost_to_a_crash_of_the_server(server: &'static str) {
 
 fn cut_replies_neither_lose_nor_double_a_view(server: &str) {
     let database = fresh(server);
-    let (proxy, url) = behind_a_proxy(&database);
-    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
+    let (cutter, url) = behind_a_cutter(&database);
+    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &cutter);
 }
 
 fn cut_replies_neither_lose_nor_double_a_sale(server: &str) {
     let database = fresh(server);
-    let (proxy, url) = behind_a_proxy(&database);
-    outages::cut_replies_neither_lose_nor_double_a_sale(&database, &url, &proxy);
+    let (cutter, url) = behind_a_cutter(&database);
+    outages::cut_replies_neither_lose_nor_double_a_sale(&database, &url, &cutter);
 }
 
 macro_rules! on_server {
@@ -76,8 +76,8 @@ macro_rules! on_server {
             #[$ignore]
             fn a_kill_a_pause_and_cut_replies_lose_no_held_unit() {
                 let database = super::fresh(SERVER);
-                let (proxy, url) = super::behind_a_proxy(&database);
-                crate::checkout::faults_lose_no_unit(&database, &url, || proxy.cut(20));
+                let (cutter, url) = super::behind_a_cutter(&database);
+                crate::checkout::faults_lose_no_unit(&database, &url, || cutter.cut(20));
             }
 
             #[test]

@@ -2,10 +2,10 @@
 
 use sqlx::postgres::PgConnectOptions;
 
+use crate::cutter::{Cutter, contains};
 use crate::database::Database;
 use crate::outages;
 use crate::postgres::{Postgres, VARIABLE};
-use crate::proxy::{Proxy, contains};
 use crate::servers::OwnServer;
 
 fn own_server() -> (OwnServer, Postgres) {
@@ -14,11 +14,11 @@ fn own_server() -> (OwnServer, Postgres) {
     (server, database)
 }
 
-fn behind_a_proxy(database: &Postgres) -> (Proxy, String) {
+fn behind_a_cutter(database: &Postgres) -> (Cutter, String) {
     let port = database.url().parse::<PgConnectOptions>().unwrap().get_port();
-    let proxy = Proxy::before(port, |_, reply| contains(reply, b"C\0\0\0\x0bCOMMIT\0"));
-    let url = format!("{}&port={}&sslmode=disable", database.url(), proxy.port);
-    (proxy, url)
+    let cutter = Cutter::before(port, |_, reply| contains(reply, b"C\0\0\0\x0bCOMMIT\0"));
+    let url = format!("{}&port={}&sslmode=disable", database.url(), cutter.port);
+    (cutter, url)
 }
 
 scenarios! {
@@ -53,22 +53,22 @@ fn views_are_accepted_through_a_crash_of_the_server() {
 #[ignore = "needs PostgreSQL"]
 fn cut_replies_neither_lose_nor_double_a_view() {
     let database = Postgres::new();
-    let (proxy, url) = behind_a_proxy(&database);
-    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
+    let (cutter, url) = behind_a_cutter(&database);
+    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &cutter);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn cut_replies_neither_lose_nor_double_a_sale() {
     let database = Postgres::new();
-    let (proxy, url) = behind_a_proxy(&database);
-    outages::cut_replies_neither_lose_nor_double_a_sale(&database, &url, &proxy);
+    let (cutter, url) = behind_a_cutter(&database);
+    outages::cut_replies_neither_lose_nor_double_a_sale(&database, &url, &cutter);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_kill_a_pause_and_cut_replies_lose_no_held_unit() {
     let database = Postgres::new();
-    let (proxy, url) = behind_a_proxy(&database);
-    crate::checkout::faults_lose_no_unit(&database, &url, || proxy.cut(20));
+    let (cutter, url) = behind_a_cutter(&database);
+    crate::checkout::faults_lose_no_unit(&database, &url, || cutter.cut(20));
 }

@@ -1,8 +1,8 @@
 //! The scenarios on Redis, Valkey and a Cluster. No client holds a lock there, so the scenario of
 //! one that is paused with a lock does not apply.
 
+use crate::cutter::{Cutter, contains};
 use crate::database::Database;
-use crate::proxy::{Proxy, contains};
 use crate::redis::Redis;
 use crate::servers::{OwnServer, variable};
 use crate::shop::Shop;
@@ -22,10 +22,10 @@ fn own(server: &'static str) -> (OwnServer, Redis) {
     (own, database)
 }
 
-fn behind_a_proxy(database: &Redis) -> (Proxy, String) {
-    let proxy = Proxy::before(database.port(), |_, reply| contains(reply, b"$7\r\nreceipt\r\n"));
-    let [from, to] = [database.port(), proxy.port].map(|port| format!(":{port}?"));
-    (proxy, database.url().replace(&from, &to))
+fn behind_a_cutter(database: &Redis) -> (Cutter, String) {
+    let cutter = Cutter::before(database.port(), |_, reply| contains(reply, b"$7\r\nreceipt\r\n"));
+    let [from, to] = [database.port(), cutter.port].map(|port| format!(":{port}?"));
+    (cutter, database.url().replace(&from, &to))
 }
 
 fn a_failed_shutdown_is_replayed_once_on(server: &'static str) {
@@ -79,20 +79,20 @@ fn views_are_accepted_through_a_crash_of_the_server() {
 #[ignore = "needs Redis"]
 fn cut_replies_neither_lose_nor_double_a_view() {
     let database = shared("redis");
-    let (proxy, url) = behind_a_proxy(&database);
-    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &proxy);
+    let (cutter, url) = behind_a_cutter(&database);
+    outages::cut_replies_neither_lose_nor_double_a_view(&database, &url, &cutter);
 }
 
 #[test]
 #[ignore = "needs Redis"]
 fn cut_replies_neither_lose_nor_double_a_sale() {
     let database = shared("redis");
-    let (proxy, url) = behind_a_proxy(&database);
+    let (cutter, url) = behind_a_cutter(&database);
     let mut shops = ["a", "b", "c"].map(|copy| Shop::open(&url, database.dir(), copy));
     shops.iter().for_each(|shop| shop.wait_for_sales(1));
     // Fewer than the shared scenario asks for: here every reply but a handshake's is a commit's,
     // so about a hundred commits are cut before five other replies have been.
-    proxy.cut(5);
+    cutter.cut(5);
     sales::assert_sold_out_exactly(&database, &shops.each_mut().map(Shop::finish));
     assert!(shops.iter().any(|shop| shop.output().contains("OutcomeUnknown")));
 }
@@ -101,6 +101,6 @@ fn cut_replies_neither_lose_nor_double_a_sale() {
 #[ignore = "needs Redis"]
 fn a_kill_a_pause_and_cut_replies_lose_no_held_unit() {
     let database = shared("redis");
-    let (proxy, url) = behind_a_proxy(&database);
-    crate::checkout::faults_lose_no_unit(&database, &url, || proxy.cut(2));
+    let (cutter, url) = behind_a_cutter(&database);
+    crate::checkout::faults_lose_no_unit(&database, &url, || cutter.cut(2));
 }

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
+use crate::cutter::Cutter;
 use crate::database::Database;
 use crate::load::Load;
 use crate::process::wait_for;
-use crate::proxy::Proxy;
 use crate::servers::OwnServer;
 use crate::service::{OFTEN, Service};
 use crate::shop::Shop;
@@ -53,11 +53,11 @@ pub fn a_shutdown_during_a_crash_is_replayed_once(database: &dyn Database, serve
 pub fn cut_replies_neither_lose_nor_double_a_view(
     database: &dyn Database,
     url: &str,
-    proxy: &Proxy,
+    cutter: &Cutter,
 ) {
     let service = Service::start(url, database.dir(), OFTEN);
     let load = Load::on(&[&service]);
-    proxy.cut(15);
+    cutter.cut(15);
     let expected = load.finish().accepted;
     service.wait_to_show(&expected);
     assert!(service.log().contains("OutcomeUnknown"), "{}", service.log());
@@ -68,11 +68,11 @@ pub fn cut_replies_neither_lose_nor_double_a_view(
 pub fn cut_replies_neither_lose_nor_double_a_sale(
     database: &dyn Database,
     url: &str,
-    proxy: &Proxy,
+    cutter: &Cutter,
 ) {
     let mut shops = ["a", "b", "c"].map(|copy| Shop::open(url, database.dir(), copy));
     shops.iter().for_each(|shop| shop.wait_for_sales(1));
-    proxy.cut(30);
+    cutter.cut(30);
     sales::assert_sold_out_exactly(database, &shops.each_mut().map(Shop::finish));
     assert!(shops.iter().any(|shop| shop.output().contains("OutcomeUnknown")));
 }

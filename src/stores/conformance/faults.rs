@@ -1,13 +1,11 @@
 //! Faults that other counters have had in the field.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::Subject;
-use super::faulty_store::{Fault, FaultyStore};
-use super::subject::{TIMEOUT, all, builder, kind, text, together};
+use super::subject::{TIMEOUT, all, builder, kind, together};
 use crate::shards::random;
 use crate::stores::{Error, ErrorKind, Key};
 
@@ -64,24 +62,6 @@ pub async fn tickets(subject: &Subject) -> Result<(), Error> {
     Ok(())
 }
 
-pub async fn retry_doubles(subject: &Subject) -> Result<(), Error> {
-    let engine =
-        builder(FaultyStore::with(Fault::LoseOneReply, subject.connect().await?)).start().await?;
-    let counters = engine.counters::<String>(&subject.name).await?;
-    counters.add("k", 5)?;
-    // Dropped once the reply is lost, so that the next add comes ahead of the retry.
-    let flusher = engine.clone();
-    let flush = tokio::spawn(async move { flusher.flush().await });
-    while engine.stats().errors == 0 {
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
-    flush.abort();
-    counters.add("k", 2)?;
-    engine.flush().await?;
-    assert_eq!((counters.get("k").await?, subject.stored("k").await?), (7, 7));
-    Ok(())
-}
-
 /// Three replicas each add 1 to every key and flush, `rounds` times. Returns the stored values.
 async fn flush_in_rounds(subject: &Subject, keys: i64, rounds: usize) -> Result<Vec<i64>, Error> {
     let replicas =
@@ -131,19 +111,6 @@ pub async fn shutdown_with_a_live_clone(subject: &Subject) -> Result<(), Error> 
     engine.clone().shutdown(TIMEOUT).await.expect("the store is up");
     assert_eq!(kind(counters.add("k", 1)), Err(ErrorKind::ShutDown));
     assert_eq!(subject.stored("k").await?, 42);
-    Ok(())
-}
-
-pub async fn shutdown_with_the_store_down(subject: &Subject) -> Result<(), Error> {
-    let engine = builder(FaultyStore::with(Fault::Down, subject.connect().await?)).start().await?;
-    engine.counters::<String>(&subject.name).await?.add("k", 42)?;
-    let error = engine.shutdown(Duration::from_millis(50)).await.expect_err("the store is down");
-    assert_eq!(Vec::from_iter(error.unflushed().adds()), [(&*subject.name, &text("k"), 42)]);
-    let next = subject.engine().await?;
-    for _ in 0..2 {
-        next.replay(error.unflushed()).await?;
-        assert_eq!(subject.stored("k").await?, 42);
-    }
     Ok(())
 }
 

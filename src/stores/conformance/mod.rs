@@ -20,7 +20,6 @@
 pub mod calls;
 #[doc(hidden)]
 pub mod faults;
-mod faulty_store;
 #[doc(hidden)]
 pub mod history;
 #[doc(hidden)]
@@ -83,11 +82,9 @@ macro_rules! store_conformance {
                 batches_that_share_a_transaction_keep_their_own_entries
                 many_names_flush_together_and_a_bad_key_spoils_no_other;
             faults:
-                retry_doubles
                 batch_deadlock
                 double_seeding
                 shutdown_with_a_live_clone
-                shutdown_with_the_store_down
                 poison_key
                 collation
                 pooler;

@@ -99,6 +99,12 @@ impl MemoryStore {
         database.set_time(time);
         database.prune_requests();
     }
+
+    /// The data, to inspect or replace. Requests wait while it is held. Feature `unstable-store`.
+    #[cfg(feature = "unstable-store")]
+    pub fn database(&self) -> impl std::ops::DerefMut<Target = Database> {
+        parking_lot::MutexGuard::map(self.0.state.lock(), |state| &mut state.database)
+    }
 }
 
 impl fmt::Debug for MemoryStore {

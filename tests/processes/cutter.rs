@@ -1,4 +1,4 @@
-//! A loopback proxy that hangs up in place of some replies.
+//! Picks the replies in whose place a relay hangs up: some that confirm a commit, and some others.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -15,7 +15,7 @@ pub fn contains(bytes: &[u8], part: &[u8]) -> bool {
 }
 
 /// Its connections end when it is dropped.
-pub struct Proxy {
+pub struct Cutter {
     pub port: u16,
     cuts: Arc<Cuts>,
     _relay: Relay,
@@ -44,7 +44,7 @@ impl Cuts {
     }
 }
 
-impl Proxy {
+impl Cutter {
     /// `upstream` is a port on loopback. Clients must not use TLS, so that replies can be read.
     pub fn before(upstream: u16, is_commit: IsCommit) -> Self {
         let cuts = Arc::<Cuts>::default();
