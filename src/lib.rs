@@ -84,10 +84,6 @@ struct Recipes;
 #[doc = include_str!("../docs/production.md")]
 struct InProduction;
 
-#[cfg(all(doctest, feature = "engine"))]
-#[doc = include_str!("../docs/metrics.md")]
-struct MetricsRecipes;
-
 pub use counters::{Counter, OwnedReservation, Pick, Reservation, Sequence, Stock};
 #[cfg(feature = "engine")]
 pub use engine::{
