@@ -70,7 +70,7 @@ impl Key {
         }
     }
 
-    /// The size of its text and bytes, which is what the limit on a key counts.
+    /// The size of the key's text and byte parts, which is what the limit on a key's length counts.
     pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
@@ -82,25 +82,14 @@ impl Key {
     }
 }
 
-fn write_hex(f: &mut fmt::Formatter<'_>, bytes: &[u8]) -> fmt::Result {
-    bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
-}
-
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
             Self::Integer(number) => write!(f, "{number}"),
             Self::LargeInteger(number) => write!(f, "{number}"),
-            Self::Bytes(bytes) => write_hex(f, bytes),
-            Self::Uuid(bytes) => {
-                write_hex(f, &bytes[..4])?;
-                for group in [4..6, 6..8, 8..10, 10..16] {
-                    f.write_str("-")?;
-                    write_hex(f, &bytes[group])?;
-                }
-                Ok(())
-            }
+            Self::Bytes(bytes) => f.write_str(&hex::encode(bytes)),
+            Self::Uuid(bytes) => write!(f, "{}", uuid::Uuid::from_bytes(*bytes)),
             Self::Tuple(parts) => {
                 f.write_str("[")?;
                 for (position, part) in parts.iter().enumerate() {

@@ -10,8 +10,8 @@ use clickhouse::Client;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
+use rustls_pki_types::{CertificateDer, pem::PemObject};
 
 use super::server::Server;
 use super::store::ClickHouse;
@@ -21,7 +21,7 @@ use crate::stores::{Connection, Error, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Under the 3 s after which older servers close an idle connection.
+/// Older servers close an idle connection after 3 s, so the client drops it sooner.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Target {
@@ -55,10 +55,7 @@ fn parse(url: &Url<'_>) -> Result<Target, Error> {
     let database = Some(path.trim_matches('/')).filter(|path| !path.contains('/'));
     let mut part = |keys, usual: &str| {
         let usual = decoded(usual).ok_or_else(malformed)?;
-        match parameters.take(keys) {
-            Some(given) => given.agreeing_with(Some(&*usual).filter(|usual| !usual.is_empty())),
-            None => Ok(usual),
-        }
+        parameters.take_agreeing(keys, Some(&usual)).map(|given| given.unwrap_or(usual))
     };
     let user = part("user username", server.username())?;
     let password = part("password", server.password().unwrap_or_default())?;
@@ -93,7 +90,7 @@ fn client(target: Target) -> Result<Client, Error> {
 }
 
 fn tls(root_certificate: Option<Vec<u8>>) -> Result<ClientConfig, Error> {
-    // Named, since rustls cannot choose when another crate turns on a second provider.
+    // The provider is named, since rustls cannot choose when another crate turns on a second provider.
     #[allow(deprecated, reason = "ring is the provider that all of the drivers share")]
     let provider = rustls::crypto::ring::default_provider();
     let builder = ClientConfig::builder_with_provider(provider.into())

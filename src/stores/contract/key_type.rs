@@ -27,12 +27,6 @@ pub struct KeyType {
     in_periods: bool,
 }
 
-fn from_hex(text: &str) -> Option<Vec<u8>> {
-    let digit = |digit: &u8| char::from(*digit).to_digit(16);
-    let byte = |pair: &[u8]| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8);
-    text.as_bytes().chunks(2).map(byte).collect()
-}
-
 impl PartType {
     /// The inverse of `Key`'s `Display`. It also takes a UUID in capitals or without hyphens.
     pub(crate) fn parse(self, text: &str) -> Option<Key> {
@@ -41,8 +35,8 @@ impl PartType {
             Self::Integer => {
                 text.parse().map(Key::Integer).or_else(|_| text.parse().map(Key::LargeInteger)).ok()
             }
-            Self::Bytes => from_hex(text).map(Key::Bytes),
-            Self::Uuid => from_hex(&text.replace('-', ""))?.try_into().ok().map(Key::Uuid),
+            Self::Bytes => hex::decode(text).ok().map(Key::Bytes),
+            Self::Uuid => uuid::Uuid::try_parse(text).ok().map(|id| Key::Uuid(id.into_bytes())),
         }
     }
 
@@ -143,7 +137,7 @@ impl KeyType {
         self.parse(text).filter(is_canonical).ok_or_else(|| undecodable(text, self))
     }
 
-    /// The inverse of its own `Display`.
+    /// Reads a key type as stored formats name it, which is how a `KeyType` displays.
     pub(crate) fn from_name(name: &str) -> Option<Self> {
         let all = [PartType::Text, PartType::Integer, PartType::Bytes, PartType::Uuid];
         let part = |name| all.into_iter().find(|part| part.as_str() == name);

@@ -2,11 +2,11 @@
 //!
 //! Whatever would need an escape goes in hexadecimal, so no mode or character set can change it.
 
-use crate::stores::logic::encoding::millis;
-
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::time::Duration;
+
+use crate::stores::logic::encoding::millis;
 
 /// A list ends with the item that takes it past this many bytes.
 const LIST_BYTES: usize = 128 * 1024;
@@ -17,13 +17,8 @@ pub fn bytes(data: impl AsRef<[u8]>) -> String {
     let plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'\'' | b'\\');
     match str::from_utf8(data) {
         Ok(text) if data.iter().all(plain) => format!("_binary'{text}'"),
-        _ => format!("_binary x'{}'", hex(data)),
+        _ => format!("_binary x'{}'", hex::encode(data)),
     }
-}
-
-fn hex(data: &[u8]) -> String {
-    let digit = |half: u8| char::from(b"0123456789abcdef"[usize::from(half)]);
-    data.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }
 
 pub fn identifier(name: &str) -> String {
@@ -52,7 +47,7 @@ pub fn lists(items: impl IntoIterator<Item = String>) -> Vec<String> {
 ///
 /// With `IN (…)` the optimizer may scan instead, and so wait for rows that it was not asked about.
 pub struct Probe {
-    /// Goes before the table's name.
+    /// The SQL that goes before the table's name.
     pub join: String,
     /// Expressions for the number and the texts of each row's [`Target`].
     pub number: String,
@@ -69,8 +64,7 @@ pub fn probes(targets: &[Target<'_>]) -> Vec<Probe> {
         return vec![Probe { join: String::new(), number: number.to_string(), texts }];
     }
     let row = |(number, texts): &Target<'_>| {
-        let quoted =
-            texts.iter().flat_map(|text| [",\"".into(), hex(text.as_bytes()), "\"".into()]);
+        let quoted = texts.iter().map(|text| format!(",\"{}\"", hex::encode(&**text)));
         format!("[{number}{}]", quoted.collect::<String>())
     };
     let fields = 1..=targets.first().map_or(0, |(_, texts)| texts.len());

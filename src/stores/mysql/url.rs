@@ -33,35 +33,27 @@ fn parse(url: &Url<'_>) -> Result<MySqlConnectOptions, Error> {
     // A URL for a Unix socket may have no host, which sqlx does not take after a login.
     let hosts = if hosts.is_empty() { "localhost" } else { hosts };
     let query = parameters.for_driver(|name| PASSED_ON.split(' ').any(|known| known == name));
-    let parsed = format!("mysql://{login}{hosts}{path}?{query}").parse::<MySqlConnectOptions>();
+    let malformed = || url.database.malformed();
+    let plain = url::Url::parse(&format!("mysql://{login}{hosts}{path}?{query}"));
+    let plain = plain.map_err(|_| malformed())?;
     // Statements are not logged, because their text holds the user's keys.
-    let mut options = parsed.map_err(|_| url.database.malformed())?.disable_statement_logging();
+    let mut options =
+        MySqlConnectOptions::from_url(&plain).map_err(|_| malformed())?.disable_statement_logging();
 
     if let Some(socket) = parameters.take("socketpath unixsocket") {
         options = options.socket(socket.value()?);
     }
-    options = with_login(options, login, &mut parameters)?;
+    // JDBC gives the login as parameters.
+    let [user, password] = [Some(plain.username()), plain.password()].map(|part| decoded(part?));
+    if let Some(user) = parameters.take_agreeing("user username", user.as_deref())? {
+        options = options.username(&user);
+    }
+    if let Some(password) = parameters.take_agreeing("password", password.as_deref())? {
+        options = options.password(&password);
+    }
     options = with_database(options, &mut parameters)?;
     options = with_tls(options, &Tls::take(&mut parameters, Level::Encrypted)?)?;
     parameters.finish()?;
-    Ok(options)
-}
-
-/// JDBC gives the login as parameters.
-fn with_login(
-    mut options: MySqlConnectOptions,
-    login: &str,
-    parameters: &mut Parameters<'_>,
-) -> Result<MySqlConnectOptions, Error> {
-    let login = login.strip_suffix('@').unwrap_or_default();
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let [user, password] = [user, password].map(|part| decoded(part).filter(|p| !p.is_empty()));
-    if let Some(given) = parameters.take("user username") {
-        options = options.username(&given.agreeing_with(user.as_deref())?);
-    }
-    if let Some(given) = parameters.take("password") {
-        options = options.password(&given.agreeing_with(password.as_deref())?);
-    }
     Ok(options)
 }
 
@@ -70,7 +62,7 @@ fn with_database(
     parameters: &mut Parameters<'_>,
 ) -> Result<MySqlConnectOptions, Error> {
     // Prisma's template ends in `schema=public`, which means nothing on MySQL.
-    let schemas = parameters.take_all("schema").into_iter().filter(|s| s.raw != "public");
+    let schemas = parameters.take_all("schema").into_iter().filter(|s| s.text != "public");
     for database in schemas.chain(parameters.take_all("database db dbname")) {
         let name = database.agreeing_with(options.get_database())?;
         options = options.database(&name);

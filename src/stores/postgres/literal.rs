@@ -2,10 +2,10 @@
 //!
 //! `E'…'` reads the same whatever `standard_conforming_strings` says, and sqlx always speaks UTF-8.
 
-use crate::stores::logic::encoding::millis;
-
 use std::fmt::Write;
 use std::time::Duration;
+
+use crate::stores::logic::encoding::millis;
 
 pub fn text(text: &str) -> String {
     format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
@@ -41,7 +41,7 @@ pub fn text_column(items: &[impl AsRef<str>]) -> String {
     if let [item] = items { text(item.as_ref()) } else { format!("unnest({})", texts(items)) }
 }
 
-/// As [`text_column`].
+/// A column of integers to insert, in the form of [`text_column`].
 pub fn integer_column(items: &[i64]) -> String {
     match items {
         [item] => format!("'{item}'::int8"),

@@ -56,7 +56,7 @@ fn parse<'a>(url: &Url<'a>) -> Result<Target<'a>, Error> {
     // a placeholder goes there, which the default host and then the URL's own parameters override.
     if hosts.is_empty() && !login.is_empty() {
         let default = PgConnectOptions::new_without_pgpass();
-        let is_given = query.split('&').any(|pair| pair.starts_with("host="));
+        let is_given = form_urlencoded::parse(query.as_bytes()).any(|(name, _)| name == "host");
         query = if is_given { query } else { format!("host={}&{query}", default.get_host()) };
         hosts = "localhost";
     }
@@ -131,8 +131,8 @@ impl Target<'_> {
         }
         let row = connection.fetch_one(sqlx::raw_sql(ABOUT_SESSION)).await.map_err(failed)?;
         let reached = nullable(&row, 1)?.unwrap_or_default();
-        // Earlier releases ignored the schema parameters, so to follow one now would leave the
-        // counts behind.
+        // A schema parameter is checked and not followed, since counts may already be stored in the
+        // schema that the connection reaches.
         for schema in &self.schemas {
             let value = schema.value()?;
             let mut path = value.split(',').map(|name| name.trim().trim_matches('"'));

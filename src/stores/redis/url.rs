@@ -82,11 +82,11 @@ fn parse(url: &Url<'_>) -> Result<Target, Error> {
 }
 
 /// The name of the Sentinels' service, if the hosts are Sentinels, and the database's number.
-fn service_and_number<'a>(
-    path: &'a str,
+fn service_and_number(
+    path: &str,
     is_sentinel: bool,
-    parameters: &mut Parameters<'a>,
-) -> Result<(Option<String>, &'a str), Error> {
+    parameters: &mut Parameters<'_>,
+) -> Result<(Option<String>, String), Error> {
     let path = path.trim_matches('/');
     let (service, number) = match parameters.take("mastername sentinelmasterid") {
         Some(service) => (Some(service.value()?), path),
@@ -99,11 +99,9 @@ fn service_and_number<'a>(
         None => (None, path),
     };
     match parameters.take("database db") {
-        Some(given) if given.raw.parse::<u32>().is_err() => Err(given.unknown_value()),
-        Some(given) if !number.is_empty() => {
-            given.agreeing_with(Some(number)).map(|_| (service, number))
-        }
-        given => Ok((service, given.map_or(number, |given| given.raw))),
+        Some(given) if given.text.parse::<u32>().is_err() => Err(given.unknown_value()),
+        Some(given) => Ok((service, given.agreeing_with(Some(number))?)),
+        None => Ok((service, number.to_owned())),
     }
 }
 
@@ -113,13 +111,11 @@ fn with_login(
     parameters: &mut Parameters<'_>,
     [user, password]: [&str; 2],
 ) -> Result<RedisConnectionInfo, Error> {
-    if let Some(user) = parameters.take(user) {
-        let value = user.agreeing_with(login.username())?;
-        login = login.set_username(value);
+    if let Some(user) = parameters.take_agreeing(user, login.username())? {
+        login = login.set_username(user);
     }
-    if let Some(password) = parameters.take(password) {
-        let value = password.agreeing_with(login.password())?;
-        login = login.set_password(value);
+    if let Some(password) = parameters.take_agreeing(password, login.password())? {
+        login = login.set_password(password);
     }
     // Without a password the driver sends no login at all, and would act as the default user.
     if login.password().is_none() && login.username().is_some_and(|user| user != "default") {

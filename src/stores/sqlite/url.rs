@@ -44,7 +44,9 @@ fn parse(url: &Url<'_>) -> Result<SqliteConnectOptions, Error> {
     let mut parameters = Parameters::parse(url.database, query)?;
     let query = parameters.for_driver(|name| ["cache", "immutable", "mode", "vfs"].contains(&name));
     parameters.finish()?;
-    let has_mode = |mode| query.split('&').any(|pair| pair.strip_prefix("mode=") == Some(mode));
+    let pairs = form_urlencoded::parse(query.as_bytes());
+    let has_mode =
+        |mode: &str| pairs.into_iter().any(|(name, value)| name == "mode" && value == mode);
     let parsed = format!("sqlite:{path}?{query}").parse::<SqliteConnectOptions>();
     let options = parsed.map_err(|_| url.database.malformed())?;
     // An empty path would be a temporary database, which silently keeps nothing.
@@ -53,7 +55,8 @@ fn parse(url: &Url<'_>) -> Result<SqliteConnectOptions, Error> {
     }
     let options = options.create_if_missing(!has_mode("rw") && !has_mode("ro"));
 
-    // Release 0.1.0 took white space at the end of the URL for a part of the file's name.
+    // Release 0.1.0 put white space after the URL into the file's name. To overlook such a file would
+    // start every count again from zero.
     let mut padded = options.get_filename().as_os_str().to_owned();
     padded.push(url.trailing);
     match !url.trailing.is_empty() && Path::new(&padded).is_file() {

@@ -4,11 +4,18 @@
 
 mod database;
 mod parameters;
+#[cfg(any(feature = "clickhouse", feature = "mysql", feature = "postgres", feature = "redis"))]
 mod tls;
 
 use super::{Error, ErrorKind};
 pub use database::Database;
 pub use parameters::{Parameter, Parameters, decoded};
+#[cfg(any(
+    feature = "clickhouse",
+    feature = "mysql",
+    feature = "postgres",
+    feature = "redis"
+))]
 pub use tls::{Level, Tls};
 
 /// The drivers that SQLAlchemy names after a `+`. None changes what the URL means.
@@ -18,13 +25,13 @@ const DRIVERS: &str = "aiomysql asyncmy asyncpg mariadbconnector mysqlconnector 
 /// A URL without the text that surrounded it.
 pub struct Url<'a> {
     pub database: Database,
-    /// In lower case, without `jdbc:` or a driver's name.
+    /// The scheme in lower case, without `jdbc:` or a driver's name.
     pub scheme: String,
-    /// Whether it was written for a JDBC driver.
+    /// Whether the URL was written for a JDBC driver.
     pub jdbc: bool,
     /// What follows the scheme's colon.
     pub rest: &'a str,
-    /// The white space that was taken off its end.
+    /// The white space that followed the URL.
     pub trailing: &'a str,
 }
 

@@ -3,7 +3,9 @@
 //! Drivers spell one parameter in many ways, so names are compared in lower case and without
 //! punctuation: `sslmode` also finds `ssl-mode` and `sslMode`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::database::Database;
 use crate::stores::Error;
@@ -26,12 +28,15 @@ pub struct Parameters<'a> {
 
 pub struct Parameter<'a> {
     database: Database,
-    name: String,
+    name: Cow<'a, str>,
     /// The name in lower case, without punctuation.
     key: String,
-    /// The value as it was written, still percent-encoded.
-    pub raw: &'a str,
-    /// It follows a password in the query, and may be the rest of one that holds a `&`.
+    /// The value, decoded as a form's field is: a `+` is a space, and what is not UTF-8 is U+FFFD.
+    pub text: Cow<'a, str>,
+    /// `name=value` as the URL has it. Drivers get this, since they disagree on what a `+` means.
+    written: &'a str,
+    /// Whether a password comes before this parameter, which may then be the rest of a password that
+    /// holds a `&`.
     follows_password: bool,
 }
 
@@ -41,7 +46,10 @@ pub fn decoded(part: &str) -> Option<String> {
 }
 
 fn key_of(name: &str) -> String {
-    name.chars().filter(|c| !matches!(c, '-' | '_' | '.')).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|c| !matches!(c, '-' | '_' | '.' | ' '))
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 fn is_among(key: &str, keys: &str) -> bool {
@@ -57,31 +65,41 @@ fn matters(key: &str) -> bool {
 impl<'a> Parameters<'a> {
     pub fn parse(database: Database, query: &'a str) -> Result<Self, Error> {
         let (mut list, mut follows_password) = (Vec::new(), false);
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        for written in query.split('&') {
             // A URL from an HTML or XML page has `&amp;` between its parameters.
-            let pair = pair.strip_prefix("amp;").unwrap_or(pair);
-            let (name, raw) = pair.split_once('=').unwrap_or((pair, ""));
-            let name = decoded(name).ok_or_else(|| database.malformed())?.trim().to_owned();
+            let written = written.strip_prefix("amp;").unwrap_or(written).trim_start();
+            let Some((name, text)) = form_urlencoded::parse(written.as_bytes()).next() else {
+                continue;
+            };
             let key = key_of(&name);
             let is_password = PASSWORDS.iter().any(|word| key.contains(word));
-            let mut swallowed = raw.split(['?', ';']).skip(1).filter_map(|s| s.split_once('='));
+            let mut swallowed = written.split(['?', ';']).skip(1).filter_map(|s| s.split_once('='));
             if !is_password && swallowed.any(|(name, _)| matters(&key_of(name))) {
                 return Err(database.invalid("separate its parameters with &, not with ? or ;"));
             }
-            list.push(Parameter { database, name, key, raw, follows_password });
+            list.push(Parameter { database, name, key, text, written, follows_password });
             follows_password |= is_password;
         }
         Ok(Self { database, list })
     }
 
-    /// Takes those with any of these names, which have spaces between them, in the URL's order.
+    /// Takes the parameters with any of these space-separated names, in the URL's order.
     pub fn take_all(&mut self, keys: &str) -> Vec<Parameter<'a>> {
         self.list.extract_if(.., |parameter| is_among(&parameter.key, keys)).collect()
     }
 
-    /// Like `take_all`, where the last one counts.
+    /// Takes the parameters with any of these names, and returns the last.
     pub fn take(&mut self, keys: &str) -> Option<Parameter<'a>> {
         self.take_all(keys).pop()
+    }
+
+    /// Takes a parameter that repeats a part of the URL, such as the user, and returns its value.
+    pub fn take_agreeing(
+        &mut self,
+        keys: &str,
+        given: Option<&str>,
+    ) -> Result<Option<String>, Error> {
+        self.take(keys).map(|parameter| parameter.agreeing_with(given)).transpose()
     }
 
     /// Like `take_all`, where a parameter overrides an earlier one that is spelt just like it.
@@ -90,13 +108,10 @@ impl<'a> Parameters<'a> {
         BTreeMap::from_iter(by_name).into_values().collect()
     }
 
-    /// Takes those whose names, as they were written, the driver knows. Returns a query for it.
+    /// Takes the parameters whose exact names the driver knows, and returns them as a query.
     pub fn for_driver(&mut self, knows: impl Fn(&str) -> bool) -> String {
         let known = self.list.extract_if(.., |parameter| knows(&parameter.name));
-        known
-            .map(|Parameter { name, raw, .. }| format!("{name}={raw}"))
-            .collect::<Vec<_>>()
-            .join("&")
+        Vec::from_iter(known.map(|parameter| parameter.written)).join("&")
     }
 
     /// Refuses these parameters unless their value is among the `harmless` ones.
@@ -105,8 +120,8 @@ impl<'a> Parameters<'a> {
         refused.map_or(Ok(()), |given| Err(given.refused(why)))
     }
 
-    /// Refuses any that is left and bears on security or on which data is reached, and ignores the
-    /// others with a warning.
+    /// Refuses a parameter that no store took if it bears on security or on which data is reached,
+    /// and ignores the others with a warning.
     pub fn finish(self) -> Result<(), Error> {
         if let Some(parameter) = self.list.iter().find(|parameter| matters(&parameter.key)) {
             let why =
@@ -114,7 +129,7 @@ impl<'a> Parameters<'a> {
             return Err(parameter.refused(why));
         }
         if !self.list.is_empty() {
-            let safe = |given: &&Parameter<'_>| !given.follows_password && !given.raw.is_empty();
+            let safe = |given: &&Parameter<'_>| !given.follows_password && !given.text.is_empty();
             let names: Vec<_> = self.list.iter().filter(safe).map(Parameter::shown).collect();
             let (database, count) = (self.database.name(), self.list.len());
             tracing::warn!(count, ?names, "ignoring unknown parameters in the {database} URL");
@@ -124,28 +139,37 @@ impl<'a> Parameters<'a> {
 }
 
 impl Parameter<'_> {
-    /// Decoded as a form's field is, so a `+` is a space.
+    /// The value, for a use in which every byte counts.
     pub fn value(&self) -> Result<String, Error> {
-        decoded(&self.raw.replace('+', " ")).ok_or_else(|| self.refused("is not UTF-8"))
+        decoded(self.written)
+            .map(|_| self.text.to_string())
+            .ok_or_else(|| self.refused("is not UTF-8"))
     }
 
-    /// Its value, unless the URL has already given another in the usual place.
+    /// The value as the path of a file. To libpq a `+` is itself, and to Python a space, so the
+    /// reading that names a file counts.
+    pub fn path(&self) -> Result<String, Error> {
+        let with_plus = self.written.split_once('=').and_then(|(_, path)| decoded(path));
+        with_plus.filter(|path| Path::new(path).exists()).map_or_else(|| self.value(), Ok)
+    }
+
+    /// The value, unless it differs from one that the URL's login or path has `given`.
     pub fn agreeing_with(&self, given: Option<&str>) -> Result<String, Error> {
         let value = self.value()?;
-        match given.is_some_and(|given| given != value) {
+        match given.is_some_and(|given| !given.is_empty() && given != value) {
             true => Err(self.refused("disagrees with another part of the URL")),
             false => Ok(value),
         }
     }
 
-    /// Whether its value is one of these words, whatever its case and punctuation.
+    /// Whether the value is one of these words, whatever its case and punctuation.
     pub fn is_any_of(&self, words: &str) -> bool {
-        is_among(&key_of(self.raw), words)
+        is_among(&key_of(&self.text), words)
     }
 
     /// A parameter with no value is on, as in JDBC.
     pub fn flag(&self) -> Result<bool, Error> {
-        match self.raw.is_empty() || self.is_any_of("1 on true yes") {
+        match self.text.is_empty() || self.is_any_of("1 on true yes") {
             false if !self.is_any_of("0 false no off") => Err(self.unknown_value()),
             on => Ok(on),
         }
@@ -159,8 +183,9 @@ impl Parameter<'_> {
         self.database.invalid(format_args!("its parameter `{}` {why}", self.shown()))
     }
 
+    /// The name for a message, unless it may be a piece of a password.
     fn shown(&self) -> &str {
         let is_word = self.key.bytes().all(|byte| byte.is_ascii_alphabetic());
-        if is_word && !(self.follows_password && self.raw.is_empty()) { &self.name } else { "…" }
+        if is_word && !(self.follows_password && self.text.is_empty()) { &self.name } else { "…" }
     }
 }

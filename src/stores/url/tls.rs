@@ -1,7 +1,9 @@
 //! What a URL asks of TLS, in the spellings of libpq, MySQL's clients, JDBC, Go, Node, Prisma and
 //! Python. Where its parameters disagree, the strictest counts.
 
-use super::parameters::{Parameter, Parameters, decoded};
+use rustls_pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+
+use super::parameters::{Parameter, Parameters};
 use crate::stores::Error;
 
 /// How much a connection demands, from the least to the most.
@@ -18,13 +20,13 @@ pub enum Level {
     Identity,
 }
 
-/// On, these ask for the certificate's issuer to be checked; off, for nothing to be.
+/// Flags that turn on the check of the certificate's issuer, or turn off every check.
 const ISSUER_CHECKS: &str = "sslverifycert verifyservercertificate";
 
-/// On, these ask for its name to be checked too; off, for nothing to be.
+/// Flags that turn on the checks of the certificate's issuer and name, or turn off every check.
 const FULL_CHECKS: &str = "rejectunauthorized sslrejectunauthorized sslverify sslverifyservercert";
 
-/// On, these ask for its name to be checked too; off, they leave the issuer's check as it is.
+/// Flags that turn on the checks of the certificate's issuer and name, or turn off only the name's.
 const NAME_CHECKS: &str = "sslcheckhostname sslverifyidentity";
 
 const WAIVERS: &str = "insecureskipverify skipverify tlsinsecureskipverify trustservercertificate";
@@ -82,7 +84,7 @@ impl<'a> Tls<'a> {
 
         // rustls speaks TLS 1.2 and 1.3, and the drivers offer no way to choose between them.
         let only_newest =
-            |given: &Parameter<'_>| given.raw.contains("1.3") && !given.raw.contains("1.2");
+            |given: &Parameter<'_>| given.text.contains("1.3") && !given.text.contains("1.2");
         if let Some(versions) = parameters.take_all(VERSIONS).into_iter().find(only_newest) {
             return Err(versions.refused("rules out TLS 1.2, which the driver cannot do"));
         }
@@ -96,9 +98,9 @@ impl<'a> Tls<'a> {
         self.demanded = self.demanded.max(Some(level));
     }
 
-    /// `ssl=…` and its like, which take a flag, a mode, Go's `skip-verify` or Node's JSON.
+    /// Reads `ssl=…` or its like, which take a flag, a mode, Go's `skip-verify` or Node's JSON.
     fn read_switch(&mut self, switch: Parameter<'a>, when_on: Level) -> Result<(), Error> {
-        let json = switch.value()?.replace([' ', '"'], "");
+        let json = switch.text.replace([' ', '"'], "");
         if switch.is_any_of("skipverify") || json == "{rejectUnauthorized:false}" {
             self.demand(Level::Encrypted);
             self.waiver = Some(switch);
@@ -113,7 +115,7 @@ impl<'a> Tls<'a> {
         Ok(())
     }
 
-    /// The parameters that turn the certificate's check on or off. True if one is Prisma's.
+    /// Reads the parameters that turn the certificate's check on or off. True if one is Prisma's.
     fn read_checks(&mut self, parameters: &mut Parameters<'a>) -> Result<bool, Error> {
         let accept = parameters.take("sslaccept");
         let prisma = accept.is_some();
@@ -147,19 +149,19 @@ impl<'a> Tls<'a> {
     }
 
     fn read_files(&mut self, parameters: &mut Parameters<'a>, prisma: bool) {
-        let mut file = |keys| parameters.take(keys).filter(|file| !file.raw.is_empty());
+        let mut file = |keys| parameters.take(keys).filter(|file| !file.text.is_empty());
         self.root = file(ROOTS);
         match (file("sslcert sslcertfile tlscertfile"), file("sslkey sslkeyfile tlskeyfile")) {
             // To Prisma, `sslcert` is the server's authority.
             (Some(root), None) if prisma && self.root.is_none() => self.root = Some(root),
             (certificate, key) => self.identity = [certificate, key],
         }
-        if self.root.take_if(|root| root.raw == "system").is_some() {
+        if self.root.take_if(|root| root.text == "system").is_some() {
             self.demand(Level::Identity);
         }
     }
 
-    /// For a driver that has every level. `default` is the one that it would use by itself.
+    /// The level for a driver that has them all. `default` is the one that it would use by itself.
     pub fn level(&self, default: Level) -> Level {
         let mode = self.mode.as_ref().map(|(level, _)| *level);
         let level = mode.unwrap_or(default).max(self.demanded.unwrap_or(Level::Off));
@@ -171,7 +173,7 @@ impl<'a> Tls<'a> {
         }
     }
 
-    /// For a driver that always checks the certificate and its name: whether to use TLS.
+    /// Whether to use TLS, for a driver that always checks the certificate and its name.
     pub fn is_on(&self, by_scheme: bool) -> Result<bool, Error> {
         let on = by_scheme || self.level(Level::Off) >= Level::Encrypted;
         let unchecked =
@@ -188,8 +190,7 @@ impl<'a> Tls<'a> {
 
     /// The certificates of the server's authority, if this level uses them.
     pub fn root_at(&self, level: Level) -> Result<Option<Vec<u8>>, Error> {
-        let root = self.root.as_ref().filter(|_| level >= Level::Issuer);
-        root.map(|root| read_pem(root, "CERTIFICATE")).transpose()
+        self.root.as_ref().filter(|_| level >= Level::Issuer).map(read_certificates).transpose()
     }
 
     /// The client's certificate and key, if this level uses them. The URL must give both or neither,
@@ -199,7 +200,7 @@ impl<'a> Tls<'a> {
         level: Level,
         elsewhere: bool,
     ) -> Result<[Option<Vec<u8>>; 2], Error> {
-        let read = |file: &Option<_>, label| file.as_ref().map(|f| read_pem(f, label)).transpose();
+        let read_key = |file| read_pem::<PrivateKeyDer<'_>>(file, "unencrypted private key");
         match &self.identity {
             _ if level == Level::Off => Ok([None, None]),
             [Some(alone), None] | [None, Some(alone)] if !elsewhere => {
@@ -208,24 +209,23 @@ impl<'a> Tls<'a> {
                 Err(alone.refused(why))
             }
             [certificate, key] => {
-                Ok([read(certificate, "CERTIFICATE")?, read(key, "PRIVATE KEY")?])
+                let certificate = certificate.as_ref().map(read_certificates).transpose()?;
+                Ok([certificate, key.as_ref().map(read_key).transpose()?])
             }
         }
     }
 }
 
-/// Reads a file that has a PEM block with this label. Drivers skip any other block, and one that
+/// Reads a file that has a PEM block of the type `T`. Drivers skip any other block, and one that
 /// follows a byte-order mark, and would be left with no certificate and no complaint.
-fn read_pem(file: &Parameter<'_>, label: &str) -> Result<Vec<u8>, Error> {
-    // Drivers disagree on whether a `+` in a path is a space.
-    let literal = decoded(file.raw).filter(|path| std::path::Path::new(path).exists());
-    let pem = std::fs::read(literal.map_or_else(|| file.value(), Ok)?).map_err(|error| {
-        file.refused(format_args!("names a file that cannot be read: {error}")).caused_by(error)
-    })?;
-    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
-    match (pem.contains("-----BEGIN"), pem.contains(&format!("{label}-----"))) {
-        (true, true) => Ok(pem.into_bytes()),
-        (true, false) => Err(file.refused(format_args!("names a PEM file with no {label}"))),
-        (false, _) => Err(file.refused("names a file that is not PEM")),
-    }
+fn read_pem<T: PemObject>(file: &Parameter<'_>, what: &str) -> Result<Vec<u8>, Error> {
+    let pem = std::fs::read(file.path()?)
+        .map_err(|error| file.refused(format_args!("names a file that cannot be read: {error}")))?;
+    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "").into_bytes();
+    let unfit = |_| file.refused(format_args!("names a file that is not PEM, or has no {what}"));
+    T::from_pem_slice(&pem).map_err(unfit).map(|_| pem)
+}
+
+fn read_certificates(file: &Parameter<'_>) -> Result<Vec<u8>, Error> {
+    read_pem::<CertificateDer<'_>>(file, "certificate")
 }
