@@ -80,7 +80,7 @@ async fn run(options: Options) -> Result<(), Box<dyn Error>> {
 fn main() -> ExitCode {
     run(common::parse_flags()).map_or_else(
         |error| {
-            common::complain(&format!("error: {error}"));
+            common::complain(&format!("error: {error:#}"));
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,

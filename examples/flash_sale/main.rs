@@ -87,7 +87,7 @@ fn main() -> ExitCode {
     let closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match run(&common::parse_flags()) {
         Err(error) if !error.downcast_ref().is_some_and(closed_pipe) => {
-            common::complain(&format!("error: {error}"));
+            common::complain(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

@@ -54,7 +54,7 @@ pub async fn sell(url: &str, options: Options) -> Result<(), Failure> {
     let (copy, sold) = (&shop.copy, shop.sold.get().cast_unsigned());
     if let Err(error) = served {
         let advice = format!("run it again with --copy {copy} to settle its open orders");
-        return Err(format!("{error}\nthis copy stopped after {sold} sales; {advice}").into());
+        return Err(format!("{error:#}\nthis copy stopped after {sold} sales; {advice}").into());
     }
     let carts = match &shop.checkout {
         Some(checkout) => format!("not sold {} ({})", buyers - sold, checkout.close().await?),

@@ -40,7 +40,7 @@ impl From<JoinError> for Error {
 #[cfg(feature = "engine")]
 impl From<hotcount::store::Error> for Error {
     fn from(error: hotcount::store::Error) -> Self {
-        Self::Store(error.to_string())
+        Self::Store(format!("{error:#}"))
     }
 }
 

@@ -55,7 +55,7 @@ pub fn find(dir: &Path, prefix: &str) -> Result<Vec<PathBuf>, String> {
 pub async fn replay(engine: &Engine, path: &Path) {
     match try_replay(engine, path).await {
         Ok(()) => complain(&format!("replayed {}", path.display())),
-        Err(error) => complain(&format!("warning: keeping {}: {error}", path.display())),
+        Err(error) => complain(&format!("warning: keeping {}: {error:#}", path.display())),
     }
 }
 

@@ -5,12 +5,14 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-type Source = dyn std::error::Error + Send + Sync;
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a call on the engine or a store failed.
 ///
 /// If the database or its driver reported the fault, that report is the
-/// [`source`](std::error::Error::source). Neither holds a password.
+/// [`source`](std::error::Error::source). Neither holds a password. The message gives the database's
+/// own reason, and that of any fault that waiting does not mend. What a driver says of a failed
+/// connection is only in the source, and `{:#}` shows it after the message.
 ///
 /// ```
 /// use hotcount::store::{Error, ErrorKind};
@@ -48,10 +50,16 @@ enum Detail {
 
 struct Report {
     message: String,
-    /// The source is only ever read, so a panic cannot leave it half changed.
-    source: Option<AssertUnwindSafe<Arc<Source>>>,
+    source: Option<Arc<Source>>,
     /// The index of a cart's line that was short.
     line: Option<usize>,
+}
+
+struct Source {
+    /// The error is only ever read, so a panic cannot leave it half changed.
+    error: AssertUnwindSafe<AnyError>,
+    /// What the error says, unless the message says it already.
+    reason: Option<String>,
 }
 
 /// What went wrong. After any kind but [`OutcomeUnknown`](Self::OutcomeUnknown), the call changed
@@ -132,10 +140,24 @@ impl Error {
         Self { kind: ErrorKind::Insufficient, retry: Retry::No, detail }
     }
 
-    /// Gives it a source, which must hold no password.
+    /// A failure of the network or the driver that may pass. `reason` is what `source` says, and
+    /// neither may hold a password.
+    #[allow(dead_code, reason = "only the stores with a server use it")]
+    pub(crate) fn unreachable(
+        message: impl fmt::Display,
+        reason: String,
+        source: impl Into<AnyError>,
+    ) -> Self {
+        let source = Source { error: AssertUnwindSafe(source.into()), reason: Some(reason) };
+        let detail = Detail::report(message, Some(source.into()));
+        Self { kind: ErrorKind::Unavailable, retry: Retry::Yes, detail }
+    }
+
+    /// Adds a source to an error whose message explains it. The source must hold no password.
     #[allow(dead_code, reason = "only the stores have sources")]
-    pub(crate) fn caused_by(self, source: impl Into<Box<Source>>) -> Self {
-        Self { detail: Detail::report(&self, Some(source.into().into())), ..self }
+    pub(crate) fn caused_by(self, source: impl Into<AnyError>) -> Self {
+        let source = Source { error: AssertUnwindSafe(source.into()), reason: None };
+        Self { detail: Detail::report(&self, Some(source.into())), ..self }
     }
 
     /// Puts what was being done in front of the message.
@@ -207,13 +229,12 @@ impl Error {
 
 impl Detail {
     fn report(message: impl fmt::Display, source: Option<Arc<Source>>) -> Self {
-        let (message, source) = (message.to_string(), source.map(AssertUnwindSafe));
-        Self::Report(Arc::new(Report { message, source, line: None }))
+        Self::Report(Arc::new(Report { message: message.to_string(), source, line: None }))
     }
 
     fn source(&self) -> Option<&Arc<Source>> {
         let Self::Report(report) = self else { return None };
-        report.source.as_deref()
+        report.source.as_ref()
     }
 }
 
@@ -230,7 +251,13 @@ impl Retry {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.detail {
-            Detail::Report(report) => f.write_str(&report.message),
+            Detail::Report(report) => {
+                let reason = report.source.as_ref().and_then(|source| source.reason.as_ref());
+                match reason.filter(|_| f.alternate()) {
+                    Some(reason) => write!(f, "{}: {reason}", report.message),
+                    None => f.write_str(&report.message),
+                }
+            }
             Detail::Wait(nanos) => {
                 write!(f, "over the limit; retry in {:.1?}", Duration::from_nanos(*nanos))
             }
@@ -243,13 +270,13 @@ impl fmt::Debug for Error {
         f.debug_struct("Error")
             .field("kind", &self.kind)
             .field("retryable", &self.is_retryable())
-            .field("message", &self.to_string())
+            .field("message", &format!("{self:#}"))
             .finish_non_exhaustive()
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.detail.source().map(|source| &**source as _)
+        self.detail.source().map(|source| &*source.error.0 as _)
     }
 }

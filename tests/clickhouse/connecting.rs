@@ -49,7 +49,11 @@ async fn a_server_that_hangs_up_is_unavailable() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("clickhouse://me:hunter2@{}/db", listener.local_addr().unwrap());
     let (connected, _) = tokio::join!(connect(&url), async { listener.accept().await.map(drop) });
-    fails(connected, ErrorKind::Unavailable, "network error");
+    let error = connected.as_ref().unwrap_err();
+    let reason = std::error::Error::source(error).unwrap().to_string();
+    assert!(reason.contains("network error") && !error.to_string().contains(&reason), "{error}");
+    assert!(format!("{error:#}").contains(&reason), "{error:#}");
+    fails(connected, ErrorKind::Unavailable, "connection to ClickHouse failed");
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ impl History {
     /// Replays what an earlier run left. It is `None` only in a build without the engine.
     pub async fn open(options: &Options) -> Result<Option<Self>, String> {
         let history = Self::connect(options).await;
-        let history = history.map_err(|error| format!("cannot open the store: {error}"))?;
+        let history = history.map_err(|error| format!("cannot open the store: {error:#}"))?;
         // Saved views belong to a database, and must wait for it.
         if options.store != MEMORY {
             for path in unflushed::find(&options.unflushed_dir, FILE_PREFIX)? {

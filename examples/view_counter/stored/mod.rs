@@ -34,7 +34,7 @@ impl Stored {
         let saved = unflushed::find(&options.unflushed_dir, FILE_PREFIX)?;
         let store = Self::connect(options)
             .await
-            .map_err(|error| format!("cannot open the store: {error}"))?;
+            .map_err(|error| format!("cannot open the store: {error:#}"))?;
         for path in saved {
             unflushed::replay(&store.engine, &path).await;
         }

@@ -111,7 +111,7 @@ impl Monitor {
     }
 
     pub(crate) fn note_error(&self, error: &Error) {
-        tracing::warn!(%error, kind = ?error.kind(), "a request to the store failed");
+        tracing::warn!(error = %format_args!("{error:#}"), kind = ?error.kind(), "a request to the store failed");
         if error.is_transient() {
             self.reachability.fail(error);
             self.failed.notify_one();

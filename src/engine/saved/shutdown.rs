@@ -19,7 +19,7 @@ use crate::stores::Error;
 /// # }
 /// ```
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the engine shut down with {} of its deltas not stored: {cause}", unflushed.adds().count())]
+#[error("the engine shut down with {} of its deltas not stored: {cause:#}", unflushed.adds().count())]
 pub struct ShutdownError {
     cause: Error,
     unflushed: Arc<Unflushed>,

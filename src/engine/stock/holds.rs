@@ -224,7 +224,7 @@ impl Holds {
                         if matches!(error.kind(), ErrorKind::Overflow | ErrorKind::Unstorable) =>
                     {
                         let name = &self.name().name;
-                        tracing::warn!(name, order, %error, "an expired hold cannot be returned");
+                        tracing::warn!(name, order, error = %format_args!("{error:#}"), "an expired hold cannot be returned");
                         false
                     }
                     Err(error) => return Err(error),

@@ -133,8 +133,11 @@ fn explain(error: DriverError) -> Error {
             for cause in std::iter::successors(cause, |&cause| cause.source()) {
                 let _ = write!(text, ": {cause}");
             }
-            let lasting = is_tls_refusal(&text);
-            quoting(if lasting { ErrorKind::Invalid } else { ErrorKind::Unavailable }, &text)
+            if !is_tls_refusal(&text) {
+                let reason = format!("{text:.MESSAGE_CHARS$}");
+                return Error::unreachable("the connection to ClickHouse failed", reason, error);
+            }
+            quoting(ErrorKind::Invalid, &text)
         }
     };
     explained.caused_by(error)

@@ -21,7 +21,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// From an entry of a reply's `writeErrors`.
+    /// The fault that an entry of a reply's `writeErrors` reports.
     pub fn of_write(code: i32, message: &str) -> Self {
         if is_conflict(code) {
             return Self::Conflict;
@@ -134,6 +134,10 @@ fn in_its_own_words(error: DriverError) -> Error {
     let kind = match &*error.kind {
         Cause::IncompatibleServer { .. } | Cause::SessionsNotSupported | Cause::Shutdown => {
             ErrorKind::Invalid
+        }
+        Cause::Io(cause) => {
+            let message = "the connection to MongoDB failed";
+            return Error::unreachable(message, cause.to_string(), error);
         }
         _ => code(&error).map_or(ErrorKind::Unavailable, kind_of),
     };

@@ -8,7 +8,7 @@ use crate::stores::sql::Fault;
 use crate::stores::sql::pool::{State, driver_error};
 use crate::stores::{Error, ErrorKind};
 
-/// The server or the session takes no writes.
+/// The errors of a server or a session that takes no writes.
 const READ_ONLY: [u16; 3] = [1290, 1792, 1836];
 
 /// A missing column, table, index, routine or definer, a missing privilege on one, and a statement
@@ -77,7 +77,7 @@ pub fn precedes_commit(error: &sqlx::Error) -> bool {
         .is_some_and(|number| READ_ONLY.contains(&number) || SCHEMA_FAULTS.contains(&number))
 }
 
-/// Whether a statement ran out of time: on MySQL, then on MariaDB.
+/// Whether a statement ran out of time. The first number is MySQL's, and the second MariaDB's.
 pub fn timed_out(error: &sqlx::Error) -> bool {
     matches!(number(error), Some(3024 | 1969))
 }
@@ -87,7 +87,7 @@ pub fn forbidden(error: &sqlx::Error) -> bool {
     matches!(number(error), Some(1142 | 1143))
 }
 
-/// `Locked` and `Refused` prove that the script stopped there, and committed nothing.
+/// Classifies the error of a script. `Locked` and `Refused` prove that it committed nothing.
 pub fn fault(error: sqlx::Error) -> Fault {
     let Some(cause) = from_server(&error) else { return failed(error).into() };
     match (cause.number(), cause.code().and_then(|state| state.get(..2))) {

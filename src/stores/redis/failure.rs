@@ -1,4 +1,4 @@
-//! From the driver's errors to hotcount's, with what each says about a script having run.
+//! From the driver's errors to hotcount's, with whether the script may have run.
 
 use redis::RedisError;
 
@@ -34,8 +34,9 @@ impl Failure {
 
     fn of_request(error: RedisError) -> Self {
         let Some(code) = error.code() else {
-            let failed = Error::new(ErrorKind::Unavailable, format_args!("Redis failed: {error}"));
-            return Self { error: failed.caused_by(error), may_have_run: true };
+            let error =
+                Error::unreachable("the connection to Redis failed", error.to_string(), error);
+            return Self { error, may_have_run: true };
         };
         let may_have_run = !BEFORE_RUNNING.contains(&code);
         let refused = refusal(&format!("{code} {}", error.detail().unwrap_or_default()));
@@ -72,10 +73,11 @@ pub fn not_connected(error: RedisError) -> Error {
         (_, None) if is_tls_refusal(&text) => failed(ErrorKind::Invalid, &text).caused_by(error),
         // A port that expects TLS resets a plain client, and a plain port ignores a handshake.
         (redis::ErrorKind::Io, _) if error.is_timeout() || text.contains("reset by peer") => {
-            let advice = "if the server is up, a TLS port needs rediss:// and any other redis://";
-            failed(ErrorKind::Unavailable, &format!("{text}; {advice}")).caused_by(error)
+            let message = "cannot connect to Redis (if it is up, a TLS port needs rediss:// and \
+                any other redis://)";
+            Error::unreachable(message, text, error)
         }
-        (redis::ErrorKind::Io, _) => failed(ErrorKind::Unavailable, &text).caused_by(error),
+        (redis::ErrorKind::Io, _) => Error::unreachable("cannot connect to Redis", text, error),
         _ if OVERLOADED.iter().any(|words| text.contains(words)) => {
             refused(ErrorKind::Unavailable, &reason)
         }

@@ -73,7 +73,10 @@ pub fn driver_error(server: &str, error: sqlx::Error) -> Error {
         sqlx::Error::Io(cause) if is_tls_refusal(&cause.to_string()) => {
             (ErrorKind::Invalid, error.to_string())
         }
-        _ => (ErrorKind::Unavailable, error.to_string()),
+        _ => {
+            let message = format!("the connection to {server} failed");
+            return Error::unreachable(message, error.to_string(), error);
+        }
     };
     Error::new(kind, format_args!("{server}: {cause}")).caused_by(error)
 }
