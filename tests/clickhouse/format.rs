@@ -6,16 +6,31 @@ use hotcount::store::{Column, ErrorKind};
 
 use crate::common::direct::{CLEAN, text};
 use crate::common::errors::fails;
+use crate::common::released::{self, Today};
 use crate::common::time::builder;
 use crate::support::{Database, views_writer};
 
-#[tokio::test]
-#[ignore = "needs ClickHouse"]
-async fn format_1_is_read_and_written() {
+/// A database as the first release left it.
+async fn first_release() -> Database {
     let database = Database::new().await;
     for statement in include_str!("format-1.sql").split_terminator(";\n") {
         database.run(statement).await;
     }
+    database
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn what_c57d80a_stored_opens() {
+    let (database, today) = (first_release().await, Today::with_time_to_spare().await);
+    database.run(&today.fill_in(include_str!("format-1-c57d80a.sql"))).await;
+    released::check_counts(&released::open(database.connect().await).await, today).await;
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn format_1_is_read_and_written() {
+    let database = first_release().await;
     let connection = database.connect().await;
     let engine = builder(connection.clone()).create_tables(false).start().await.unwrap();
     let likes = engine.counters::<i64>("likes").await.unwrap();

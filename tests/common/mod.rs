@@ -4,5 +4,7 @@
 #[cfg(feature = "unstable-store")]
 pub mod direct;
 pub mod errors;
+#[cfg(feature = "uuid-1")]
+pub mod released;
 pub mod servers;
 pub mod time;

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use hotcount::store::contract::{Answer, Applied, Batch, Outcome, Receipt};
-use hotcount::store::{ErrorKind, Key};
+use hotcount::store::{ErrorKind, Key, connect};
+use mongodb::IndexModel;
 use mongodb::bson::{Bson, DateTime, Document, doc};
 use tokio::task::JoinSet;
 
 use crate::common::errors::fails;
+use crate::common::released::{self, Today};
 use crate::support::{Db, adds};
 
 /// Format 1, as every later release must still read it. A string that starts with `@` is a date.
@@ -33,8 +35,8 @@ const FORMAT_1: &str = r#"{
      "expires_at": "@2999-01-01T00:00:00Z"}]
 }"#;
 
-async fn load_format_1(db: &Db) {
-    for (suffix, documents) in serde_json::from_str::<Document>(FORMAT_1).unwrap() {
+async fn load(db: &Db, dump: &str) {
+    for (suffix, documents) in serde_json::from_str::<Document>(dump).unwrap() {
         for document in documents.as_array().unwrap() {
             let mut document = document.as_document().unwrap().clone();
             if let Ok(date) = document.get_str("expires_at") {
@@ -49,7 +51,7 @@ async fn load_format_1(db: &Db) {
 #[ignore = "needs MongoDB"]
 async fn format_1_opens_and_a_newer_one_does_not() {
     let db = Db { name: "views".into(), ..Db::empty().await };
-    load_format_1(&db).await;
+    load(&db, FORMAT_1).await;
     let engine = db.builder().await.create_tables(false).start().await.unwrap();
     let views = engine.counters::<String>("views").await.unwrap();
     assert_eq!(views.add_once("r", "/home", 2).await.unwrap(), 5);
@@ -74,6 +76,21 @@ async fn format_1_opens_and_a_newer_one_does_not() {
     db.collection("ledger").drop().await.unwrap();
     fails(db.builder().await.start().await, ErrorKind::NewerFormat, "version 2");
     assert_eq!(db.plain.list_collection_names().await.unwrap().len(), 4);
+    db.plain.drop().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn what_c57d80a_stored_opens() {
+    let (db, today) = (Db::empty().await, Today::with_time_to_spare().await);
+    load(&db, FORMAT_1).await;
+    load(&db, &today.fill_in(include_str!("format-1-c57d80a.json"))).await;
+    let keys = doc! { "_id.name": 1, "state": 1, "expires_at": 1, "_id.id": 1 };
+    db.collection("holds").create_index(IndexModel::builder().keys(keys).build()).await.unwrap();
+    let engine = released::open(connect(&db.url).await.unwrap()).await;
+    released::check_counts(&engine, today).await;
+    released::check_limits(&engine).await;
+    released::check_holds(&engine).await;
     db.plain.drop().await.unwrap();
 }
 

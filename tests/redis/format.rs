@@ -7,21 +7,52 @@ use hotcount::store::contract::{Answer, Applied, Outcome, Receipt, Refusal, Work
 
 use crate::common::direct::text;
 use crate::common::errors::kind;
+use crate::common::released::{self, Today};
 use crate::support::{A, B, C, CLUSTER, Place, REDIS};
 
-/// Commands, with `~` for a space within a word and `^` for a NUL. Keys lack their prefix.
 const FORMAT_1: &str = include_str!("format-1.txt");
+
+/// Runs commands that have `~` for a space within a word and `^` for a NUL. Their keys lack the prefix.
+/// In place of a part's digit, `*` means every part, and a counter's key means the part that it falls in.
+fn load(place: &Place, dump: &str) {
+    for line in dump.lines() {
+        let words = line.split(' ').map(|word| word.replace('~', " ").replace('^', "\0"));
+        let words: Vec<_> = words.collect();
+        let (part, what) = words[1][1..].split_once("}:").unwrap();
+        let parts = match part {
+            "*" => "0123456789abcdef".to_owned(),
+            digit if digit.len() == 1 => digit.to_owned(),
+            key => sha1_smol::Sha1::from(key).digest().to_string()[..1].to_owned(),
+        };
+        for key in parts.chars().map(|part| place.key(part, what)) {
+            let mut words: Vec<_> = words.iter().map(String::as_str).collect();
+            words[1] = &key;
+            place.ask::<()>(&words);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis Cluster"]
+async fn what_c57d80a_stored_opens() {
+    for server in [REDIS, CLUSTER] {
+        let (place, today) = (Place::shared(server), Today::with_time_to_spare().await);
+        load(&place, FORMAT_1);
+        load(&place, &today.fill_in(include_str!("format-1-c57d80a.txt")));
+        let engine = released::open(place.connect().await).await;
+        released::check_counts(&engine, today).await;
+        released::check_limits(&engine).await;
+        if server != CLUSTER {
+            released::check_holds(&engine).await;
+        }
+    }
+}
 
 #[tokio::test]
 #[ignore = "needs Redis and a Redis Cluster"]
 async fn format_1_is_read() {
     for place in [REDIS, CLUSTER].map(Place::shared) {
-        for line in FORMAT_1.lines() {
-            let words = line.split(' ').map(|word| word.replace('~', " ").replace('^', "\0"));
-            let mut words: Vec<_> = words.collect();
-            words[1] = format!("{}:{}", place.prefix, words[1]);
-            place.ask::<()>(&Vec::from_iter(words.iter().map(String::as_str)));
-        }
+        load(&place, FORMAT_1);
         let engine = place.builder().await.create_tables(false).start().await.unwrap();
         let views = engine.counters::<String>("n").await.unwrap();
         assert_eq!(views.add_once("first", "/home", 5).await.unwrap(), 12);

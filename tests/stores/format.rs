@@ -14,14 +14,18 @@ on_all!(
     a_name_and_a_column_keep_their_kind,
 );
 
-async fn version_1_opens(db: Db) {
-    // These files stand for databases in the field. Never edit them.
+/// The files in `golden` stand for databases in the field. Never edit them.
+async fn load_first_release(db: &Db) {
     db.run(db.pick(
         include_str!("golden/sqlite-1.sql"),
         include_str!("golden/postgres-1.sql"),
         include_str!("golden/mysql-1.sql"),
     ))
     .await;
+}
+
+async fn version_1_opens(db: Db) {
+    load_first_release(&db).await;
     let engine = db.builder().await.create_tables(false).start().await.unwrap();
 
     let views = engine.counters::<String>("views").await.unwrap();
@@ -52,6 +56,35 @@ async fn version_1_opens(db: Db) {
             [Outcome::Deferred, Outcome::Rejected(Refusal::MissingRow), Outcome::Answered(answers)];
         let receipt: Vec<_> = (1..).map(Key::Integer).zip(outcomes).collect();
         assert_eq!(writer.apply(adds([1])).await, receipt);
+    }
+}
+
+#[cfg(feature = "uuid-1")]
+mod c57d80a {
+    use hotcount::store::{self, Column};
+
+    use crate::common::released::{self, Today};
+    use crate::support::Db;
+
+    on_all!(what_it_stored_opens);
+
+    async fn what_it_stored_opens(db: Db) {
+        let today = Today::with_time_to_spare().await;
+        super::load_first_release(&db).await;
+        let dump = db.pick(
+            include_str!("golden/sqlite-1-c57d80a.sql"),
+            include_str!("golden/postgres-1-c57d80a.sql"),
+            include_str!("golden/mysql-1-c57d80a.sql"),
+        );
+        db.run(&today.fill_in(dump)).await;
+        let engine = released::open(store::connect(&db.url).await.unwrap()).await;
+        released::check_counts(&engine, today).await;
+        released::check_limits(&engine).await;
+        released::check_holds(&engine).await;
+
+        let column = Column::new("downloads", "n").by_columns(&["version", "country"]);
+        let downloads = engine.counters_in::<(i32, String)>("downloads", column).await.unwrap();
+        assert_eq!(downloads.top(9).await.unwrap(), [((1, "ca".into()), 8)]);
     }
 }
 
