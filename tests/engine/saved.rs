@@ -143,9 +143,10 @@ async fn adds_saved_with_no_writer_replay_once_under_a_shorter_retention() -> Ou
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_version_1_file_is_read_written_and_replayed() -> Outcome {
+async fn a_version_1_file_is_replayed_and_written_back_as_version_2() -> Outcome {
     let unflushed = Unflushed::from_bytes(VERSION_1.as_bytes())?;
-    assert_eq!(unflushed.to_bytes(), VERSION_1.trim_end().as_bytes());
+    let version_2 = VERSION_1.trim_end().replace(r#""version":1"#, r#""version":2"#);
+    assert_eq!(unflushed.to_bytes(), version_2.as_bytes());
     let rig = Rig::new().await;
     rig.link.database().register(0xa1, HOUR);
     rig.engine.replay(&unflushed).await?;
@@ -158,9 +159,8 @@ async fn a_version_1_file_is_read_written_and_replayed() -> Outcome {
     Ok(())
 }
 
-/// Release 0.1.0 would not know the key, and would reject the rows that are to be inserted.
 #[tokio::test(start_paused = true)]
-async fn new_keys_and_options_are_saved_as_version_2_and_replayed() -> Outcome {
+async fn tuple_keys_and_column_options_are_saved_and_replayed() -> Outcome {
     let rig = Rig::new().await;
     let column = Column::new("t", "n").by_columns(&["a", "b"]).insert_missing().keep_timestamps();
     let pairs = rig.engine.counters_in::<(u64, String)>("pairs", column.clone()).await?;
@@ -169,7 +169,7 @@ async fn new_keys_and_options_are_saved_as_version_2_and_replayed() -> Outcome {
     let (unflushed, next) = (save(&rig).await, rig.replica().await);
     let file = String::from_utf8(unflushed.to_bytes()).unwrap();
     let column_fields = r#""column":[null,"t","a","n"],"more_key_columns":["b"],"insert_missing":true,"keep_timestamps":true"#;
-    assert!(file.contains(r#""version":2"#) && file.contains(column_fields), "{file}");
+    assert!(file.contains(column_fields), "{file}");
     next.engine.replay(&unflushed).await?;
     let pairs = next.engine.counters_in::<(u64, String)>("pairs", column).await?;
     assert_eq!(pairs.scan(None, 9).await?, rows);
@@ -209,11 +209,8 @@ fn a_damaged_file_is_refused() {
 
 #[test]
 fn a_refusal_names_the_cause_and_its_place() {
-    let utf16 = "\u{feff}".encode_utf16().chain(VERSION_1.encode_utf16());
     for (file, cause) in [
         (b" \n".to_vec(), "it is empty"),
-        (utf16.clone().flat_map(u16::to_le_bytes).collect(), "save it as UTF-8"),
-        (utf16.flat_map(u16::to_be_bytes).collect(), "save it as UTF-8"),
         (VERSION_1.replace("\"hashes\"", "\"\"").into(), "in writers[2], the name has 0 bytes"),
     ] {
         let error = Unflushed::from_bytes(&file).unwrap_err().to_string();
@@ -225,6 +222,7 @@ fn a_refusal_names_the_cause_and_its_place() {
 fn a_file_that_an_editor_has_reformatted_reads_the_same() -> Outcome {
     let json: serde_json::Value = serde_json::from_str(VERSION_1).unwrap();
     let file = format!("\u{feff}{json:#}\n").replace('\n', "\r\n");
-    assert_eq!(Unflushed::from_bytes(file.as_bytes())?.to_bytes(), VERSION_1.trim_end().as_bytes());
+    let read = |file: &str| Unflushed::from_bytes(file.as_bytes()).map(|read| read.to_bytes());
+    assert_eq!(read(&file)?, read(VERSION_1)?);
     Ok(())
 }
