@@ -120,8 +120,8 @@ fn measure(name: Name, options: &Options) -> Fallible<Report> {
 
 fn write(report: &Report, options: &Options) -> Fallible<()> {
     let folder = options.folder(report.name);
-    report.write(&folder)?;
-    println!("{}\nWrote {}", report.summary(), folder.join("README.md").display());
+    output::write(report, &folder)?;
+    println!("{}\nWrote {}", output::summary(report), folder.join("README.md").display());
     Ok(())
 }
 

@@ -1,8 +1,7 @@
 //! A table as an SVG: one panel of bars for each case, each panel to its own scale.
 
-use super::markdown::figure;
 use super::svg::{self, text};
-use super::table::{Role, Table};
+use super::table::{Role, Table, figure};
 
 const PANELS_ACROSS: usize = 4;
 const NAMES_WIDTH: usize = 250;

@@ -1,18 +1,9 @@
 //! A report as a page.
 
 use super::finding::{Finding, Target};
-use super::table::{Cell, Role, Table, range};
-use super::{Report, bars, scaling};
-
-pub fn figure(value: f64) -> String {
-    let decimals = match value.abs() {
-        size if size >= 100.0 || value.fract() == 0.0 => 0,
-        10.0.. => 1,
-        0.1.. => 2,
-        _ => 4,
-    };
-    format!("{value:.decimals$}")
-}
+use super::report::Report;
+use super::table::{Cell, Role, Table, figure, range};
+use super::{bars, scaling};
 
 fn times(ratio: f64) -> String {
     format!("{}×", figure(ratio))

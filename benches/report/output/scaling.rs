@@ -2,9 +2,8 @@
 //!
 //! The chart has no background, and its colours are middle tones, so it suits light and dark pages.
 
-use super::markdown::figure;
 use super::svg::{self, text};
-use super::table::Table;
+use super::table::{Table, figure};
 use crate::race::threads_label;
 
 pub const FILE_NAME: &str = "scaling.svg";

@@ -45,6 +45,17 @@ pub(super) fn range(values: &[f64]) -> (f64, f64) {
     values.iter().fold((f64::NAN, f64::NAN), |(low, high), x| (low.min(*x), high.max(*x)))
 }
 
+/// A value as pages and charts print it.
+pub(super) fn figure(value: f64) -> String {
+    let decimals = match value.abs() {
+        size if size >= 100.0 || value.fract() == 0.0 => 0,
+        10.0.. => 1,
+        0.1.. => 2,
+        _ => 4,
+    };
+    format!("{value:.decimals$}")
+}
+
 impl Cell {
     pub(super) fn median(&self) -> f64 {
         median(self.rounds.iter().copied())
