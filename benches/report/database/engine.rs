@@ -1,15 +1,13 @@
 //! hotcount's side of each contest, on any store.
-//!
-//! It names the crate as `library`, so that it also compiles against the release.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use hotcount::{Engine, EngineBuilder, StoreKey, StoredCounters};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
-use super::library::{Engine, EngineBuilder, StoreKey, StoredCounters};
 use crate::race::Race;
 use crate::streams::batches;
 

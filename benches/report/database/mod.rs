@@ -21,8 +21,6 @@ mod recovery;
 
 use std::time::Duration;
 
-use hotcount as library;
-
 use crate::output::{Report, Unit};
 use crate::race::Race;
 use crate::{Fallible, Options};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hotcount::{Counter, CounterMap};
 
 use super::contest::{Case, Contest, Mix};
-use super::maps::{DASHMAP_SHARED, OURS, PAPAYA, Released, SCC_INDEX};
+use super::maps::{DASHMAP_SHARED, PAPAYA, SCC_INDEX};
 use super::{Sizes, race, rounds};
 use crate::Options;
 use crate::output::{Against, Report, Role, THROUGHPUT, Table, Turn};
@@ -110,21 +110,6 @@ fn replay(report: &mut Report, options: &Options, trace: &[String]) {
     report.target(title, &threads_label(2), Against::Peers, 1.5);
 }
 
-fn against_the_release(report: &mut Report, options: &Options) {
-    let (title, release) = ("Beside the release", "release 0.1.0");
-    let note = "Every call adds 1 to the same `String` key. The release is compiled from its source, \
-                into the same program. Two copies of the same code can differ here by several percent.";
-    report.table(options, title, THROUGHPUT, note, |table| {
-        Shape::OneKey.with_text(BATCH, |keys, stream| {
-            Contest::new(keys, stream)
-                .with_adder(OURS, Role::Subject, CounterMap::<String>::new())
-                .with_adder(release, Role::Peer, Released::new())
-                .run(table, 3 * rounds(options), cases(options));
-        });
-    });
-    report.target(title, &threads_label(2), Against::Named(&[release]), 1.0);
-}
-
 fn handle_against_counter(report: &mut Report, options: &Options) {
     let title = "A handle";
     report.table(options, title, THROUGHPUT, "Every call adds 1.", |table| {
@@ -154,6 +139,5 @@ pub fn tables(report: &mut Report, options: &Options, trace: Option<&[String]>) 
         replay(report, options, trace);
     }
     integer_keys(report, options);
-    against_the_release(report, options);
     handle_against_counter(report, options);
 }

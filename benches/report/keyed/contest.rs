@@ -113,7 +113,7 @@ impl<'a, Q: Key + ?Sized, T: AsKey<Q>> Contest<'a, Q, T> {
     }
 
     /// Enters a map that can take part in `Mix::Adds` alone.
-    pub fn with_adder(self, name: &'static str, role: Role, map: impl Map<Q> + 'a) -> Self {
+    fn with_adder(self, name: &'static str, role: Role, map: impl Map<Q> + 'a) -> Self {
         self.enter((name, role), map, |map, mix, batch| {
             assert!(matches!(mix, Mix::Adds));
             batch.iter().for_each(|key| map.inc(key.as_key()));

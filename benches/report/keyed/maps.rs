@@ -65,19 +65,6 @@ impl<Q: Key + ?Sized> ReadableMap<Q> for CounterMap<Q::Owned> {
     }
 }
 
-pub type Released = hotcount_release::CounterMap<String>;
-
-impl Map<str> for Released {
-    #[inline]
-    fn inc(&self, key: &str) {
-        self.add(key, 1).expect("no limit on keys");
-    }
-
-    fn total(&self, keys: &[&str]) -> i64 {
-        keys.iter().map(|key| self.get(*key)).sum()
-    }
-}
-
 pub type Dash<K> = DashMap<K, AtomicI64, RandomState>;
 
 /// With as many partitions as hotcount has, which is more than its default on a small machine.

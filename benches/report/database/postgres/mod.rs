@@ -10,7 +10,6 @@ mod import;
 mod lone;
 mod own_table;
 mod plain;
-mod release;
 pub mod server;
 
 use std::cell::RefCell;
@@ -268,7 +267,6 @@ pub fn measure(report: &mut Report, options: &Options, url: &str) -> Fallible<St
     bench.buffered(report);
     cached::measure(report, options, &bench.server);
     distant::measure(report, options, &bench.server);
-    release::measure(report, options, url)?;
     own_table::measure(report, options, &bench.server);
     history::measure(report, options, &bench.server);
     holds::measure(report, &bench);
