@@ -1,7 +1,7 @@
 //! A batch counts once, even where deduplication alone would double it or drop it.
 
 use hotcount::store::clickhouse::DDL;
-use hotcount::store::contract::{Applied, Outcome, Receipt, Refusal};
+use hotcount::store::contract::{Applied, Expired, Outcome, Receipt, Refusal};
 
 use crate::common::direct::{CLEAN, text};
 use crate::common::servers::OwnServer;
@@ -30,7 +30,7 @@ async fn a_replay_counts_once_after_the_window_merges_and_a_crash() {
     let database = with_a_window_of_one(Database::on(&server.variable(VARIABLE)).await).await;
     let writer = views_writer(&database.connect().await, 1).await;
     let adds = [("full", 1), ("k", 5)];
-    let receipt = Receipt(vec![(text("full"), Outcome::Rejected(Refusal::Overflow))]);
+    let receipt = Receipt(vec![(text("full"), Outcome::rejected(Refusal::Overflow))]);
     let replay = async || {
         pass_the_window(&database).await;
         assert_eq!(writer.add(10, &adds).await, Applied::Receipt(receipt.clone()));
@@ -119,7 +119,7 @@ async fn pruning_deletes_only_entries_that_expired_long_ago() {
         )
         .await;
     writer.store.renew(&[2], HOUR).await.unwrap();
-    writer.store.prune().await.unwrap();
+    writer.store.prune(Expired::Records).await.unwrap();
     let keys = "SELECT DISTINCT key FROM hotcount_counters WHERE name = '' ORDER BY key";
     let left = ["name:views".into(), format!("writer:{:032}", 1), format!("writer:{:032}", 2)];
     assert_eq!(database.rows::<String>(keys).await, left);

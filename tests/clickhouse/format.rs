@@ -41,7 +41,7 @@ async fn format_1_is_read_and_written() {
 
     let writer = views_writer(&connection, 0xab).await;
     let rejected =
-        Applied::Receipt(Receipt(vec![(text("full"), Outcome::Rejected(Refusal::Overflow))]));
+        Applied::Receipt(Receipt(vec![(text("full"), Outcome::rejected(Refusal::Overflow))]));
     assert_eq!(writer.add(2, &[("/home", 5), ("full", 1)]).await, rejected);
     assert_eq!(writer.add(3, &[("full", 1)]).await, rejected);
     assert_eq!(writer.add(4, &[("/home", 1)]).await, CLEAN);

@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use hotcount::store::contract::{
-    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, Expired, FoundHolds, HoldQuery, Name, Rows, Snapshot,
+    Store, StoredName, Writer,
 };
 use hotcount::store::memory::{Database, MemoryStore};
 use hotcount::store::{Connection, Error, ErrorKind, Key};
@@ -136,7 +136,7 @@ impl Link {
     }
 
     pub fn rows(&self, name: &str) -> Rows {
-        self.database().scan(name, None, usize::MAX)
+        self.database().scan(name, "", None, usize::MAX)
     }
 
     pub fn value(&self, name: &str, key: &Key) -> i64 {
@@ -271,8 +271,8 @@ impl Store for Link {
         self.ask(self.store.renew(writers, keep)).await
     }
 
-    async fn prune(&self) -> Result<bool, Error> {
-        self.ask(self.store.prune()).await
+    async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error> {
+        self.ask(self.store.prune(expired)).await
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
@@ -313,30 +313,20 @@ impl Store for Link {
     async fn top(
         &self,
         name: &Name,
+        periods: Option<Range<i64>>,
         limit: usize,
         from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
+        if periods.is_some() {
+            return self.ask(self.store.top(name, periods, limit, from)).await;
+        }
         // It ranks a thousand keys at a time, as Redis does. The bookmark's length counts the steps.
         let step = from.map_or(0, |from| from.len());
-        let all = self.ask(self.store.scan(name, None, usize::MAX)).await?;
+        let all = self.ask(self.store.scan(name, "", None, usize::MAX)).await?;
         let mut rows = Vec::from_iter(all.iter().skip(step * 1000).take(1000).cloned());
         rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
         rows.truncate(limit);
         Ok((rows, (all.len() > (step + 1) * 1000).then(|| vec![Vec::new(); step + 1])))
-    }
-
-    async fn top_of_periods(
-        &self,
-        name: &Name,
-        starts: Range<i64>,
-        limit: usize,
-        from: Option<Bookmark>,
-    ) -> Result<(Rows, Option<Bookmark>), Error> {
-        self.ask(self.store.top_of_periods(name, starts, limit, from)).await
-    }
-
-    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
-        self.ask(self.store.delete_periods(name, before)).await
     }
 
     async fn open_holds(&self, name: &Name, create: bool) -> Result<(), Error> {
@@ -347,11 +337,13 @@ impl Store for Link {
         self.ask(self.store.find_holds(name, query)).await
     }
 
-    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
-        self.ask(self.store.prune_holds(name)).await
-    }
-
-    async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {
-        self.ask(self.store.scan(name, after, limit)).await
+    async fn scan(
+        &self,
+        name: &Name,
+        prefix: &str,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Rows, Error> {
+        self.ask(self.store.scan(name, prefix, after, limit)).await
     }
 }

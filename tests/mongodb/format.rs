@@ -144,9 +144,9 @@ async fn a_value_that_is_no_integer_is_left_alone() {
         let set = doc! { "$set": { "value": value } };
         db.collection("counters").update_one(db.only(key), set).upsert(true).await.unwrap();
     }
-    let rejected = Outcome::Rejected(hotcount::store::contract::Refusal::Unstorable);
+    let rejected = Outcome::rejected(hotcount::store::contract::Refusal::Unstorable);
     let outcomes = writer.apply(adds(&edits.map(|(key, _)| key.into()))).await;
     assert_eq!(outcomes, ["a", "d", "e"].map(|key| (Key::Text(key.into()), rejected.clone())));
-    let top = writer.store.top(&writer.next.name, 9, None).await.unwrap().0;
+    let top = writer.store.top(&writer.next.name, None, 9, None).await.unwrap().0;
     assert_eq!(top, [(Key::Text("b".into()), 1 << 31), (Key::Text("c".into()), 1)]);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hotcount::store::Key;
-use hotcount::store::contract::{Call, Work};
+use hotcount::store::contract::{Call, Expired, Work};
 use mongodb::bson::doc;
 
 use crate::common::time::HOUR;
@@ -23,7 +23,7 @@ async fn a_batch_and_a_read_may_exceed_a_command() {
     let (store, name) = (&writer.store, &writer.next.name);
     let keys: Vec<_> = keys.into_iter().map(Key::Text).collect();
     assert_eq!(store.read(name, &[], &keys, &[]).await.unwrap().values, vec![Some(1); keys.len()]);
-    assert_eq!(store.top(name, 20_000, None).await.unwrap().0.len(), keys.len());
+    assert_eq!(store.top(name, None, 20_000, None).await.unwrap().0.len(), keys.len());
 }
 
 #[tokio::test]
@@ -45,6 +45,6 @@ async fn a_receipt_may_exceed_a_document_and_lives_as_long_as_its_entry() {
     assert_eq!(ledger.distinct("expires_at", its.clone()).await.unwrap().len(), 1);
     writer.store.renew(&[id], Duration::ZERO).await.unwrap();
     tokio::time::sleep(Duration::from_millis(10)).await;
-    while writer.store.prune().await.unwrap() {}
+    while writer.store.prune(Expired::Records).await.unwrap() {}
     assert_eq!(ledger.count_documents(its).await.unwrap(), 0);
 }

@@ -79,10 +79,11 @@ impl Model {
                 for (key, delta) in adds {
                     match Limits::WIDEST.add(self.values[key], *delta) {
                         Ok(sum) => _ = self.values.insert(key.clone(), Some(sum)),
-                        Err(refusal) => outcomes.push((key.clone(), Outcome::Rejected(refusal))),
+                        Err(refusal) => outcomes.push((key.clone(), Outcome::rejected(refusal))),
                     }
                 }
             }
+            Work::Holds(_) => unreachable!("`holds.rs` compares those"),
             Work::Calls(calls) => {
                 for (key, calls) in calls {
                     let stored = |id: &str| self.records.get(&(key.clone(), id.into())).copied();
@@ -133,7 +134,7 @@ async fn agrees_with_decide(server: &str, seed: u64) {
         }
     }
     assert_eq!(refusals.len(), 4, "{refusals:?}");
-    let mut rows = writer.store.scan(writer.name(), None, 100).await.unwrap();
+    let mut rows = writer.store.scan(writer.name(), "", None, 100).await.unwrap();
     rows.sort();
     assert!(rows.into_iter().eq(model.values.into_iter().filter_map(|(k, v)| Some((k, v?)))));
 }
@@ -164,11 +165,11 @@ async fn the_largest_batches_fit_one_part() {
     keys.sort();
     let rows: Vec<_> = keys.iter().cloned().zip(1..).collect();
     assert_eq!(writer.send(1, Work::Adds(rows.clone())).await.unwrap(), CLEAN);
-    assert_eq!(writer.store.scan(writer.name(), None, 10_000).await.unwrap(), rows);
+    assert_eq!(writer.store.scan(writer.name(), "", None, 10_000).await.unwrap(), rows);
     let top = place.counters().await.1.top(700).await.unwrap();
     assert!(top.iter().map(|(key, n)| (text(key), *n)).eq(rows.iter().rev().take(700).cloned()));
     // Each request ranks a bounded number of keys, so that no size of a name outlasts the timeout.
-    let (first, bookmark) = writer.store.top(writer.name(), 700, None).await.unwrap();
+    let (first, bookmark) = writer.store.top(writer.name(), None, 700, None).await.unwrap();
     assert_eq!((first.len(), bookmark.is_some()), (500, true));
     let found = writer.store.read(writer.name(), &[], &keys, &[]).await.unwrap();
     assert!(found.values.into_iter().eq((1..=10_000).map(Some)));

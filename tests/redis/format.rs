@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use hotcount::store::ErrorKind;
-use hotcount::store::contract::{Answer, Applied, Outcome, Receipt, Refusal, Work};
+use hotcount::store::contract::{Answer, Applied, Expired, Outcome, Receipt, Refusal, Work};
 
 use crate::common::direct::text;
 use crate::common::errors::kind;
@@ -73,7 +73,7 @@ async fn format_1_is_read() {
         let replayed = writer.send(7, Work::Adds(vec![(text("/home"), 5)])).await;
         assert_eq!(replayed.unwrap(), Applied::Receipt(receipt));
 
-        writer.store.prune().await.unwrap();
+        writer.store.prune(Expired::Records).await.unwrap();
         let sale = engine.stock::<String>("sale").await.unwrap();
         sale.put("in", "sku", 10).await.unwrap();
         assert_eq!(kind(sale.take("undone", "sku", 1).await), Err(ErrorKind::Released));

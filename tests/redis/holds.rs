@@ -1,7 +1,6 @@
 //! The Lua of holds against the Rust, which the store in memory runs, on random histories.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use hotcount::store::contract::{Call, HoldCall, HoldQuery, Kind, Name, Outcome, Work};
 use hotcount::store::memory::MemoryStore;
@@ -15,10 +14,10 @@ use crate::support::{Place, REDIS};
 
 const ITEMS: [&str; 4] = ["", "\",1]", "a\\", "ключ"];
 
-fn call(random: &mut StdRng) -> Call {
+fn call(random: &mut StdRng) -> HoldCall {
     // A lifetime below zero makes a hold that is due at once, whichever clock is asked.
     let lifetime = *[-60_000, 600_000, 600_000].choose(random).unwrap();
-    Call::OnHold(match random.random_range(0..8) {
+    match random.random_range(0..8) {
         0..4 => {
             let first = random.random_range(0..ITEMS.len());
             let units = *[1, 1, 2, i64::MAX - 9].choose(random).unwrap();
@@ -29,7 +28,7 @@ fn call(random: &mut StdRng) -> Call {
         5 => HoldCall::Confirm,
         6 => HoldCall::Cancel,
         _ => HoldCall::Expire,
-    })
+    }
 }
 
 /// Everything that the store answers and holds in one history, apart from times.
@@ -37,8 +36,7 @@ async fn history(store: &Connection) -> Vec<String> {
     let (name, random) =
         (Name { kind: Kind::Stock, ..counters("sale") }, &mut StdRng::seed_from_u64(3));
     let (mut stock, mut orders) =
-        (Writer::new(store, name.clone(), 1).await, Writer::new(store, name.clone(), 2).await);
-    orders.next.name = Arc::new(Name { kind: Kind::Holds, ..name });
+        (Writer::new(store, name.clone(), 1).await, Writer::new(store, name, 2).await);
     let (keys, mut seen) = (ITEMS.map(text), Vec::new());
     for round in 0..600 {
         let restock = [Call::Set(random.random_range(-1..9)), Call::Set(i64::MAX), Call::Remove];
@@ -51,7 +49,7 @@ async fn history(store: &Connection) -> Vec<String> {
             (text(id), (0..random.random_range(1..3)).map(|_| call(random)).collect())
         };
         let work: Vec<(Key, _)> = ids.iter().map(calls).collect();
-        for (_, outcome) in orders.apply(Work::Calls(work)).await {
+        for (_, outcome) in orders.apply(Work::Holds(work)).await {
             let Outcome::Answered(answers) = outcome else { panic!("{outcome:?}") };
             seen.extend(answers.iter().map(|answer| format!("{answer:?}")));
         }
@@ -69,7 +67,7 @@ async fn history(store: &Connection) -> Vec<String> {
             seen.push(found.concat());
         }
     }
-    let mut rows = stock.store.scan(stock.name(), None, 9).await.unwrap();
+    let mut rows = stock.store.scan(stock.name(), "", None, 9).await.unwrap();
     rows.sort();
     seen.push(format!("{rows:?}"));
     seen

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hotcount::store::contract::{Applied, Batch, Call, Outcome, Receipt, Refusal, Work};
+use hotcount::store::contract::{Applied, Batch, Call, Expired, Outcome, Receipt, Refusal, Work};
 use hotcount::store::{Column, ErrorKind};
 
 use crate::common::direct::{CLEAN, text};
@@ -53,7 +53,7 @@ async fn a_key_of_the_wrong_type_fails_a_script_before_its_first_write() {
 async fn a_value_that_is_no_integer_is_rejected_alone() {
     let place = Place::shared(REDIS);
     let writer = place.writer().await;
-    let rejected = Receipt(vec![(text(A.0), Outcome::Rejected(Refusal::Unstorable))]);
+    let rejected = Receipt(vec![(text(A.0), Outcome::rejected(Refusal::Unstorable))]);
     let values = ["", "x", "1.5", "1e3", "01", "-0", "+1", " 1", "9223372036854775808"];
     for (round, value) in (1..).zip(values) {
         place.ask::<()>(&["HSET", &place.key(A.1, "values:n"), A.0, value]);
@@ -91,8 +91,8 @@ async fn a_server_that_takes_no_writes_applies_nothing() {
             assert_ne!(error.kind(), ErrorKind::OutcomeUnknown, "{error}");
             if code == "OOM" {
                 // Pruning is what can make room.
-                writer.store.prune().await.unwrap();
-                assert_eq!(writer.store.top(writer.name(), 1, None).await.unwrap().0, []);
+                writer.store.prune(Expired::Records).await.unwrap();
+                assert_eq!(writer.store.top(writer.name(), None, 1, None).await.unwrap().0, []);
             }
             run(leave);
         }
@@ -176,9 +176,9 @@ async fn pruning_goes_in_steps_and_spares_a_record_that_was_rewritten() {
     let release = vec![Call::Release { id: "7".into() }];
     writer.send(2, Work::Calls(vec![(text(A.0), release)])).await.unwrap();
     let records = || place.ask::<usize>(&["HLEN", &place.key(A.1, "requests")]);
-    until("an expiry", async || writer.store.prune().await.unwrap()).await;
+    until("an expiry", async || writer.store.prune(Expired::Records).await.unwrap()).await;
     assert_eq!(records(), 2001);
-    while writer.store.prune().await.unwrap() {}
+    while writer.store.prune(Expired::Records).await.unwrap() {}
     assert_eq!(records(), 1);
     assert_eq!(place.ask::<usize>(&["ZCARD", &place.key(A.1, "request-expiry")]), 1);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hotcount::store::contract::{Call, Outcome, Work};
+use hotcount::store::contract::{Call, Expired, Outcome, Work};
 use hotcount::store::{Column, Key};
 
 use crate::common::direct::Writer;
@@ -32,8 +32,8 @@ async fn pruning_is_bounded_and_spares_the_living(db: Db) {
     store.renew(&[2, 3], HOUR).await.unwrap();
     tokio::time::sleep(Duration::from_millis(20)).await;
 
-    assert!(store.prune().await.unwrap());
-    assert!(!store.prune().await.unwrap());
+    assert!(store.prune(Expired::Records).await.unwrap());
+    assert!(!store.prune(Expired::Records).await.unwrap());
     assert_eq!(db.run("SELECT id FROM hotcount_requests").await, ["0"]);
     let read = store.read(&writer.next.name, &[1, 2, 3], &[Key::Integer(1)], &[]).await.unwrap();
     assert_eq!((read.numbers, read.values), (vec![None, Some(0), None], vec![Some(3000)]));
@@ -52,7 +52,7 @@ pub async fn drop_at_every_step(writer: &mut Writer) {
         drop(attempt);
         assert_eq!(writer.apply(adds(0..3)).await, []);
     }
-    let top = writer.store.top(&writer.next.name, 9, None).await.unwrap().0;
+    let top = writer.store.top(&writer.next.name, None, 9, None).await.unwrap().0;
     assert_eq!(top, [0, 1, 2].map(|key| (Key::Integer(key), 60)));
 }
 

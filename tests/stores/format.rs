@@ -53,7 +53,7 @@ async fn version_1_opens(db: Db) {
         (writer.next.writer, writer.next.number) = (0xab, 6);
         let answers = vec![Answer::Value(4), Answer::Yes, Answer::Refused(Refusal::IdReused)];
         let outcomes =
-            [Outcome::Deferred, Outcome::Rejected(Refusal::MissingRow), Outcome::Answered(answers)];
+            [Outcome::Deferred, Outcome::rejected(Refusal::MissingRow), Outcome::Answered(answers)];
         let receipt: Vec<_> = (1..).map(Key::Integer).zip(outcomes).collect();
         assert_eq!(writer.apply(adds([1])).await, receipt);
     }

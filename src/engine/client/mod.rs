@@ -228,7 +228,7 @@ impl Client {
             }
             let _permit = match batch.work {
                 Work::Adds(_) => self.flushes.acquire().await.ok(),
-                Work::Calls(_) => None,
+                Work::Calls(_) | Work::Holds(_) => None,
             };
             let began = Instant::now();
             let reply = self.store.apply(batch).await;

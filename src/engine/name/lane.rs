@@ -17,7 +17,9 @@ use crate::engine::client::batch_size::{BatchSize, CALLS_PER_KEY};
 use crate::engine::client::position::{Position, new_writer};
 use crate::engine::client::{Client, Delivery, shut_down};
 use crate::engine::monitor::health::Health;
-use crate::stores::contract::{Answer, Applied, Batch, Name, Outcome, Refusal, Work, Writer};
+use crate::stores::contract::{
+    Answer, Applied, Batch, Name, Outcome, Refusal, Rejection, Work, Writer,
+};
 use crate::stores::{Error, ErrorKind, Key};
 
 /// A batch in doubt is withdrawn after one timeout, or after this many other failures.
@@ -88,9 +90,7 @@ pub(crate) struct Sender<'a, P> {
 
 /// How much of a `BatchSize` the work takes up.
 fn weight(work: &Work) -> usize {
-    let Work::Calls(keys) = work else { return work.key_count() };
-    let calls: usize = keys.iter().map(|(_, calls)| calls.len()).sum();
-    keys.len().max(calls.div_ceil(CALLS_PER_KEY))
+    work.key_count().max(work.call_count().div_ceil(CALLS_PER_KEY))
 }
 
 fn outcome_lost() -> Error {
@@ -166,7 +166,8 @@ impl<P> Lane<P> {
                 let searched = |(_, outcome): &(Key, Outcome)| {
                     !matches!(
                         outcome,
-                        Outcome::Answered(_) | Outcome::Rejected(Refusal::MissingRow)
+                        Outcome::Answered(_)
+                            | Outcome::Rejected(Rejection { refusal: Refusal::MissingRow, .. })
                     )
                 };
                 *goes_alone = receipt.0.iter().any(searched);

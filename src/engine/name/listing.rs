@@ -31,10 +31,10 @@ impl<'a, K: StoreKey> Listing<'a, K> {
     pub(crate) async fn top(&self, limit: usize) -> Result<Vec<(K, i64)>, Error> {
         let (store, limit) = (self.writes.client().store(), checked_rows(limit)?);
         let (mut rows, mut bookmark) =
-            self.reader.ask(store.top(self.writes.name(), limit, None)).await?;
+            self.reader.ask(store.top(self.writes.name(), None, limit, None)).await?;
         while bookmark.is_some() {
             let (more, next) =
-                self.reader.ask(store.top(self.writes.name(), limit, bookmark)).await?;
+                self.reader.ask(store.top(self.writes.name(), None, limit, bookmark)).await?;
             rows.extend(more);
             keep_highest(&mut rows, limit);
             bookmark = next;
@@ -52,7 +52,7 @@ impl<'a, K: StoreKey> Listing<'a, K> {
         let (limit, mut sums, mut from) = (checked_rows(limit)?, HashMap::<Key, i128>::new(), None);
         while !starts.is_empty() && limit > 0 {
             let (rows, next) =
-                self.reader.ask(store.top_of_periods(name, starts.clone(), limit, from)).await?;
+                self.reader.ask(store.top(name, Some(starts.clone()), limit, from)).await?;
             rows.into_iter()
                 .for_each(|(key, sum)| *sums.entry(key).or_default() += i128::from(sum));
             if sums.len() > MAX_KEYS_TO_SUM {
@@ -76,7 +76,7 @@ impl<'a, K: StoreKey> Listing<'a, K> {
         let (store, after) =
             (self.writes.client().store(), after.map(|key| key.to_owned().into_key()));
         self.reader
-            .ask(store.scan(self.writes.name(), after.as_ref(), checked_rows(limit)?))
+            .ask(store.scan(self.writes.name(), "", after.as_ref(), checked_rows(limit)?))
             .await
             .and_then(typed)
     }
@@ -92,13 +92,11 @@ impl<'a, K: StoreKey> Listing<'a, K> {
             (self.writes.client().store(), self.writes.name(), checked_rows(limit)?);
         let (mut after, mut rows) = (after.map(|key| key.to_owned().into_key()), Rows::new());
         if name.column.is_none() {
-            return typed(
-                self.reader.ask(store.scan_prefix(name, prefix, after.as_ref(), limit)).await?,
-            );
+            return typed(self.reader.ask(store.scan(name, prefix, after.as_ref(), limit)).await?);
         }
         // The collation of a user's index may put the keys with one prefix anywhere.
         while rows.len() < limit {
-            let page = self.reader.ask(store.scan(name, after.as_ref(), KEYS_PER_READ)).await?;
+            let page = self.reader.ask(store.scan(name, "", after.as_ref(), KEYS_PER_READ)).await?;
             let Some((last, _)) = page.last() else { break };
             after = Some(last.clone());
             rows.extend(page.into_iter().filter(|(key, _)| key.to_string().starts_with(prefix)));

@@ -21,7 +21,7 @@ use super::registry::{Extension, Registry};
 use crate::Period;
 use crate::engine::client::clock::{MILLISECOND, StoreClock};
 use crate::keyed::clock::ROUGH_LAG;
-use crate::stores::contract::{Kind, Name};
+use crate::stores::contract::{Expired, Kind, Name};
 use crate::stores::{Error, ErrorKind};
 use key::PeriodKey;
 
@@ -201,7 +201,8 @@ impl Periods {
             let permit = client.read_permit().await?;
             client.read_clock().await?;
             let began = Instant::now();
-            if !client.ask(client.store().delete_periods(name, self.oldest_kept())).await? {
+            if !client.ask(client.store().prune(Expired::Periods(name, self.oldest_kept()))).await?
+            {
                 return Ok(());
             }
             drop(permit);

@@ -15,6 +15,7 @@ use crate::engine::client::Client;
 use crate::engine::name::AnyName;
 use crate::keyed::pending::LaneKind;
 use crate::stores::Error;
+use crate::stores::contract::Expired;
 
 /// The least time between two passes, however many requests fail.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -44,7 +45,7 @@ async fn pass(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> 
     }
     join_all(retries).await;
     loop {
-        match client.ask(client.store().prune()).await {
+        match client.ask(client.store().prune(Expired::Records)).await {
             Ok(true) => {}
             Err(error) if error.is_transient() => return Err(error),
             // An engine that may not delete can still store counts, so it is not unhealthy.

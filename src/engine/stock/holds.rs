@@ -18,7 +18,7 @@ use super::rules::HoldRules;
 use crate::engine::client::Client;
 use crate::engine::name::{AnyName, OpenName};
 use crate::engine::registry::Extension;
-use crate::stores::contract::{Answer, Call, FoundHolds, HoldCall, HoldQuery, Kind, Name};
+use crate::stores::contract::{Answer, Call, Expired, FoundHolds, HoldCall, HoldQuery, Name};
 use crate::stores::{Error, ErrorKind, Key};
 
 /// The most holds in one read.
@@ -87,9 +87,13 @@ pub(super) enum Supply {
 
 impl Holds {
     pub(super) fn new(client: &Arc<Client>, stock: &Name) -> Self {
-        let name = Name { kind: Kind::Holds, ..stock.clone() };
         let (opened, sweeps, sweeper) = Default::default();
-        Self { orders: OpenName::new(client, name, Arc::new(HoldRules)), opened, sweeps, sweeper }
+        Self {
+            orders: OpenName::new(client, stock.clone(), Arc::new(HoldRules)),
+            opened,
+            sweeps,
+            sweeper,
+        }
     }
 
     fn client(&self) -> &Client {
@@ -258,8 +262,10 @@ impl Extension for Holds {
                 // Each round deletes for a moment only, so that expiry is not held up.
                 let (until, mut more) = (Instant::now() + EXPIRY_INTERVAL, true);
                 while more && Instant::now() < until {
-                    more =
-                        client.ask(client.store().prune_holds(self.name())).await.unwrap_or(false);
+                    more = client
+                        .ask(client.store().prune(Expired::Holds(self.name())))
+                        .await
+                        .unwrap_or(false);
                 }
                 let rest = SLOW_INTERVAL.min(client.options().keep_ids);
                 prune_at = Instant::now() + if more { Duration::ZERO } else { rest };

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use crate::engine::name::rules::Rules;
-use crate::stores::Error;
-use crate::stores::contract::{Answer, Call, HoldCall, Name, Refusal, Store};
+use crate::stores::contract::{Answer, Call, HoldCall, Name, Refusal, Store, Work};
+use crate::stores::{Error, Key};
 
 pub(super) struct StockRules;
 
@@ -20,6 +20,14 @@ pub(super) struct HoldRules;
 impl Rules for HoldRules {
     async fn check(&self, store: &dyn Store, name: &Name) -> Result<(), Error> {
         store.open_holds(name, false).await
+    }
+
+    fn work(&self, calls: Vec<(Key, Vec<Call>)>) -> Work {
+        let unwrap = |call| if let Call::OnHold(call) = call { Some(call) } else { None };
+        let orders = calls
+            .into_iter()
+            .map(|(id, calls)| (id, calls.into_iter().filter_map(unwrap).collect()));
+        Work::Holds(orders.collect())
     }
 
     fn harmless_call(&self) -> Call {

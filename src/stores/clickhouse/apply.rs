@@ -76,7 +76,7 @@ async fn fitting<'a>(
     let found = table.find(&[], &batch.name, &doubtful).await?;
     let (fit, rest): (_, Vec<_>) =
         adds.iter().partition(|(key, delta)| fits(found.value(key).unwrap_or(0), *delta));
-    let rejected = |(key, _): &(Key, i64)| (key.clone(), Outcome::Rejected(Refusal::Overflow));
+    let rejected = |(key, _): &(Key, i64)| (key.clone(), Outcome::rejected(Refusal::Overflow));
     Ok((fit, Receipt(rest.into_iter().map(rejected).collect())))
 }
 

@@ -150,10 +150,14 @@ pub fn top(name: &Name, limit: usize) -> String {
     )
 }
 
-pub fn scan(name: &Name, after: Option<&Key>, limit: usize) -> String {
+pub fn scan(name: &Name, prefix: &str, after: Option<&Key>, limit: usize) -> String {
     let after = after.map(|key| format!("AND key > {}", literal(key))).unwrap_or_default();
+    let prefix = match prefix {
+        "" => String::new(),
+        _ => format!("AND startsWith(key, {})", literal(prefix)),
+    };
     format!(
-        "SELECT key, sum(value) AS total FROM hotcount_counters WHERE name = {} {after} \
+        "SELECT key, sum(value) AS total FROM hotcount_counters WHERE name = {} {prefix} {after} \
          GROUP BY name, key ORDER BY name, key LIMIT {limit} \
          SETTINGS optimize_aggregation_in_order = 1",
         literal(&name.name)

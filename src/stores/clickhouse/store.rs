@@ -10,7 +10,8 @@ use super::server::CONNECTIONS;
 use super::table::{Table, unsupported};
 use super::{apply, statements};
 use crate::stores::contract::{
-    Applied, Batch, Bookmark, Capabilities, Name, Rows, Snapshot, Store, StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, Expired, Name, Rows, Snapshot, Store, StoredName,
+    Writer,
 };
 use crate::stores::faults::{check_name, damaged};
 use crate::stores::logic::encoding::decode_time;
@@ -90,13 +91,30 @@ impl Store for ClickHouse {
         self.0.server().execute(&statements::renew(writers, keep)).await
     }
 
-    async fn prune(&self) -> Result<bool, Error> {
-        let expired: Vec<String> =
-            self.0.server().fetch(&statements::long_expired(MOST_PRUNED)).await?;
-        if expired.len() >= FEWEST_PRUNED {
-            self.0.server().execute(&statements::delete_own(&expired)).await?;
+    async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error> {
+        let server = self.0.server();
+        match expired {
+            Expired::Records => {
+                let entries: Vec<String> =
+                    server.fetch(&statements::long_expired(MOST_PRUNED)).await?;
+                if entries.len() >= FEWEST_PRUNED {
+                    server.execute(&statements::delete_own(&entries)).await?;
+                }
+            }
+            Expired::Periods(name, before) => {
+                // A delete is a mutation, which is slow even if it finds no row. It holds up no insert,
+                // so one takes all of the rows.
+                if !server
+                    .fetch::<String>(&statements::any_key_before(name, before))
+                    .await?
+                    .is_empty()
+                {
+                    server.execute(&statements::delete_periods(name, before)).await?;
+                }
+            }
+            Expired::Holds(_) => {}
         }
-        // A delete may still be running, so any that remain wait for the next pass.
+        // A delete may still be running, so any rows that remain wait for the next pass.
         Ok(false)
     }
 
@@ -134,39 +152,26 @@ impl Store for ClickHouse {
     async fn top(
         &self,
         name: &Name,
+        periods: Option<Range<i64>>,
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        Ok((self.0.listing(name.key_type, &statements::top(name, limit)).await?, None))
-    }
-
-    async fn top_of_periods(
-        &self,
-        name: &Name,
-        starts: Range<i64>,
-        limit: usize,
-        _: Option<Bookmark>,
-    ) -> Result<(Rows, Option<Bookmark>), Error> {
-        let query = statements::top_of_periods(name, starts, limit);
-        Ok((self.0.listing(name.key_type.without_periods(), &query).await?, None))
-    }
-
-    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
-        // A delete is a mutation, which is slow even if it finds no row. It holds up no insert, so one
-        // takes all of the rows.
-        let server = self.0.server();
-        if !server.fetch::<String>(&statements::any_key_before(name, before)).await?.is_empty() {
-            server.execute(&statements::delete_periods(name, before)).await?;
-        }
-        Ok(false)
+        let (key_type, query) = match periods {
+            None => (name.key_type, statements::top(name, limit)),
+            Some(starts) => {
+                (name.key_type.without_periods(), statements::top_of_periods(name, starts, limit))
+            }
+        };
+        Ok((self.0.listing(key_type, &query).await?, None))
     }
 
     async fn scan(
         &self,
         name: &Name,
+        prefix: &str,
         after: Option<&Key>,
         limit: usize,
-    ) -> Result<Vec<(Key, i64)>, Error> {
-        self.0.listing(name.key_type, &statements::scan(name, after, limit)).await
+    ) -> Result<Rows, Error> {
+        self.0.listing(name.key_type, &statements::scan(name, prefix, after, limit)).await
     }
 }

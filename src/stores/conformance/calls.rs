@@ -86,6 +86,6 @@ pub async fn a_refused_call_does_not_spoil_its_batch(subject: &Subject) -> Resul
         (text("k"), Outcome::Answered(vec![value(1), refused, value(3)])),
     ];
     assert_eq!(receipt.0, expected);
-    assert_eq!(bare.store.scan(&bare.name, None, 10).await?, [(text("k"), 3)]);
+    assert_eq!(bare.store.scan(&bare.name, "", None, 10).await?, [(text("k"), 3)]);
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Subject;
 use super::subject::{HOUR, kind};
-use crate::stores::contract::{KeyType, Kind, Name};
+use crate::stores::contract::{Expired, KeyType, Kind, Name};
 use crate::stores::{Error, ErrorKind};
 use crate::{Period, StoreKey};
 
@@ -94,7 +94,7 @@ pub async fn deleting_periods_spares_later_ones_and_other_names(
     let yesterday = history.range(&1, now - DAY..now).await?[0].0;
     let since_1970 = yesterday.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let store = subject.connect().await?.0;
-    while store.delete_periods(&name, since_1970.as_millis() as i64).await? {}
+    while store.prune(Expired::Periods(&name, since_1970.as_millis() as i64)).await? {}
     assert_eq!(history.top(9, all.clone()).await?, [(1, KEYS)]);
     assert_eq!(spared.top(9, all).await?, [(1, 1)]);
     Ok(())

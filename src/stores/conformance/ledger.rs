@@ -9,14 +9,14 @@ use super::Subject;
 use super::subject::{Bare, CLEAN, HOUR, all, new_writer, text};
 use crate::stores::Error;
 use crate::stores::contract::{
-    Answer, Applied, Call, Kind, Outcome, Receipt, Record, Refusal, Work,
+    Answer, Applied, Call, Expired, Kind, Outcome, Receipt, Record, Refusal, Work,
 };
 
 pub async fn a_replay_returns_the_first_receipt(subject: &Subject) -> Result<(), Error> {
     let (bare, other) = (subject.bare(Kind::Counters).await?, subject.bare(Kind::Counters).await?);
     let receipt = |outcome| Applied::Receipt(Receipt(vec![(text("k"), outcome)]));
     bare.add(1, i64::MAX).await?;
-    let rejected = receipt(Outcome::Rejected(Refusal::Overflow));
+    let rejected = receipt(Outcome::rejected(Refusal::Overflow));
     assert_eq!(bare.add(2, 1).await?, rejected);
     // The add would fit now, so only a stored receipt gives the same reply.
     other.add(1, -i64::MAX).await?;
@@ -173,7 +173,7 @@ pub async fn pruning_spares_what_was_renewed(subject: &Subject) -> Result<(), Er
     left.store.register(left.writer, brief).await?;
     while left.state().await?.0.is_some() {
         sleep(Duration::from_millis(100)).await;
-        left.store.prune().await?;
+        left.store.prune(Expired::Records).await?;
     }
     assert_eq!(left.add(1, 1).await?, Applied::UnknownWriter);
     assert_eq!([renewed.add(1, 2).await?, lasting.add(1, 4).await?], [CLEAN; 2]);

@@ -1,12 +1,12 @@
 //! What goes to a store, and what comes back. The serde names are part of the stored formats.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::calls::{Answer, Call, Refusal};
+use super::holds::HoldCall;
 use super::key_type::KeyType;
 use super::names::{Name, Writer};
 use crate::stores::{Error, ErrorKind, Key};
@@ -32,6 +32,13 @@ pub struct Batch {
     pub withdrawn: bool,
 }
 
+impl Batch {
+    /// The type of the keys in its work and its receipt.
+    pub(crate) fn key_type(&self) -> KeyType {
+        if matches!(self.work, Work::Holds(_)) { KeyType::TEXT } else { self.name.key_type }
+    }
+}
+
 /// The content of a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Work {
@@ -39,22 +46,42 @@ pub enum Work {
     Adds(Vec<(Key, i64)>),
     /// Acknowledged calls, in order for each key, to be answered as [`decide`](super::decide) does.
     Calls(Vec<(Key, Vec<Call>)>),
+    /// Calls on the holds of a stock, in order for each order id. An order id is a text key.
+    Holds(Vec<(Key, Vec<HoldCall>)>),
 }
 
 impl Work {
     /// Its keys, in order.
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        let (adds, calls): (&[_], &[_]) = match self {
-            Self::Adds(adds) => (adds, &[]),
-            Self::Calls(calls) => (&[], calls),
-        };
-        adds.iter().map(|(key, _)| key).chain(calls.iter().map(|(key, _)| key))
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &Key> {
+        (0..self.key_count()).map(|position| self.key(position))
     }
 
     /// How many keys it has.
     #[must_use]
     pub fn key_count(&self) -> usize {
-        self.keys().size_hint().0
+        match self {
+            Self::Adds(adds) => adds.len(),
+            Self::Calls(calls) => calls.len(),
+            Self::Holds(orders) => orders.len(),
+        }
+    }
+
+    /// The key at a position below [`key_count`](Self::key_count).
+    pub(crate) fn key(&self, position: usize) -> &Key {
+        match self {
+            Self::Adds(adds) => &adds[position].0,
+            Self::Calls(calls) => &calls[position].0,
+            Self::Holds(orders) => &orders[position].0,
+        }
+    }
+
+    /// How many acknowledged calls it has, over all of its keys.
+    pub(crate) fn call_count(&self) -> usize {
+        match self {
+            Self::Adds(_) => 0,
+            Self::Calls(keys) => keys.iter().map(|(_, calls)| calls.len()).sum(),
+            Self::Holds(orders) => orders.iter().map(|(_, calls)| calls.len()).sum(),
+        }
     }
 }
 
@@ -65,34 +92,36 @@ pub enum Outcome {
     /// Its row was locked. Nothing was done, and a later batch should try again.
     Deferred,
     /// Nothing was done, for its delta or for any of its calls.
-    Rejected(Refusal),
+    Rejected(Rejection),
     /// One answer for each of its calls.
     Answered(Vec<Answer>),
-    /// `Rejected`, with the database's reason. The ledger keeps it as `Rejected`, which every release
-    /// can read.
-    #[serde(skip)]
-    RejectedBecause(Refusal, String),
 }
 
 impl Outcome {
-    /// Why nothing was done for the key, if it was rejected.
-    pub(crate) fn rejection(&self) -> Option<Error> {
-        match self {
-            Self::Rejected(refusal) => Some(refusal.error()),
-            Self::RejectedBecause(refusal, reason) => {
-                let error = refusal.error();
-                Some(Error::new(error.kind(), format_args!("{error}: {reason}")))
-            }
-            Self::Deferred | Self::Answered(_) => None,
-        }
+    /// A rejection for which the database gave no reason.
+    #[must_use]
+    pub fn rejected(refusal: Refusal) -> Self {
+        Self::Rejected(Rejection { refusal, reason: None })
     }
 
-    fn without_reason(&self) -> Cow<'_, Self> {
-        match self {
-            Self::RejectedBecause(refusal, _) => Cow::Owned(Self::Rejected(*refusal)),
-            _ => Cow::Borrowed(self),
-        }
+    /// Why nothing was done for the key, if it was rejected.
+    pub(crate) fn rejection(&self) -> Option<Error> {
+        let Self::Rejected(Rejection { refusal, reason }) = self else { return None };
+        let error = refusal.error();
+        let Some(reason) = reason else { return Some(error) };
+        Some(Error::new(error.kind(), format_args!("{error}: {reason}")))
     }
+}
+
+/// Why a store did nothing for a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Rejection {
+    /// What kind of error the caller gets.
+    pub refusal: Refusal,
+    /// The database's own words. The ledger does not keep them, so the reply to a replay has none.
+    #[serde(skip)]
+    pub reason: Option<String>,
 }
 
 /// The outcomes of a batch, in any order. A key of [`Work::Adds`] that is not listed was applied.
@@ -103,11 +132,8 @@ impl Receipt {
     /// The form in which a ledger keeps it.
     #[must_use]
     pub fn to_json(&self) -> String {
-        let encoded: Vec<_> = self
-            .0
-            .iter()
-            .map(|(key, outcome)| (key.to_string(), outcome.without_reason()))
-            .collect();
+        let encoded: Vec<_> =
+            self.0.iter().map(|(key, outcome)| (key.to_string(), outcome)).collect();
         serde_json::to_string(&encoded).expect("strings and integers always serialise")
     }
 

@@ -55,7 +55,8 @@ pub enum Call {
     Refund(i64),
     /// Lowers the value to what is out on lease, since those units may yet be spent or returned.
     Reset,
-    /// Its key is an order id, of a name of the kind `Holds`.
+    /// Carries a call on a hold through the engine's queue. A store gets it as
+    /// [`Work::Holds`](super::Work::Holds) instead.
     OnHold(HoldCall),
 }
 
@@ -88,11 +89,7 @@ impl Call {
             Self::Settle { settled, unspent } => ("settle", format!("{settled} {unspent}")),
             Self::Refund(units) => ("refund", units.to_string()),
             Self::Reset => ("reset", String::new()),
-            Self::OnHold(HoldCall::Hold { lifetime, .. }) => ("hold", lifetime.to_string()),
-            Self::OnHold(HoldCall::Extend { lifetime }) => ("extend", lifetime.to_string()),
-            Self::OnHold(HoldCall::Confirm) => ("confirm", String::new()),
-            Self::OnHold(HoldCall::Cancel) => ("cancel", String::new()),
-            Self::OnHold(HoldCall::Expire) => ("expire", String::new()),
+            Self::OnHold(ref call) => call.in_lua(),
         }
     }
 }

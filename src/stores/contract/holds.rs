@@ -1,8 +1,5 @@
 //! Holds on stock: their calls and their records. `logic::holds` decides the calls.
 //!
-//! A stock's holds go as batches of a second [`Name`](super::Name), of the kind `Holds`, which is
-//! otherwise the stock's. The keys of such a batch are order ids, and each has [`HoldCall`]s.
-//!
 //! Times are milliseconds, since 1970 by the store's clock unless they are lifetimes.
 
 use crate::stores::Key;
@@ -26,6 +23,20 @@ pub enum HoldCall {
     /// Returns the units if the hold's time has passed. It is answered even if a row is locked, so that
     /// one such hold does not keep the engine waiting.
     Expire,
+}
+
+impl HoldCall {
+    /// The function of `holds.lua` that answers it on Redis, and that function's amount.
+    #[cfg(feature = "redis")]
+    pub(crate) fn in_lua(&self) -> (&'static str, String) {
+        match self {
+            Self::Hold { lifetime, .. } => ("hold", lifetime.to_string()),
+            Self::Extend { lifetime } => ("extend", lifetime.to_string()),
+            Self::Confirm => ("confirm", String::new()),
+            Self::Cancel => ("cancel", String::new()),
+            Self::Expire => ("expire", String::new()),
+        }
+    }
 }
 
 /// Where a hold stands. Every state but `Held` is final.

@@ -17,7 +17,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 
 use super::{Error, ErrorKind, Key};
-pub use batch::{Applied, Batch, Outcome, Receipt, Work};
+pub use batch::{Applied, Batch, Outcome, Receipt, Rejection, Work};
 #[cfg_attr(not(feature = "unstable-store"), allow(unused_imports))]
 pub use calls::{Answer, Call, Decision, Limits, Record, Refusal, decide};
 pub use holds::{FoundHolds, HoldCall, HoldQuery, HoldRecord, HoldState, Lines};
@@ -37,11 +37,11 @@ pub type Bookmark = Vec<Vec<u8>>;
 /// What a store can do.
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
-    /// It takes [`Work::Calls`].
+    /// It takes [`Work::Calls`] and [`Work::Holds`].
     pub acknowledged_calls: bool,
     /// It honours [`Batch::withdrawn`].
     pub withdrawals: bool,
-    /// It has [`Store::apply_together`].
+    /// Batches should wait for each other, to share a call of [`Store::apply_together`].
     pub shared_transactions: bool,
     /// How many requests it can have under way. The engine keeps most of them for writes.
     pub connections: usize,
@@ -77,6 +77,17 @@ impl Snapshot {
     pub fn numbers_for(&self, index: usize) -> &[Option<u64>] {
         self.numbers_by_key.get(index).unwrap_or(&self.numbers)
     }
+}
+
+/// What has outlived its use, for [`Store::prune`].
+#[derive(Clone, Copy, Debug)]
+pub enum Expired<'a> {
+    /// The ledger entries and request records of all names, whose time has passed.
+    Records,
+    /// A history's or a limit's rows whose periods start before this time, in milliseconds since 1970.
+    Periods(&'a Name, i64),
+    /// A stock's holds that have ended, and whose time has passed.
+    Holds(&'a Name),
 }
 
 /// A database. Every future may be dropped at any point, and must leave the store usable.
@@ -124,8 +135,8 @@ pub trait Store: Send + Sync + 'static {
     /// Keeps these entries for `keep` from now, creating none.
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error>;
 
-    /// Deletes a bounded number of expired ledger entries and request records. True if more remain.
-    async fn prune(&self) -> Result<bool, Error>;
+    /// Deletes a bounded number of rows that have expired. True if more may remain.
+    async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error>;
 
     /// Applies the batch if it is its writer's next, and records its receipt in the same step.
     /// The name has been opened. Lock waits are bounded, and no key's fault fails the batch.
@@ -156,34 +167,32 @@ pub trait Store: Send + Sync + 'static {
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error>;
 
-    /// The `limit` highest values, highest first. A store that cannot rank all rows in one request
-    /// ranks some, and gives a bookmark to pass back for the next.
+    /// Gives at least the `limit` highest values, highest first. A store that cannot rank all rows in one
+    /// request ranks some, and gives a bookmark to pass back for the next.
+    ///
+    /// With `periods`, it ranks a history's keys, without their periods, by their sums over the periods
+    /// that start within that range, in milliseconds since 1970. A store that cannot sum in one request
+    /// gives some of the rows, in any order, and a bookmark. The engine then adds them all up.
     async fn top(
         &self,
         name: &Name,
+        periods: Option<Range<i64>>,
         limit: usize,
         from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error>;
 
-    /// Sums a history's values by key over the periods that start within `starts`, in milliseconds
-    /// since 1970. The keys have no period. It gives at least the `limit` highest sums, in any order.
-    ///
-    /// A store that cannot sum in one request gives some of the rows instead, and a bookmark to pass
-    /// back for the next. The engine then adds them all up.
-    async fn top_of_periods(
+    /// Up to `limit` keys that follow `after`, in a fixed order of the store's choosing, and whose text
+    /// starts with `prefix`. For a column of the user's, the prefix is empty.
+    async fn scan(
         &self,
         name: &Name,
-        starts: Range<i64>,
+        prefix: &str,
+        after: Option<&Key>,
         limit: usize,
-        from: Option<Bookmark>,
-    ) -> Result<(Rows, Option<Bookmark>), Error>;
+    ) -> Result<Rows, Error>;
 
-    /// Deletes a bounded number of a history's or a limit's rows whose periods start before this time, in
-    /// milliseconds since 1970. True if more may remain.
-    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error>;
-
-    /// Readies a name of the kind `Holds`, whose stock has been opened. It records nothing. If the store
-    /// lacks its table for holds, it creates that if `create` is set, and otherwise says how to.
+    /// Readies a stock that has been opened for [`Work::Holds`]. If the store lacks its table for holds,
+    /// it creates that if `create` is set, and otherwise says how to.
     async fn open_holds(&self, _name: &Name, _create: bool) -> Result<(), Error> {
         Err(Error::new(ErrorKind::Unsupported, "this store has no holds"))
     }
@@ -191,44 +200,5 @@ pub trait Store: Send + Sync + 'static {
     /// Reads some of a stock's holds. A store that lacks its table for holds has none.
     async fn find_holds(&self, _name: &Name, _query: HoldQuery<'_>) -> Result<FoundHolds, Error> {
         Ok(FoundHolds::default())
-    }
-
-    /// Deletes a bounded number of a stock's holds that have ended, and whose time has passed. True if
-    /// more may remain.
-    async fn prune_holds(&self, _name: &Name) -> Result<bool, Error> {
-        Ok(false)
-    }
-
-    /// Up to `limit` keys that follow `after`, in a fixed order of the store's choosing.
-    async fn scan(
-        &self,
-        name: &Name,
-        after: Option<&Key>,
-        limit: usize,
-    ) -> Result<Vec<(Key, i64)>, Error>;
-
-    /// Like `scan`, for the keys in hotcount's own table whose text starts with `prefix`. As it is
-    /// provided, it suits a store that scans in the order of that text's bytes.
-    async fn scan_prefix(
-        &self,
-        name: &Name,
-        prefix: &str,
-        after: Option<&Key>,
-        limit: usize,
-    ) -> Result<Rows, Error> {
-        let as_text = Name { key_type: KeyType::TEXT, ..name.clone() };
-        let after = after.map(Key::to_string).filter(|after| **after >= *prefix);
-        let own_key = name.key_type.parse(prefix).filter(|_| after.is_none());
-        let start = Key::Text(after.unwrap_or(prefix.into()));
-        let mut rows = self.scan(&as_text, Some(&start), limit).await?;
-        // A scan starts after its key, but the prefix may be a key itself.
-        if let Some(key) = own_key
-            && let [Some(value)] = self.read(name, &[], &[key], &[]).await?.values[..]
-        {
-            rows.insert(0, (start, value));
-        }
-        let rows = rows.into_iter().map(|(key, value)| (key.to_string(), value));
-        let rows = rows.take_while(|(text, _)| text.starts_with(prefix)).take(limit);
-        rows.map(|(text, value)| Ok((name.key_type.decode(&text)?, value))).collect()
     }
 }

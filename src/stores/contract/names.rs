@@ -23,8 +23,6 @@ pub enum Kind {
     History,
     /// What each key has used of its limit, by period.
     Limits,
-    /// The holds on the stock of the same name. No store records this kind.
-    Holds,
 }
 
 impl Kind {
@@ -36,7 +34,6 @@ impl Kind {
             Self::Stock => "stock",
             Self::History => "history",
             Self::Limits => "limits",
-            Self::Holds => "holds",
         }
     }
 
@@ -63,11 +60,6 @@ pub struct Name {
 }
 
 impl Name {
-    /// The type of the keys of its batches, which for holds are order ids.
-    pub(crate) fn batch_key_type(&self) -> KeyType {
-        if self.kind == Kind::Holds { KeyType::TEXT } else { self.key_type }
-    }
-
     /// Its kind, key type and period in words, as in `history with text keys by day`. ClickHouse stores
     /// this text, so it must not change.
     pub(crate) fn describe_keys(&self) -> String {

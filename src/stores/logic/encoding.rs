@@ -16,6 +16,20 @@ pub fn encode_key(key: &Key) -> Result<Cow<'_, str>, Refusal> {
     if fits { Ok(encoded) } else { Err(Refusal::Unstorable) }
 }
 
+/// Where a scan starts, in a store that keeps keys in the order of their text's bytes.
+pub struct ScanStart {
+    pub text: String,
+    /// Whether a key with exactly that text belongs to the scan.
+    pub is_included: bool,
+}
+
+impl ScanStart {
+    pub fn new(prefix: &str, after: Option<&Key>) -> Self {
+        let after = after.map(Key::to_string).filter(|after| **after >= *prefix);
+        Self { is_included: after.is_none(), text: after.unwrap_or(prefix.into()) }
+    }
+}
+
 pub fn encode_writer(writer: Writer) -> String {
     format!("{writer:032x}")
 }

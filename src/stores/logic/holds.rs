@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::encoding::millis;
 use super::plan::{Cell, Changes, Outcomes, Unit};
 use crate::stores::contract::{
-    Answer, Batch, Call, HoldCall, HoldRecord, HoldState, KeyType, Limits, Lines, Outcome, Refusal,
+    Answer, Batch, HoldCall, HoldRecord, HoldState, KeyType, Limits, Lines, Outcome, Refusal,
 };
 use crate::stores::faults::damaged;
 use crate::stores::{Error, Key};
@@ -69,23 +69,19 @@ pub fn decode_hold(
     })
 }
 
-fn calls_of<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a HoldCall> + use<'a> {
-    unit.calls()
-        .iter()
-        .filter_map(|call| if let Call::OnHold(call) = call { Some(call) } else { None })
-}
-
 pub fn may_change_stock(unit: &Unit<'_>) -> bool {
-    calls_of(unit).any(|call| !matches!(call, HoldCall::Extend { .. } | HoldCall::Confirm))
+    unit.hold_calls()
+        .iter()
+        .any(|call| !matches!(call, HoldCall::Extend { .. } | HoldCall::Confirm))
 }
 
 pub fn only_expires(unit: &Unit<'_>) -> bool {
-    calls_of(unit).all(|call| *call == HoldCall::Expire)
+    unit.hold_calls().iter().all(|call| *call == HoldCall::Expire)
 }
 
 /// The stock keys that the unit's calls may change.
 fn keys_of<'a>(unit: &Unit<'a>, row: &'a Row) -> impl Iterator<Item = &'a Key> + use<'a> {
-    let carts = calls_of(unit).filter_map(move |call| match (call, row) {
+    let carts = unit.hold_calls().iter().filter_map(move |call| match (call, row) {
         (HoldCall::Hold { lines, .. }, Row::Missing) => Some(lines),
         (HoldCall::Cancel | HoldCall::Expire, Row::Found(record) | Row::Locked(record)) => {
             Some(&record.lines).filter(|_| record.state == HoldState::Held)
@@ -189,13 +185,14 @@ pub fn decide<'a>(
         };
         let outcome = match obstacle {
             Some(answer) if only_expires(unit) => {
-                Outcome::Answered(calls_of(unit).map(|_| answer).collect())
+                Outcome::Answered(unit.hold_calls().iter().map(|_| answer).collect())
             }
             Some(_) => Outcome::Deferred,
             None => {
                 let old = if let Row::Found(record) = row { Some(record) } else { None };
                 let mut order = Order { record: old.clone(), now, keep: millis(batch.keep_ids) };
-                let answers = calls_of(unit).map(|call| order.answer(call, items)).collect();
+                let answers =
+                    unit.hold_calls().iter().map(|call| order.answer(call, items)).collect();
                 if let Some(record) = order.record.filter(|record| Some(record) != old.as_ref()) {
                     written.push(Written { order: &unit.encoded, record, is_new: old.is_none() });
                 }

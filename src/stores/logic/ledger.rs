@@ -23,9 +23,7 @@ pub fn judge(batch: &Batch, entry: Option<&Entry>) -> Result<Option<Applied>, Er
     Ok(match batch.number.checked_sub(entry.number) {
         None => Some(Applied::Superseded),
         Some(0) if entry.receipt == WITHDRAWN => Some(Applied::Receipt(all_deferred(batch))),
-        Some(0) => {
-            Some(Applied::Receipt(Receipt::from_json(&entry.receipt, batch.name.batch_key_type())?))
-        }
+        Some(0) => Some(Applied::Receipt(Receipt::from_json(&entry.receipt, batch.key_type())?)),
         Some(1) => None,
         Some(_) => Some(Applied::Gap),
     })

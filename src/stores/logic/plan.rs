@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::encoding::encode_record;
 use crate::stores::Key;
 use crate::stores::contract::{
-    Batch, Call, Limits, MAX_ID_BYTES, Outcome, Record, Refusal, Work, Writer, decide,
+    Batch, Call, HoldCall, Limits, MAX_ID_BYTES, Outcome, Record, Refusal, Work, Writer, decide,
 };
 
 pub type Outcomes = Vec<(Key, Outcome)>;
@@ -24,6 +24,7 @@ pub struct Unit<'a> {
 enum Task<'a> {
     Add(i64),
     Calls(&'a [Call]),
+    Holds(&'a [HoldCall]),
 }
 
 impl<'a> Task<'a> {
@@ -37,8 +38,8 @@ impl<'a> Task<'a> {
 }
 
 impl<'a> Unit<'a> {
-    pub fn calls(&self) -> &'a [Call] {
-        self.task.calls()
+    pub fn hold_calls(&self) -> &'a [HoldCall] {
+        if let Task::Holds(calls) = self.task { calls } else { &[] }
     }
 }
 
@@ -176,13 +177,14 @@ pub fn units<'a>(
         let bad_id = task.ids().any(|id| id.len() > MAX_ID_BYTES || id.contains('\0'));
         match if bad_id { Err(Refusal::Unstorable) } else { encode(key) } {
             Ok(encoded) => units.push(Unit { key, encoded, task }),
-            Err(refusal) => rejected.push((key.clone(), Outcome::Rejected(refusal))),
+            Err(refusal) => rejected.push((key.clone(), Outcome::rejected(refusal))),
         }
     };
     match &batch.work {
         _ if batch.withdrawn => {}
         Work::Adds(adds) => adds.iter().for_each(|(key, delta)| sort(key, Task::Add(*delta))),
         Work::Calls(calls) => calls.iter().for_each(|(key, calls)| sort(key, Task::Calls(calls))),
+        Work::Holds(orders) => orders.iter().for_each(|(id, calls)| sort(id, Task::Holds(calls))),
     }
     (units, rejected)
 }
@@ -191,7 +193,7 @@ pub fn units<'a>(
 pub fn deltas<'a>(units: &[&'a Unit<'_>]) -> Option<Vec<(&'a str, i64)>> {
     let delta = |unit: &&'a Unit<'_>| match unit.task {
         Task::Add(delta) => Some((&*unit.encoded, delta)),
-        Task::Calls(_) => None,
+        Task::Calls(_) | Task::Holds(_) => None,
     };
     units.iter().map(delta).collect()
 }
@@ -204,7 +206,7 @@ pub fn likely_deltas(units: &[&Unit<'_>]) -> Vec<i64> {
     };
     units
         .iter()
-        .map(|unit| unit.calls().iter().map(admitted).fold(0, i64::saturating_add))
+        .map(|unit| unit.task.calls().iter().map(admitted).fold(0, i64::saturating_add))
         .collect()
 }
 
@@ -235,10 +237,11 @@ pub fn changes<'a>(
         limits.writable |= cell != Cell::NoRow;
         let mut has_records = false;
         let (new, outcome) = match unit.task {
-            _ if cell == Cell::Foreign => (old, Some(Outcome::Rejected(Refusal::Unstorable))),
+            _ if cell == Cell::Foreign => (old, Some(Outcome::rejected(Refusal::Unstorable))),
+            Task::Holds(_) => unreachable!("`holds::decide` takes the units of holds"),
             Task::Add(delta) => match limits.add(old, delta) {
                 Ok(sum) => (Some(sum), None),
-                Err(refusal) => (old, Some(Outcome::Rejected(refusal))),
+                Err(refusal) => (old, Some(Outcome::rejected(refusal))),
             },
             Task::Calls(calls) => {
                 let decision = decide(old, limits, calls, |id| stored.get(id).copied().flatten());

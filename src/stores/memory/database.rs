@@ -7,15 +7,15 @@ use std::time::{Duration, SystemTime};
 use super::clock::Clock;
 use super::holds::Holds;
 use crate::stores::contract::{
-    Applied, Batch, FoundHolds, HoldQuery, Kind, Limits, Name, Outcome, Record, Snapshot,
-    StoredName, Work, Writer, decide,
+    Applied, Batch, Call, Expired, FoundHolds, HoldQuery, Limits, Name, Outcome, Record, Rows,
+    Snapshot, StoredName, Work, Writer, decide,
 };
 use crate::stores::faults::check_name;
 use crate::stores::logic::encoding::millis;
 use crate::stores::logic::ledger::{Entry, conclude, judge};
 use crate::stores::{Column, Error, ErrorKind, Key};
 
-/// How many rows one call of `delete_periods` deletes.
+/// How many rows of expired periods one call of `prune` deletes.
 const ROWS_PER_DELETE: usize = 2000;
 
 /// A database in memory, for testing a store's wrapper. A clone is a backup.
@@ -94,10 +94,19 @@ impl Database {
         }
     }
 
-    pub fn prune(&mut self) {
-        let now = self.time();
-        self.ledger.retain(|_, (_, until)| *until > now);
-        self.prune_requests();
+    pub fn prune(&mut self, expired: Expired<'_>) -> bool {
+        let (now, millis) = (self.time(), self.millis());
+        match expired {
+            Expired::Records => {
+                self.ledger.retain(|_, (_, until)| *until > now);
+                self.prune_requests();
+            }
+            Expired::Periods(name, before) => return self.delete_periods(&name.name, before),
+            Expired::Holds(name) => {
+                self.tables.entry(name.name.clone()).and_modify(|table| table.holds.prune(millis));
+            }
+        }
+        false
     }
 
     pub(super) fn prune_requests(&mut self) {
@@ -116,15 +125,16 @@ impl Database {
         }
         let (expiry, now) = (self.expiry(batch.keep_ids), self.millis());
         let table = self.tables.entry(batch.name.name.clone()).or_default();
-        let outcomes = if batch.name.kind == Kind::Holds {
-            table.holds.apply(batch, &mut table.values, &self.locked, now)
-        } else {
-            let keys = batch.work.keys().enumerate().filter(|_| !batch.withdrawn);
-            let outcomes = keys.filter_map(|(index, key)| match self.locked.contains(key) {
-                true => Some((key.clone(), Outcome::Deferred)),
-                false => Some((key.clone(), table.apply(&batch.work, index, expiry)?)),
-            });
-            outcomes.collect()
+        let deferred = |key: &Key| self.locked.contains(key).then_some(Outcome::Deferred);
+        let outcomes = match &batch.work {
+            _ if batch.withdrawn => Vec::new(),
+            Work::Adds(adds) => Vec::from_iter(adds.iter().filter_map(|(key, delta)| {
+                Some((key.clone(), deferred(key).or_else(|| table.add(key, *delta))?))
+            })),
+            Work::Calls(calls) => Vec::from_iter(calls.iter().map(|(key, calls)| {
+                (key.clone(), deferred(key).unwrap_or_else(|| table.answer(key, calls, expiry)))
+            })),
+            Work::Holds(_) => table.holds.apply(batch, &mut table.values, &self.locked, now),
         };
         let (receipt, reply) = conclude(batch, outcomes);
         let entry = Entry { number: batch.number, receipt };
@@ -163,23 +173,26 @@ impl Database {
     }
 
     #[must_use]
-    pub fn top(&self, name: &str, limit: usize) -> Vec<(Key, i64)> {
-        let mut rows = self.scan(name, None, usize::MAX);
+    pub fn top(&self, name: &str, periods: Option<Range<i64>>, limit: usize) -> Rows {
+        if let Some(starts) = periods {
+            return self.sums(name, starts);
+        }
+        let mut rows = self.scan(name, "", None, usize::MAX);
         rows.sort_by_key(|(_, value)| std::cmp::Reverse(*value));
         rows.truncate(limit);
         rows
     }
 
     #[must_use]
-    pub fn scan(&self, name: &str, after: Option<&Key>, limit: usize) -> Vec<(Key, i64)> {
+    pub fn scan(&self, name: &str, prefix: &str, after: Option<&Key>, limit: usize) -> Rows {
         let rows = self.tables.get(name).into_iter().flat_map(|table| &table.values);
-        let later = rows.filter(|(key, _)| Some(*key) > after).take(limit);
+        let has_prefix = |key: &Key| prefix.is_empty() || key.to_string().starts_with(prefix);
+        let later = rows.filter(|(key, _)| Some(*key) > after && has_prefix(key)).take(limit);
         later.map(|(key, value)| (key.clone(), *value)).collect()
     }
 
     /// Every key's sum over the periods that start within `starts`.
-    #[must_use]
-    pub fn sums(&self, name: &str, starts: Range<i64>) -> Vec<(Key, i64)> {
+    fn sums(&self, name: &str, starts: Range<i64>) -> Vec<(Key, i64)> {
         let rows = self.tables.get(name).into_iter();
         let rows = rows.flat_map(|table| table.values.range(first_key(starts.start)..));
         let rows = rows.filter_map(|(key, value)| Some((key.split_period()?, *value)));
@@ -190,7 +203,7 @@ impl Database {
         sums.into_iter().map(|(key, sum)| (key.clone(), sum)).collect()
     }
 
-    pub fn delete_periods(&mut self, name: &str, before: i64) -> bool {
+    fn delete_periods(&mut self, name: &str, before: i64) -> bool {
         let Some(table) = self.tables.get_mut(name) else { return false };
         let expired = table.values.extract_if(..first_key(before), |_, _| true);
         expired.take(ROWS_PER_DELETE).count() == ROWS_PER_DELETE
@@ -200,11 +213,6 @@ impl Database {
     pub fn find_holds(&self, name: &str, query: HoldQuery<'_>) -> FoundHolds {
         let found = self.tables.get(name).map(|table| table.holds.find(query, self.millis()));
         found.unwrap_or_default()
-    }
-
-    pub fn prune_holds(&mut self, name: &str) {
-        let now = self.millis();
-        self.tables.entry(name.to_owned()).and_modify(|table| table.holds.prune(now));
     }
 
     /// The keys whose rows look held by another transaction.
@@ -235,26 +243,22 @@ fn time_after(span: Duration, from: SystemTime) -> SystemTime {
 }
 
 impl Table {
-    /// Applies the work on its key of this index. Request records are kept until `expiry`.
-    fn apply(&mut self, work: &Work, index: usize, expiry: SystemTime) -> Option<Outcome> {
-        match work {
-            Work::Adds(adds) => {
-                let (key, delta) = &adds[index];
-                let sum = Limits::WIDEST.add(self.values.get(key).copied(), *delta);
-                sum.map(|sum| self.values.insert(key.clone(), sum)).err().map(Outcome::Rejected)
-            }
-            Work::Calls(calls) => {
-                let (key, calls) = &calls[index];
-                let stored = |id: &str| Some(self.records.get(&(key.clone(), id.to_owned()))?.0);
-                let decision = decide(self.values.remove(key), Limits::WIDEST, calls, stored);
-                self.values.extend(decision.value.map(|value| (key.clone(), value)));
-                for (id, record) in decision.records {
-                    let request = (key.clone(), id);
-                    let earlier = self.records.get(&request).map_or(expiry, |earlier| earlier.1);
-                    self.records.insert(request, (record, expiry.max(earlier)));
-                }
-                Some(Outcome::Answered(decision.answers))
-            }
+    /// Returns an outcome only if the delta is rejected.
+    fn add(&mut self, key: &Key, delta: i64) -> Option<Outcome> {
+        let sum = Limits::WIDEST.add(self.values.get(key).copied(), delta);
+        sum.map(|sum| self.values.insert(key.clone(), sum)).err().map(Outcome::rejected)
+    }
+
+    /// Answers one key's calls, and keeps their request records until `expiry`.
+    fn answer(&mut self, key: &Key, calls: &[Call], expiry: SystemTime) -> Outcome {
+        let stored = |id: &str| Some(self.records.get(&(key.clone(), id.to_owned()))?.0);
+        let decision = decide(self.values.remove(key), Limits::WIDEST, calls, stored);
+        self.values.extend(decision.value.map(|value| (key.clone(), value)));
+        for (id, record) in decision.records {
+            let request = (key.clone(), id);
+            let earlier = self.records.get(&request).map_or(expiry, |earlier| earlier.1);
+            self.records.insert(request, (record, expiry.max(earlier)));
         }
+        Outcome::Answered(decision.answers)
     }
 }

@@ -13,8 +13,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::contract::{
-    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, Expired, FoundHolds, HoldQuery, Name, Rows, Snapshot,
+    Store, StoredName, Writer,
 };
 use super::{Connection, Error, ErrorKind, Key};
 #[cfg(feature = "unstable-store")]
@@ -167,8 +167,8 @@ impl Store for Shared {
         self.request(|database| database.renew(writers, keep)).await
     }
 
-    async fn prune(&self) -> Result<bool, Error> {
-        self.request(Database::prune).await.map(|()| false)
+    async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error> {
+        self.request(|database| database.prune(expired)).await
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
@@ -192,24 +192,11 @@ impl Store for Shared {
     async fn top(
         &self,
         name: &Name,
+        periods: Option<Range<i64>>,
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        self.request(|database| (database.top(&name.name, limit), None)).await
-    }
-
-    async fn top_of_periods(
-        &self,
-        name: &Name,
-        starts: Range<i64>,
-        _: usize,
-        _: Option<Bookmark>,
-    ) -> Result<(Rows, Option<Bookmark>), Error> {
-        self.request(|database| (database.sums(&name.name, starts), None)).await
-    }
-
-    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
-        self.request(|database| database.delete_periods(&name.name, before)).await
+        self.request(|database| (database.top(&name.name, periods, limit), None)).await
     }
 
     async fn open_holds(&self, _: &Name, _: bool) -> Result<(), Error> {
@@ -220,22 +207,13 @@ impl Store for Shared {
         self.request(|database| database.find_holds(&name.name, query)).await
     }
 
-    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
-        self.request(|database| database.prune_holds(&name.name)).await.map(|()| false)
-    }
-
-    async fn scan(&self, name: &Name, after: Option<&Key>, limit: usize) -> Result<Rows, Error> {
-        self.request(|database| database.scan(&name.name, after, limit)).await
-    }
-
-    async fn scan_prefix(
+    async fn scan(
         &self,
         name: &Name,
         prefix: &str,
         after: Option<&Key>,
         limit: usize,
     ) -> Result<Rows, Error> {
-        let rows = self.scan(name, after, usize::MAX).await?.into_iter();
-        Ok(rows.filter(|(key, _)| key.to_string().starts_with(prefix)).take(limit).collect())
+        self.request(|database| database.scan(&name.name, prefix, after, limit)).await
     }
 }

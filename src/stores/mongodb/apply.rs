@@ -21,7 +21,7 @@ use super::stalled::StallCheck;
 use super::transaction::Transaction;
 use super::{holds, ledger, rows};
 use crate::shards::random;
-use crate::stores::contract::{Applied, Batch, Kind, Outcome};
+use crate::stores::contract::{Applied, Batch, Outcome, Work};
 use crate::stores::logic::encoding::encode_key;
 use crate::stores::logic::ledger::{conclude, judge};
 use crate::stores::logic::plan::{self, Changes, Found, Outcomes, Unit};
@@ -208,7 +208,7 @@ impl<'a> Attempts<'a> {
         units: &[&'a Unit<'a>],
         hottest_first: bool,
     ) -> Result<(Changes<'a>, Outcomes), Fault> {
-        if self.batch.name.kind == Kind::Holds {
+        if matches!(self.batch.work, Work::Holds(_)) {
             return Ok((Changes::default(), holds::write(transaction, self.batch, units).await?));
         }
         let name = &*self.batch.name.name;

@@ -14,11 +14,11 @@ use super::stalled::StallCheck;
 use super::transaction::{find, now};
 use super::{apply, holds, ledger, names, periods, rows, setup};
 use crate::stores::contract::{
-    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, Expired, FoundHolds, HoldQuery, Name, Rows, Snapshot,
+    Store, StoredName, Writer,
 };
 use crate::stores::faults::damaged;
-use crate::stores::logic::encoding::encode_writer;
+use crate::stores::logic::encoding::{ScanStart, encode_writer};
 use crate::stores::logic::plan::Lookup;
 use crate::stores::{Error, Key};
 
@@ -81,6 +81,7 @@ async fn snapshot(
 async fn list(
     database: &Database,
     name: &Name,
+    prefix: &str,
     after: Option<&Key>,
     order: Document,
     limit: usize,
@@ -90,11 +91,12 @@ async fn list(
         return Ok(Vec::new());
     }
     let bound = |key: Bson| doc! { "name": &name.name, "key": key };
-    let after = after.map_or(Bson::MinKey, |key| key.to_string().into());
+    let start = ScanStart::new(prefix, after);
+    let operator = if start.is_included { "$gte" } else { "$gt" };
     let command = doc! {
         "find": COUNTERS,
         "filter": {
-            "_id": { "$gt": bound(after), "$lt": bound(Bson::MaxKey) },
+            "_id": { operator: bound(start.text.into()), "$lt": bound(Bson::MaxKey) },
             // `$type` alone also matches an array that holds an integer.
             "value": { "$type": ["int", "long"], "$not": { "$type": "array" } },
         },
@@ -102,11 +104,16 @@ async fn list(
         "limit": i64::try_from(limit).unwrap_or(i64::MAX),
     };
     let found = find(database, &mut snapshot_session(database).await?, command).await?;
-    let row = |counter: &Document| {
-        let key = name.key_type.decode(id_part(counter, "key").map_err(|_| damaged("key"))?)?;
-        Ok((key, format::integer(counter.get("value")).ok_or_else(|| damaged("value"))?))
-    };
-    Ok(found.iter().map(row).collect::<Result<_, Error>>()?)
+    let mut rows = Rows::new();
+    for counter in &found {
+        let text = id_part(counter, "key").map_err(|_| damaged("key"))?;
+        if !text.starts_with(prefix) {
+            break;
+        }
+        let value = format::integer(counter.get("value")).ok_or_else(|| damaged("value"))?;
+        rows.push((name.key_type.decode(text)?, value));
+    }
+    Ok(rows)
 }
 
 async fn delete_expired(database: &Database) -> Result<bool, Fault> {
@@ -153,8 +160,13 @@ impl Store for Mongo {
         self.clients.run(async |db| ledger::renew(db, writers, keep).await).await
     }
 
-    async fn prune(&self) -> Result<bool, Error> {
-        self.clients.run(async |db| delete_expired(db).await).await
+    async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error> {
+        let pruning = self.clients.run(async |db| match expired {
+            Expired::Records => delete_expired(db).await,
+            Expired::Periods(name, before) => periods::delete(db, name, before).await,
+            Expired::Holds(name) => holds::prune(db, name).await,
+        });
+        pruning.await
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
@@ -178,28 +190,17 @@ impl Store for Mongo {
     async fn top(
         &self,
         name: &Name,
+        periods: Option<Range<i64>>,
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        let order = doc! { "value": -1, "_id": 1 };
-        Ok((self.clients.run(async |db| list(db, name, None, order, limit).await).await?, None))
-    }
-
-    async fn top_of_periods(
-        &self,
-        name: &Name,
-        starts: Range<i64>,
-        limit: usize,
-        _: Option<Bookmark>,
-    ) -> Result<(Rows, Option<Bookmark>), Error> {
-        let sums = self.clients.run(async |db| {
-            periods::sums(db, &mut snapshot_session(db).await?, name, starts, limit).await
+        let rows = self.clients.run(async |db| match periods {
+            None => list(db, name, "", None, doc! { "value": -1, "_id": 1 }, limit).await,
+            Some(starts) => {
+                periods::sums(db, &mut snapshot_session(db).await?, name, starts, limit).await
+            }
         });
-        Ok((sums.await?, None))
-    }
-
-    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
-        self.clients.run(async |db| periods::delete(db, name, before).await).await
+        Ok((rows.await?, None))
     }
 
     async fn open_holds(&self, _: &Name, create: bool) -> Result<(), Error> {
@@ -210,16 +211,14 @@ impl Store for Mongo {
         self.clients.run(async |db| holds::find_holds(db, name, query).await).await
     }
 
-    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
-        self.clients.run(async |db| holds::prune(db, name).await).await
-    }
-
     async fn scan(
         &self,
         name: &Name,
+        prefix: &str,
         after: Option<&Key>,
         limit: usize,
-    ) -> Result<Vec<(Key, i64)>, Error> {
-        self.clients.run(async |db| list(db, name, after, doc! { "_id": 1 }, limit).await).await
+    ) -> Result<Rows, Error> {
+        let order = doc! { "_id": 1 };
+        self.clients.run(async |db| list(db, name, prefix, after, order, limit).await).await
     }
 }

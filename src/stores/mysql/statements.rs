@@ -180,6 +180,9 @@ impl<'a> Source<'a> {
         let select = format!("SELECT COALESCE({value}, 0), {texts} FROM {from} WHERE {filter}");
         match listing {
             Listing::Top => format!("{select} ORDER BY 1 DESC, {order} LIMIT {limit}"),
+            Listing::From(start) => {
+                format!("{select} AND t.`key` >= {} ORDER BY {order} LIMIT {limit}", bytes(start))
+            }
             Listing::After(after) => {
                 let follows = after.map_or("TRUE".into(), |after| self.follows(after));
                 format!("{select} AND {follows} ORDER BY {order} LIMIT {limit}")

@@ -237,8 +237,10 @@ impl<'a> Source<'a> {
             joined(keys.iter().map(as_text), ", ")
         );
         let columns = joined(order.iter().map(|at| format!("t.{}", keys[*at].0)), ", ");
-        let Listing::After(after) = listing else {
-            return format!("{select} ORDER BY 1 DESC, {columns} LIMIT {limit}");
+        let (after, operator) = match listing {
+            Listing::Top => return format!("{select} ORDER BY 1 DESC, {columns} LIMIT {limit}"),
+            Listing::After(after) => (after, ">"),
+            Listing::From(start) => (Some(start), ">="),
         };
         let after = after.map(|after| {
             let parts = table.split(after);
@@ -247,7 +249,7 @@ impl<'a> Source<'a> {
                 column if column.is_number() => parts[*at].to_string(),
                 column => typed(column, &text(&parts[*at])),
             };
-            format!("AND ({columns}) > ({})", joined(order.iter().map(bound), ", "))
+            format!("AND ({columns}) {operator} ({})", joined(order.iter().map(bound), ", "))
         });
         // With no statistics, the planner would sort the whole name for each page.
         format!(

@@ -12,7 +12,7 @@ use super::parts::Parts;
 use super::progress::{Entry, Floors, Writers};
 use super::script::{APPLY, Invocation};
 use super::wire::{self, Share};
-use crate::stores::contract::{Applied, Batch, Kind, Outcome, Receipt, Writer};
+use crate::stores::contract::{Applied, Batch, Outcome, Receipt, Work, Writer};
 use crate::stores::faults::damaged;
 use crate::stores::logic::encoding::encode_writer;
 use crate::stores::logic::ledger::WITHDRAWN;
@@ -42,7 +42,7 @@ impl Applier {
                 Break(reply) => return Ok(reply),
             },
         };
-        let shares = wire::shares(batch);
+        let shares = wire::shares(&batch.work);
         let parts = shares.keys().fold(0, |parts, part| parts | 1 << part);
         let history = Entry::history(&floors, parts);
         let replies = join_all(shares.iter().map(|(&part, share)| {
@@ -93,7 +93,7 @@ impl Applier {
         // a missing key has to wait.
         if wire::has_ids(work, share) {
             keys.extend([layout.requests(part), layout.request_expiry(part)]);
-        } else if name.kind == Kind::Holds {
+        } else if matches!(work, Work::Holds(_)) {
             keys.extend(layout.holds(name));
             keys.extend(
                 (0..PARTS).flat_map(|at| [layout.values(at, name), layout.index(at, name)]),
@@ -112,14 +112,13 @@ impl Applier {
         script: Invocation,
     ) -> Result<Applied, Failure> {
         let (verdict, text): (String, String) = self.parts.connector().attempt(&script).await?;
-        let deferred = |(place, _): &(usize, _)| {
-            (wire::key_at(&batch.work, *place).clone(), Outcome::Deferred)
-        };
+        let deferred =
+            |(place, _): &(usize, _)| (batch.work.key(*place).clone(), Outcome::Deferred);
         match verdict.as_str() {
             "receipt" if text == WITHDRAWN => {
                 Ok(Applied::Receipt(Receipt(share.iter().map(deferred).collect())))
             }
-            "receipt" => wire::receipt(&text, batch.name.batch_key_type())
+            "receipt" => wire::receipt(&text, batch.key_type())
                 .map(Applied::Receipt)
                 .ok_or_else(|| Failure { error: damaged("receipt"), may_have_run: true }),
             "superseded" => Ok(Applied::Superseded),
@@ -160,7 +159,7 @@ fn combined<'a>(
     } else if replies.iter().all(|reply| *reply == replies[0]) {
         replies.swap_remove(0)
     } else {
-        let key = |(place, _): &(usize, String)| wire::key_at(&batch.work, *place).clone();
+        let key = |(place, _): &(usize, String)| batch.work.key(*place).clone();
         Applied::Split(shares.map(|share| share.iter().map(key).collect()).zip(replies).collect())
     }
 }

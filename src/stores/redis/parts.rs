@@ -7,7 +7,7 @@ use futures_util::future::{join_all, try_join_all};
 use super::connector::Connector;
 use super::layout::{Layout, PARTS};
 use super::progress::Entry;
-use super::script::{KEEP, READ};
+use super::script::{KEEP, PRUNE, READ};
 use crate::stores::Error;
 use crate::stores::contract::Writer;
 use crate::stores::faults::damaged;
@@ -72,6 +72,15 @@ impl Parts {
             result = replies.await.into_iter().fold(result, Result::and);
         }
         result
+    }
+
+    /// Deletes some of each part's expired ledger entries and request records. True if more remain.
+    pub async fn prune_records(&self) -> Result<bool, Error> {
+        let keys =
+            [Layout::ledger, Layout::ledger_expiry, Layout::requests, Layout::request_expiry];
+        let script = |part| PRUNE.on(part, &keys.map(|key| key(&self.layout, part)));
+        let replies = join_all((0..PARTS).map(|part| self.connector.run::<bool>(script(part))));
+        replies.await.into_iter().try_fold(false, |any, more| Ok(any | more?))
     }
 
     /// For each writer, its last batch that no part has lost anything of.

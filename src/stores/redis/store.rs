@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 
 use super::apply::Applier;
 use super::connector::{Client, Connector};
-use super::layout::{FIRST_PART, FORMAT, Layout, PARTS, part_of, request_field};
+use super::layout::{FIRST_PART, FORMAT, Layout, part_of, request_field};
 use super::parts::{Parts, parsed_entry};
-use super::script::{PRUNE, START, TIME};
+use super::script::{START, TIME};
 use super::{holds, names, rows, wire};
 use crate::stores::contract::{
-    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, Name, Rows, Snapshot, Store,
-    StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, Expired, FoundHolds, HoldQuery, Name, Rows, Snapshot,
+    Store, StoredName, Writer,
 };
 use crate::stores::faults::{damaged, newer_format};
 use crate::stores::logic::encoding::{decode_time, encode_writer};
@@ -114,14 +114,12 @@ impl Store for Redis {
         self.parts.keep("renew", writers, keep).await
     }
 
-    async fn prune(&self) -> Result<bool, Error> {
-        let layout = self.parts.layout();
-        let replies = join_all((0..PARTS).map(|part| {
-            let keys =
-                [Layout::ledger, Layout::ledger_expiry, Layout::requests, Layout::request_expiry];
-            self.parts.connector().run::<bool>(PRUNE.on(part, &keys.map(|key| key(layout, part))))
-        }));
-        replies.await.into_iter().try_fold(false, |any, more| Ok(any | more?))
+    async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error> {
+        match expired {
+            Expired::Records => self.parts.prune_records().await,
+            Expired::Periods(name, before) => rows::delete_periods(&self.parts, name, before).await,
+            Expired::Holds(name) => holds::prune(&self.parts, name).await,
+        }
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
@@ -184,24 +182,14 @@ impl Store for Redis {
     async fn top(
         &self,
         name: &Name,
+        periods: Option<Range<i64>>,
         limit: usize,
         from: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        rows::rank_some(&self.parts, name, limit, from).await
-    }
-
-    async fn top_of_periods(
-        &self,
-        name: &Name,
-        starts: Range<i64>,
-        _: usize,
-        from: Option<Bookmark>,
-    ) -> Result<(Rows, Option<Bookmark>), Error> {
-        rows::of_periods(&self.parts, name, starts, from).await
-    }
-
-    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
-        rows::delete_periods(&self.parts, name, before).await
+        match periods {
+            None => rows::rank_some(&self.parts, name, limit, from).await,
+            Some(starts) => rows::of_periods(&self.parts, name, starts, from).await,
+        }
     }
 
     async fn open_holds(&self, _: &Name, _: bool) -> Result<(), Error> {
@@ -212,20 +200,7 @@ impl Store for Redis {
         holds::find(&self.parts, name, query).await
     }
 
-    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
-        holds::prune(&self.parts, name).await
-    }
-
     async fn scan(
-        &self,
-        name: &Name,
-        after: Option<&Key>,
-        limit: usize,
-    ) -> Result<Vec<(Key, i64)>, Error> {
-        self.scan_prefix(name, "", after, limit).await
-    }
-
-    async fn scan_prefix(
         &self,
         name: &Name,
         prefix: &str,

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::layout::{FIRST_PART, PARTS, part_of, request_field};
 use super::script::Invocation;
-use crate::stores::Key;
 use crate::stores::contract::{
-    Answer, Batch, Call, HoldCall, KeyType, Kind, Name, Outcome, Receipt, Record, Refusal, Work,
+    Answer, Batch, Call, HoldCall, KeyType, Name, Outcome, Receipt, Record, Refusal, Work,
 };
 use crate::stores::logic::holds::encode_lines;
 
@@ -16,24 +15,17 @@ const LONGEST_RUN: usize = 10_000;
 /// One part's share of a batch: the places of its keys in the work, and the encoded keys.
 pub type Share = Vec<(usize, String)>;
 
-pub fn key_at(work: &Work, place: usize) -> &Key {
-    match work {
-        Work::Adds(adds) => &adds[place].0,
-        Work::Calls(calls) => &calls[place].0,
-    }
-}
-
 /// An empty batch goes to every part, so that it takes its number whichever is asked. A batch of
 /// holds goes whole to one part, whose script reaches into the others.
-pub fn shares(Batch { name, work, .. }: &Batch) -> BTreeMap<usize, Share> {
+pub fn shares(work: &Work) -> BTreeMap<usize, Share> {
     let keys = work.key_count();
     if keys == 0 {
         return (0..PARTS).map(|part| (part, Share::new())).collect();
     }
     let mut shares = BTreeMap::<_, Share>::new();
     for place in 0..keys {
-        let encoded = key_at(work, place).to_string();
-        let part = if name.kind == Kind::Holds { FIRST_PART } else { part_of(&encoded) };
+        let encoded = work.key(place).to_string();
+        let part = if matches!(work, Work::Holds(_)) { FIRST_PART } else { part_of(&encoded) };
         shares.entry(part).or_default().push((place, encoded));
     }
     shares
@@ -42,7 +34,7 @@ pub fn shares(Batch { name, work, .. }: &Batch) -> BTreeMap<usize, Share> {
 pub fn kind(batch: &Batch) -> &'static str {
     match batch.work {
         _ if batch.withdrawn => "withdrawn",
-        _ if batch.name.kind == Kind::Holds => "holds",
+        Work::Holds(_) => "holds",
         Work::Adds(_) => "adds",
         Work::Calls(_) => "calls",
     }
@@ -57,6 +49,7 @@ pub fn with_work(script: Invocation, name: &Name, work: &Work, share: &Share) ->
     share.iter().fold(script, |script, (place, encoded)| match work {
         Work::Adds(adds) => script.arg(encoded).arg(adds[*place].1),
         Work::Calls(calls) => with_calls(script.arg(encoded), name, encoded, &calls[*place].1),
+        Work::Holds(orders) => with_hold_calls(script.arg(encoded), &orders[*place].1),
     })
 }
 
@@ -68,11 +61,20 @@ fn with_calls(script: Invocation, name: &Name, encoded: &str, calls: &[Call]) ->
             return script.arg("adds").arg(delta).arg(run.len());
         }
         let (call, amount) = run[0].in_lua();
-        let tail = match &run[0] {
-            Call::OnHold(HoldCall::Hold { lines, .. }) => Some(encode_lines(lines)),
-            other => other.id().map(|id| request_field(name, encoded, id)),
+        let field = run[0].id().map(|id| request_field(name, encoded, id));
+        script.arg(call).arg(amount).arg(field.unwrap_or_default())
+    })
+}
+
+fn with_hold_calls(script: Invocation, calls: &[HoldCall]) -> Invocation {
+    calls.iter().fold(script.arg(calls.len()), |script, call| {
+        let (function, amount) = call.in_lua();
+        let cart = if let HoldCall::Hold { lines, .. } = call {
+            encode_lines(lines)
+        } else {
+            String::new()
         };
-        script.arg(call).arg(amount).arg(tail.unwrap_or_default())
+        script.arg(function).arg(amount).arg(cart)
     })
 }
 
@@ -85,7 +87,7 @@ pub fn receipt(json: &str, key_type: KeyType) -> Option<Receipt> {
 
 fn outcome(text: &str) -> Option<Outcome> {
     if let Some(word) = text.strip_prefix('!') {
-        return refusal(word).map(Outcome::Rejected);
+        return refusal(word).map(Outcome::rejected);
     }
     let mut answers = Vec::new();
     for word in text.split_ascii_whitespace() {

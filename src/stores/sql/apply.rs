@@ -7,7 +7,7 @@ use super::dialect::{Database, EntryChange, Fault, Transaction, WriteMode};
 use super::step::{is_turned_away, split, write, write_part};
 use super::table::Table;
 use super::trial::Trials;
-use crate::stores::contract::{Applied, Batch, Kind, Outcome, Refusal};
+use crate::stores::contract::{Applied, Batch, Outcome, Refusal, Rejection, Work};
 use crate::stores::logic::holds::only_expires;
 use crate::stores::logic::ledger::{conclude, is_replay, judge};
 use crate::stores::logic::plan::{Cell, Lookup, Outcomes, Unit};
@@ -168,7 +168,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn is_of_holds(&self) -> bool {
-        self.batch.name.kind == Kind::Holds
+        matches!(self.batch.work, Work::Holds(_))
     }
 
     /// Whether the batch may insert a row that it could not lock first.
@@ -177,10 +177,10 @@ impl<'a> Attempt<'a> {
     }
 
     fn rejection(&self, refusal: Refusal, reason: String) -> Outcome {
-        match self.table.column {
-            Some(_) => Outcome::RejectedBecause(refusal, reason),
-            None => Outcome::Rejected(refusal),
-        }
+        Outcome::Rejected(Rejection {
+            refusal,
+            reason: self.table.column.is_some().then_some(reason),
+        })
     }
 
     /// Writes all keys at once. Returns `None` for a replay, whose work must be rolled back before

@@ -71,6 +71,8 @@ pub enum EntryChange {
 pub enum Listing<'a> {
     Top,
     After(Option<&'a str>),
+    /// The keys of hotcount's own table from this text on.
+    From(&'a str),
 }
 
 /// One SQL database. The methods that share a name with `Store`'s do as those do.

@@ -9,13 +9,13 @@ use crate::stores::logic::plan::{self, Changes, Lookup, Outcomes, Unit, Update};
 
 /// The units of a batch, and the outcomes of its keys that the table cannot hold.
 pub fn split<'a>(table: &Table, batch: &'a Batch) -> (Vec<Unit<'a>>, Outcomes) {
-    if batch.name.kind == Kind::Holds {
+    if matches!(batch.work, Work::Holds(_)) {
         return plan::units(batch, encode_key);
     }
     let (units, mut rejected) = plan::units(batch, |key| table.encode(key));
     for (key, outcome) in &mut rejected {
-        if let (Outcome::Rejected(refusal), Some(reason)) = (&*outcome, table.objection(key)) {
-            *outcome = Outcome::RejectedBecause(*refusal, reason);
+        if let Outcome::Rejected(rejection) = outcome {
+            rejection.reason = table.objection(key);
         }
     }
     (units, rejected)
@@ -31,7 +31,7 @@ pub async fn write(
     if units.is_empty() {
         return Ok(Vec::new());
     }
-    if batch.name.kind == Kind::Holds {
+    if matches!(batch.work, Work::Holds(_)) {
         let (items, outcomes) = holds::decide(transaction, (table, batch), units, mode).await?;
         return write_changes(transaction, table, batch, &items.changes()).await.map(|()| outcomes);
     }
@@ -39,7 +39,7 @@ pub async fn write(
         && let Some(missing) = transaction.add(table, &deltas).await?
     {
         let rejected =
-            |unit: &&Unit<'_>| (unit.key.clone(), Outcome::Rejected(Refusal::MissingRow));
+            |unit: &&Unit<'_>| (unit.key.clone(), Outcome::rejected(Refusal::MissingRow));
         return Ok(missing.into_iter().filter_map(|at| units.get(at)).map(rejected).collect());
     }
     let lookup = plan::lookup(units);
@@ -104,7 +104,7 @@ pub fn is_turned_away(outcome: &Outcome) -> bool {
     };
     match outcome {
         Outcome::Deferred => false,
-        Outcome::Rejected(_) | Outcome::RejectedBecause(..) => true,
+        Outcome::Rejected(_) => true,
         Outcome::Answered(answers) => answers.iter().any(by_table),
     }
 }

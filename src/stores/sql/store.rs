@@ -16,11 +16,12 @@ use super::step::is_turned_away;
 use super::table::Table;
 use super::{apply, holds};
 use crate::stores::contract::{
-    Applied, Batch, Bookmark, Capabilities, FoundHolds, HoldQuery, KeyType, Name, Rows, Snapshot,
-    Store, StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, Expired, FoundHolds, HoldQuery, KeyType, Name, Rows,
+    Snapshot, Store, StoredName, Writer,
 };
 use crate::stores::faults::damaged;
 use crate::stores::key::period_bound;
+use crate::stores::logic::encoding::ScanStart;
 use crate::stores::logic::plan::Lookup;
 use crate::stores::{Connection, Error, ErrorKind, Key, Place};
 
@@ -186,11 +187,15 @@ impl<D: Database> SqlStore<D> {
         name: &Name,
         table: &Table,
         listing: Listing<'_>,
+        prefix: &str,
         limit: usize,
     ) -> Result<Rows, Error> {
         let rows = self.database.list(table, listing, limit.try_into().unwrap_or(i64::MAX)).await;
         let rows = rows.map_err(|error| naming_column(name, error))?;
-        rows.into_iter().map(|(texts, value)| Ok((table.join(&texts)?, value))).collect()
+        rows.into_iter()
+            .take_while(|(texts, _)| texts[0].starts_with(prefix))
+            .map(|(texts, value)| Ok((table.join(&texts)?, value)))
+            .collect()
     }
 }
 
@@ -277,8 +282,15 @@ impl<D: Database> Store for SqlStore<D> {
         Ok(())
     }
 
-    async fn prune(&self) -> Result<bool, Error> {
-        self.database.prune(PRUNE_ROWS).await
+    async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error> {
+        let deleted = match expired {
+            Expired::Records => return self.database.prune(PRUNE_ROWS).await,
+            Expired::Periods(name, before) => {
+                self.database.delete_before(&name.name, &period_bound(before), PRUNE_ROWS).await?
+            }
+            Expired::Holds(name) => self.database.prune_holds(&name.name, PRUNE_ROWS).await?,
+        };
+        Ok(deleted == PRUNE_ROWS)
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
@@ -328,30 +340,22 @@ impl<D: Database> Store for SqlStore<D> {
     async fn top(
         &self,
         name: &Name,
+        periods: Option<Range<i64>>,
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        Ok((self.list(name, &*self.table(name).await?, Listing::Top, limit).await?, None))
-    }
-
-    async fn top_of_periods(
-        &self,
-        name: &Name,
-        starts: Range<i64>,
-        limit: usize,
-        _: Option<Bookmark>,
-    ) -> Result<(Rows, Option<Bookmark>), Error> {
+        let Some(starts) = periods else {
+            return Ok((
+                self.list(name, &*self.table(name).await?, Listing::Top, "", limit).await?,
+                None,
+            ));
+        };
         let (bounds, keys) =
             ([starts.start, starts.end].map(period_bound), name.key_type.without_periods());
         let sums =
             self.database.sums(&name.name, bounds, limit.try_into().unwrap_or(i64::MAX)).await?;
         let rows = sums.into_iter().map(|(key, sum)| Ok((keys.decode(&key)?, sum)));
         Ok((rows.collect::<Result<_, Error>>()?, None))
-    }
-
-    async fn delete_periods(&self, name: &Name, before: i64) -> Result<bool, Error> {
-        Ok(self.database.delete_before(&name.name, &period_bound(before), PRUNE_ROWS).await?
-            == PRUNE_ROWS)
     }
 
     async fn open_holds(&self, name: &Name, create: bool) -> Result<(), Error> {
@@ -377,19 +381,23 @@ impl<D: Database> Store for SqlStore<D> {
         holds::decode_found(self.database.find_holds(&name.name, query).await?, name.key_type)
     }
 
-    async fn prune_holds(&self, name: &Name) -> Result<bool, Error> {
-        Ok(self.database.prune_holds(&name.name, PRUNE_ROWS).await? == PRUNE_ROWS)
-    }
-
     async fn scan(
         &self,
         name: &Name,
+        prefix: &str,
         after: Option<&Key>,
         limit: usize,
-    ) -> Result<Vec<(Key, i64)>, Error> {
+    ) -> Result<Rows, Error> {
         let table = self.table(name).await?;
-        let invalid = || Error::new(ErrorKind::Invalid, "a scan cannot start after this key");
-        let after = after.map(|key| table.encode_bound(key).ok_or_else(invalid)).transpose()?;
-        self.list(name, &table, Listing::After(after.as_deref()), limit).await
+        if prefix.contains('\0') || after.is_some_and(|key| table.encode_bound(key).is_none()) {
+            return Err(Error::new(ErrorKind::Invalid, "a scan cannot start after this key"));
+        }
+        let start = ScanStart::new(prefix, after);
+        let listing = match start.is_included {
+            true if prefix.is_empty() => Listing::After(None),
+            true => Listing::From(&start.text),
+            false => Listing::After(Some(&start.text)),
+        };
+        self.list(name, &table, listing, prefix, limit).await
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::dialect::{Database, Fault, Listing, Transaction, WriteMode};
 use super::step::{is_turned_away, write};
 use super::table::Table;
-use crate::stores::contract::{Batch, Call, Kind, Name, Work};
+use crate::stores::contract::{Batch, Call, Work};
 use crate::stores::logic::plan::{self, Cell, Lookup, Unit};
 use crate::stores::{Error, ErrorKind, Key};
 
@@ -91,9 +91,7 @@ impl Trials {
         transaction: &mut dyn Transaction,
         (table, batch): (&Table, &Batch),
     ) -> Result<bool, Fault> {
-        let name = Arc::new(Name { kind: Kind::Stock, ..Name::clone(&batch.name) });
-        let of_stock = Batch { name, work: Work::Calls(Vec::new()), ..*batch };
-        match self.any_works(transaction, (table, &of_stock), self.stored.clone()).await? {
+        match self.any_works(transaction, (table, batch), self.stored.clone()).await? {
             Some(false) => Err(self.error.clone().into()),
             works => Ok(works.is_some()),
         }
@@ -133,7 +131,9 @@ fn add_of_one(batch: &Batch, key: Key) -> Batch {
     let id = Some(format!("hotcount-trial-{:032x}", batch.writer));
     let work = match batch.work {
         Work::Adds(_) => Work::Adds(vec![(key, 1)]),
-        Work::Calls(_) => Work::Calls(vec![(key, vec![Call::Add { id, delta: 1 }])]),
+        Work::Calls(_) | Work::Holds(_) => {
+            Work::Calls(vec![(key, vec![Call::Add { id, delta: 1 }])])
+        }
     };
     Batch { name: Arc::clone(&batch.name), work, ..*batch }
 }

@@ -198,7 +198,11 @@ impl Database for Sqlite {
         listing: Listing<'_>,
         limit: i64,
     ) -> Result<Vec<(Vec<String>, i64)>, Error> {
-        let after = if let Listing::After(after) = listing { after } else { None };
+        let after = match listing {
+            Listing::Top => None,
+            Listing::After(after) => after,
+            Listing::From(start) => Some(start),
+        };
         let query = sqlx::query_as(AssertSqlSafe(Source::new(table).list(listing)));
         let query =
             query.bind(&table.name).bind(after.map(|key| json(table.split(key)))).bind(limit);

@@ -114,6 +114,7 @@ impl<'a> Source<'a> {
         let bounds = joined(order.iter().map(|at| typed(keys[*at].1, "?2", *at)), ", ");
         let rest = match listing {
             Listing::Top => format!("ORDER BY 1 DESC, {columns}"),
+            Listing::From(_) => format!("AND {columns} >= {bounds} ORDER BY {columns}"),
             Listing::After(None) => format!("ORDER BY {columns}"),
             Listing::After(Some(_)) => format!("AND ({columns}) > ({bounds}) ORDER BY {columns}"),
         };

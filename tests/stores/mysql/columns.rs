@@ -2,6 +2,7 @@
 
 use hotcount::Engine;
 use hotcount::store::ErrorKind::{Invalid, MissingRow, Overflow, Unstorable, Unsupported};
+use hotcount::store::contract::Expired;
 use hotcount::store::{self, Column};
 
 use super::user;
@@ -189,7 +190,7 @@ async fn the_documented_privileges_suffice(db: Db) {
             store.register(writer, std::time::Duration::ZERO).await.unwrap();
         }
         store.renew(&[1, 2], std::time::Duration::ZERO).await.unwrap();
-        assert!(!store.prune().await.unwrap());
+        assert!(!store.prune(Expired::Records).await.unwrap());
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcount::store::Key;
-use hotcount::store::contract::{Applied, Call, KeyType, Name, Work};
+use hotcount::store::contract::{Applied, Call, Expired, KeyType, Name, Work};
 
 use crate::direct::writer_at;
 use crate::support::Db;
@@ -40,6 +40,6 @@ async fn a_batch_and_its_receipt_may_exceed_a_packet(db: Db) {
 
     writer.apply(calls()).await;
     store.renew(&[writer.next.writer], Duration::ZERO).await.unwrap();
-    store.prune().await.unwrap();
+    store.prune(Expired::Records).await.unwrap();
     assert_eq!(db.number(parts).await, 0);
 }
