@@ -78,13 +78,14 @@ async fn a_user_without_a_password_is_not_taken_for_the_default_user() {
 async fn mistakes_with_tls_are_named_and_a_byte_order_mark_is_none() {
     let url = variable("HOTCOUNT_TEST_REDIS_TLS");
     let (server, authority) = url.split_once("?sslrootcert=").unwrap();
-    let saved = tempfile::NamedTempFile::new().unwrap();
+    let saved = tempfile::NamedTempFile::with_prefix("a+b").unwrap();
     let pem = std::fs::read_to_string(authority).unwrap().replace('\n', "\r\n");
     std::fs::write(&saved, format!("\u{feff}{pem}")).unwrap();
     connect(&format!("{server}?sslrootcert={}", saved.path().display())).await.unwrap();
 
     for (url, words) in [
         (url.replace("ca.crt", "server.key"), "no CERTIFICATE"),
+        (format!("{url}&sslcert={authority}&sslkey={authority}"), "no unencrypted PRIVATE KEY"),
         (server.replace("rediss://", "redis://"), "needs rediss://"),
         (variable(REDIS).replace("redis://", "rediss://"), "any other redis://"),
     ] {

@@ -200,7 +200,7 @@ impl<'a> Tls<'a> {
         level: Level,
         elsewhere: bool,
     ) -> Result<[Option<Vec<u8>>; 2], Error> {
-        let read_key = |file| read_pem::<PrivateKeyDer<'_>>(file, "unencrypted private key");
+        let read_key = |file| read_pem::<PrivateKeyDer<'_>>(file, "unencrypted PRIVATE KEY");
         match &self.identity {
             _ if level == Level::Off => Ok([None, None]),
             [Some(alone), None] | [None, Some(alone)] if !elsewhere => {
@@ -227,5 +227,5 @@ fn read_pem<T: PemObject>(file: &Parameter<'_>, what: &str) -> Result<Vec<u8>, E
 }
 
 fn read_certificates(file: &Parameter<'_>) -> Result<Vec<u8>, Error> {
-    read_pem::<CertificateDer<'_>>(file, "certificate")
+    read_pem::<CertificateDer<'_>>(file, "CERTIFICATE")
 }
