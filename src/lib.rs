@@ -41,8 +41,6 @@
 //! let stock = engine.stock::<String>("sale").await?;
 //! stock.set_if_absent("sku-1", 100).await?;
 //! stock.take("order-17", "sku-1", 2).await?;       // committed, and safe to retry on any replica
-//!
-//! engine.shutdown(std::time::Duration::from_secs(10)).await?;
 //! # Ok(()) }
 //! ```
 //!

@@ -9,7 +9,9 @@ pub use crate::stores::clickhouse;
 pub use crate::stores::mongodb;
 #[cfg(feature = "redis")]
 pub use crate::stores::redis;
-pub use crate::stores::{Column, Connection, Error, ErrorKind, Key, StoredName, connect, memory};
+pub use crate::stores::{
+    Column, Connection, Error, ErrorKind, Key, StoredName, connect, connect_lazy, memory,
+};
 #[cfg(feature = "unstable-store")]
 pub use crate::stores::{conformance, contract};
 

@@ -126,7 +126,7 @@ impl Counts {
         Ok(scan.await?)
     }
 
-    /// Stores every view, or saves it for the next start.
+    /// Stores every view, or journals it for the next start.
     pub async fn close(&self) -> Result<(), String> {
         let totals = OptionFuture::from(self.store.as_ref().map(Stored::close));
         let history = OptionFuture::from(self.history.as_ref().map(History::close));

@@ -9,6 +9,8 @@ mod assets;
 mod common;
 mod counts;
 mod demo;
+#[cfg(feature = "engine")]
+mod engines;
 mod error;
 #[cfg_attr(not(feature = "engine"), path = "history/absent.rs")]
 mod history;
@@ -22,8 +24,6 @@ mod server;
 mod span;
 #[cfg_attr(not(feature = "engine"), path = "stored/absent.rs")]
 mod stored;
-#[cfg(feature = "engine")]
-mod unflushed;
 
 use std::process::ExitCode;
 

@@ -25,14 +25,14 @@ pub struct Options {
     #[arg(default_value_if("demo", "true", MEMORY))]
     pub store: String,
 
-    /// Milliseconds between flushes to the store, and so what a crash can lose
+    /// Milliseconds between flushes to the store; a crash can lose twice this
     #[arg(long, value_name = "N", default_value_t = 1000)]
     #[arg(value_parser = value_parser!(u64).range(1..=3_600_000))]
     pub flush_ms: u64,
 
-    /// Where views wait for the next start if the store is down at exit
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    pub unflushed_dir: PathBuf,
+    /// The journal's folder, where views wait while the store is down [default: .]
+    #[arg(long, value_name = "DIR")]
+    pub unflushed_dir: Option<PathBuf>,
 
     /// Refuse new pages once this many exist; known pages keep counting
     #[arg(long, value_name = "N", default_value_t = 100_000)]

@@ -14,7 +14,8 @@ mod options;
 // Requests to the store, for all names.
 mod client;
 
-// Batches that have left their lane: saved ones, and their replay.
+// Batches that have left their lane: saved ones with their replay, and the journal.
+mod journal;
 mod saved;
 
 // One open name, and then all of them. Neither knows a feature.

@@ -25,6 +25,8 @@ pub(crate) struct Options {
     pub(crate) retry_negative: Option<Duration>,
     pub(crate) keep_ledger: Duration,
     pub(crate) keep_ids: Duration,
+    pub(crate) keep_flushed: Duration,
+    pub(crate) max_kept_bytes: usize,
     pub(crate) max_pending_keys: usize,
     pub(crate) max_batch_keys: usize,
     pub(crate) max_cached_keys: usize,
@@ -41,6 +43,8 @@ impl Default for Options {
             retry_negative: None,
             keep_ledger: 7 * DAY,
             keep_ids: DAY,
+            keep_flushed: Duration::from_secs(15 * 60),
+            max_kept_bytes: 64_000_000,
             max_pending_keys: 1_000_000,
             max_batch_keys: LARGEST_BATCH,
             max_cached_keys: 100_000,
@@ -71,6 +75,7 @@ impl Options {
             ("retry_negative_for", self.retry_negative_for(), Duration::ZERO),
             ("keep_ledger_for", self.keep_ledger, Duration::from_secs(1)),
             ("keep_request_ids_for", self.keep_ids, millisecond),
+            ("keep_flushed_for", self.keep_flushed, Duration::ZERO),
         ] {
             if !(least..=LONGEST).contains(&span) {
                 return invalid(format!(

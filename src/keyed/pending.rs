@@ -57,6 +57,9 @@ struct Pending {
     in_flight: [Option<InFlight>; 2],
     /// If the store has refused these adds, when to give them up, by the caller's clock.
     retry_until: Option<NonZeroU64>,
+    /// The key's total as the journal has it, clamped. Relaxed: the journal's lock orders its uses, and
+    /// the lanes' locks order them against the removal of the key.
+    journalled: AtomicI64,
 }
 
 impl Value for Pending {
@@ -89,6 +92,18 @@ impl Entry<Pending> {
 
     fn in_flight(&self) -> impl Iterator<Item = &InFlight> {
         self.value.in_flight.iter().flatten()
+    }
+
+    fn total(&self) -> i128 {
+        self.unsent() + self.in_flight().map(|sent| i128::from(sent.delta.get())).sum::<i128>()
+    }
+
+    /// The total, unless the journal has it already.
+    #[cfg(feature = "engine")]
+    fn unjournalled_total(&self) -> Option<i128> {
+        let (total, journalled) = (self.total(), self.value.journalled.load(Relaxed));
+        let may_be_clamped = [i64::MIN, i64::MAX].contains(&journalled);
+        (may_be_clamped || total != i128::from(journalled)).then_some(total)
     }
 
     fn is_dirty(&self) -> bool {
@@ -188,10 +203,7 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let in_flight = |entry: &Entry<Pending>| {
-            entry.in_flight().map(|sent| i128::from(sent.delta.get())).sum::<i128>()
-        };
-        self.table.read(key, |entry, _| entry.unsent() + in_flight(entry)).unwrap_or(0)
+        self.table.read(key, |entry, _| entry.total()).unwrap_or(0)
     }
 
     pub(crate) fn is_in_flight(&self, key: &K, lane: LaneKind) -> bool {
@@ -203,6 +215,33 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         let mut dirty = 0;
         self.table.for_each(|_, entry| dirty += usize::from(entry.is_dirty()));
         dirty
+    }
+
+    /// Visits the keys whose totals differ from the journal's, and returns how many keys are dirty.
+    #[cfg(feature = "engine")]
+    pub(crate) fn survey(&self, mut differs: impl FnMut(&K)) -> usize {
+        let mut dirty = 0;
+        self.table.for_each(|key, entry| {
+            dirty += usize::from(entry.is_dirty());
+            entry.unjournalled_total().inspect(|_| differs(key));
+        });
+        dirty
+    }
+
+    /// The key's total if it differs from the journal's, which is taken to have it from now on.
+    #[cfg(feature = "engine")]
+    pub(crate) fn journal(&self, key: &K) -> Option<i128> {
+        self.table.read(key, |entry, _| {
+            let total = entry.unjournalled_total()?;
+            entry.value.journalled.store(clamped(total), Relaxed);
+            Some(total)
+        })?
+    }
+
+    /// Takes the journal to have no key.
+    #[cfg(feature = "engine")]
+    pub(crate) fn forget_journal(&self) {
+        self.table.for_each(|_, entry| entry.value.journalled.store(0, Relaxed));
     }
 
     /// The keys held, dirty or idle.
@@ -288,25 +327,33 @@ impl<K: Hash + Eq + Clone, S: BuildHasher> Buffer<K, S> {
         self.change(key, |entry| entry.value.retry_until.get_or_insert(until).get())
     }
 
-    /// Changes a key, and removes it if nothing is left and no thread has a shard of it.
+    /// Changes a key, and removes it if nothing is left, here or in the journal, and no thread has a
+    /// shard of it.
     fn change<R: Default>(&self, key: &K, change: impl FnOnce(&mut Entry<Pending>) -> R) -> R {
-        let idle = |entry: &Entry<Pending>| entry.grants().len() == 0 && !entry.is_dirty();
+        let idle = |entry: &Entry<Pending>| {
+            entry.grants().len() == 0
+                && !entry.is_dirty()
+                && entry.value.journalled.load(Relaxed) == 0
+        };
         self.table.modify_or_remove(key, change, idle).unwrap_or_default()
     }
 
-    /// Empties a closed buffer, and returns what was not in flight, in pieces that fit an `i64`.
-    /// A key's pieces are adjacent.
-    pub(crate) fn take_unsent(&self) -> Vec<(K, i64)> {
+    /// Empties a closed buffer, and returns each key's adds that were not in flight.
+    pub(crate) fn take_unsent(&self) -> Vec<(K, i128)> {
         let mut unsent = Vec::new();
-        self.table.drain(|key, pending| {
-            let mut delta = pending.base();
-            while delta != 0 {
-                unsent.push((key.clone(), clamped(delta)));
-                delta -= i128::from(clamped(delta));
-            }
-        });
+        self.table.drain(|key, pending| unsent.push((key.clone(), pending.base())));
         unsent
     }
+}
+
+/// A sum in pieces that each fit an `i64`. It has none if it is 0.
+#[cfg(feature = "engine")]
+pub(crate) fn pieces(mut sum: i128) -> impl Iterator<Item = i64> {
+    std::iter::from_fn(move || {
+        let piece = clamped(sum);
+        sum -= i128::from(piece);
+        (piece != 0).then_some(piece)
+    })
 }
 
 fn clamped(delta: i128) -> i64 {

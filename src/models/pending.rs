@@ -39,7 +39,7 @@ fn flush(buffer: &Buffer, deferred: bool) -> i64 {
 
 fn close(buffer: &Buffer) -> i64 {
     buffer.close();
-    buffer.take_unsent().iter().map(|(_, delta)| delta).sum()
+    buffer.take_unsent().iter().map(|(_, delta)| *delta as i64).sum()
 }
 
 #[test]

@@ -7,6 +7,7 @@ pub mod clickhouse;
 mod column;
 #[cfg(feature = "unstable-store")]
 pub mod conformance;
+mod connect;
 mod connection;
 #[cfg(feature = "unstable-store")]
 pub mod contract;
@@ -27,6 +28,7 @@ mod error;
 )]
 mod faults;
 mod key;
+mod lazy;
 #[cfg(any(feature = "redis", feature = "mongodb"))]
 mod liveness;
 #[cfg_attr(
@@ -69,59 +71,9 @@ mod url;
 
 pub use column::Column;
 pub(crate) use column::Place;
+pub use connect::{connect, connect_lazy};
 pub use connection::Connection;
 pub use contract::StoredName;
 pub use error::{Error, ErrorKind};
 pub use key::Key;
 pub(crate) use key::time_from_millis;
-use url::{Database, Url};
-
-/// Connects to the database that `url` names.
-///
-/// | URL | Feature | |
-/// | --- | --- | --- |
-/// | `sqlite://views.db` | `sqlite` | creates the file; WAL, with every commit synced |
-/// | `sqlite::memory:` | `sqlite` | lasts as long as the connection and its clones |
-/// | `postgres://user:password@host/db?sslmode=verify-full` | `postgres` | also `postgresql://` |
-/// | `mysql://user:password@host/db` | `mysql` | also `mariadb://` |
-/// | `redis://:password@host`, `rediss://…` | `redis` | also `valkey://`; a Cluster is detected |
-/// | `redis+sentinel://:password@a,b,c/mymaster` | `redis` | the primary that these Sentinels name |
-/// | `mongodb://user:password@host/db` | `mongodb` | a replica set; also `mongodb+srv://` |
-/// | `clickhouse://user:password@host:8123/db` | `clickhouse` | HTTP; `clickhouses://` is HTTPS |
-///
-/// White space, quotes and `NAME=` around the URL are ignored. A parameter that bears on security or
-/// on which data is reached is honoured or refused by name, in the spellings of other drivers too.
-/// Any other that hotcount does not know is ignored with a warning.
-///
-/// ```
-/// # #[tokio::main] async fn main() -> Result<(), hotcount::store::Error> {
-/// # #[cfg(feature = "sqlite")]
-/// let store = hotcount::store::connect("sqlite::memory:").await?;
-/// # Ok(()) }
-/// ```
-///
-/// # Errors
-/// `Invalid` for a bad URL, login or certificate, `Unsupported` if its feature is off, and `Unavailable` if the
-/// database cannot be reached.
-pub async fn connect(url: &str) -> Result<Connection, Error> {
-    let url = Url::parse(url)?;
-    macro_rules! with_feature {
-        ($feature:literal, $connect:path) => {{
-            #[cfg(feature = $feature)]
-            return $connect(&url).await;
-            #[cfg(not(feature = $feature))]
-            Err(Error::new(
-                ErrorKind::Unsupported,
-                concat!("this URL needs hotcount's feature `", $feature, "`, which is off"),
-            ))
-        }};
-    }
-    match url.database {
-        Database::Sqlite => with_feature!("sqlite", sqlite::connect),
-        Database::Postgres => with_feature!("postgres", postgres::connect),
-        Database::MySql => with_feature!("mysql", mysql::connect),
-        Database::Redis => with_feature!("redis", redis::connect),
-        Database::MongoDb => with_feature!("mongodb", mongodb::connect),
-        Database::ClickHouse => with_feature!("clickhouse", clickhouse::connect),
-    }
-}

@@ -53,6 +53,7 @@ impl Writer {
             may_defer: true,
             keep_ids: HOUR,
             withdrawn: false,
+            follows: None,
         };
         Self { store, next }
     }

@@ -11,7 +11,8 @@ use crate::support::{HOUR, text, wait};
 
 /// An engine that flushes only on request, and its counters of this name.
 async fn replica(store: Connection, name: &str) -> (Engine, StoredCounters<String>) {
-    let builder = Engine::builder(store).flush_every(HOUR).timeout(Duration::from_secs(60));
+    let builder =
+        Engine::builder(store).no_journal().flush_every(HOUR).timeout(Duration::from_secs(60));
     let engine = builder.start().await.unwrap();
     let counters = engine.counters(name).await.unwrap();
     (engine, counters)

@@ -12,7 +12,7 @@ const INVALID: Option<ErrorKind> = Some(ErrorKind::Invalid);
 
 #[tokio::test]
 async fn a_bad_option_is_named() {
-    let builder = || Engine::builder(Link::default().connection());
+    let builder = || Engine::builder(Link::default().connection()).no_journal();
     let cases: [(&str, EngineBuilder); 10] = [
         ("flush_every", builder().flush_every(Duration::ZERO)),
         ("flush_every", builder().flush_every(Duration::MAX)),
@@ -50,7 +50,7 @@ async fn the_extreme_options_work() -> Outcome {
 
 #[test]
 fn starting_outside_a_runtime_is_an_error() {
-    let start = std::pin::pin!(Engine::builder(Link::default().connection()).start());
+    let start = std::pin::pin!(Engine::builder(Link::default().connection()).no_journal().start());
     let polled = start.poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
     assert_eq!(polled.map(|started| kind(started).err()), INVALID.into());
 }

@@ -24,9 +24,10 @@ async fn a_running_engine_keeps_its_entries_and_prunes_others() -> Outcome {
     let gone = Rig::on(rig.link.another(), |builder| builder.keep_ledger_for(HOUR)).await;
     gone.engine.shutdown(SECOND).await.unwrap();
     rig.views.set("k", 1).await?;
-    assert_eq!(rig.link.database().ledger_entries(), 3);
+    // One entry is the witness that all engines share.
+    assert_eq!(rig.link.database().ledger_entries(), 4);
     sleep(3 * HOUR).await;
-    assert_eq!(rig.link.database().ledger_entries(), 2);
+    assert_eq!(rig.link.database().ledger_entries(), 3);
     rig.views.inc("k")?;
     rig.engine.flush().await?;
     assert_eq!((rig.views.add_and_get("k", 1).await?, rig.engine.stats().errors), (3, 0));
@@ -95,10 +96,9 @@ async fn a_store_that_went_back_in_time_is_reported_and_counting_goes_on() -> Ou
     *rig.link.database() = backup;
 
     rig.views.add("k", 2)?;
-    assert_eq!(kind(rig.engine.flush().await), Err(ErrorKind::WentBackInTime));
-    assert_eq!(rig.views.get("k").await?, 102);
     rig.engine.flush().await?;
-    assert_eq!(rig.views.add_and_get("k", 1).await?, 103);
+    assert_eq!(rig.views.get("k").await?, 107);
+    assert_eq!(rig.views.add_and_get("k", 1).await?, 108);
     wait(1).await;
     let stats = rig.engine.stats();
     assert_eq!((stats.errors, stats.last_error.unwrap().kind()), (2, ErrorKind::WentBackInTime));

@@ -49,7 +49,7 @@ impl World {
     async fn start_replica(&self) -> Replica {
         let link = self.link.another();
         link.plan().clock_lag = Duration::from_millis(self.below(300));
-        let builder = Engine::builder(link.connection()).timeout(SECOND / 2);
+        let builder = Engine::builder(link.connection()).no_journal().timeout(SECOND / 2);
         let engine = builder.flush_every(Duration::from_millis(20 + self.below(500))).start().await;
         let engine = engine.unwrap();
         let api = engine.limits("api", Period::every(PERIOD)).await.unwrap();

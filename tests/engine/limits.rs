@@ -22,7 +22,7 @@ struct Replica {
 
 impl Replica {
     async fn with(link: Link, period: Period, set: fn(EngineBuilder) -> EngineBuilder) -> Self {
-        let engine = set(Engine::builder(link.connection())).start().await.unwrap();
+        let engine = set(Engine::builder(link.connection()).no_journal()).start().await.unwrap();
         Self { api: engine.limits("api", period).await.unwrap(), link, engine }
     }
 

@@ -44,6 +44,8 @@ pub const NEVER: u64 = 1 << 32;
 
 #[derive(Default)]
 pub struct Plan {
+    /// Runs before each request, and may choose its fault.
+    pub before_request: Option<Box<dyn FnMut() -> Option<Fault> + Send>>,
     /// For the next batches.
     pub on_apply: VecDeque<Fault>,
     /// For the next reads.
@@ -188,7 +190,8 @@ impl Link {
 
     fn fault(&self, scripted: impl FnOnce(&mut Plan) -> Option<Fault>) -> Fault {
         let mut plan = self.plan();
-        let fault = scripted(&mut plan).or(plan.down.then_some(Fault::Refused));
+        let hooked = plan.before_request.as_mut().and_then(|hook| hook());
+        let fault = hooked.or_else(|| scripted(&mut plan)).or(plan.down.then_some(Fault::Refused));
         let fault = fault.or(plan.black_hole.then_some(Fault::Slow(NEVER, 0)));
         fault.or_else(|| plan.dice.as_mut().map(roll)).unwrap_or(Fault::Slow(0, 0))
     }

@@ -4,6 +4,8 @@
 mod calls;
 mod columns;
 mod conformance;
+mod crashes;
+mod endings;
 mod every_store;
 mod failover;
 mod flush;
@@ -11,6 +13,7 @@ mod health;
 mod history;
 mod holds;
 mod inputs;
+mod journal;
 mod ledger;
 mod limit_simulation;
 mod limits;

@@ -65,17 +65,22 @@ async fn stats_follow_an_outage() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn dropping_the_last_handle_warns_only_of_unflushed_counts_and_tries_to_store_them() {
+async fn dropping_the_last_handle_stores_its_counts_and_logs_only_a_loss() {
     let (log, _capturing) = Log::capture();
     drop(Rig::new().await);
     let Rig { link, views, engine, .. } = Rig::new().await;
     views.add("k", 42).unwrap();
     drop(engine);
-    assert_eq!(log.text(), "");
     drop(views);
-    assert!(log.text().contains("WARN") && log.text().contains("unflushed"), "{}", log.text());
     wait(1).await;
-    assert_eq!(link.value("views", &text("k")), 42);
+    assert_eq!((link.value("views", &text("k")), log.text()), (42, String::new()));
+
+    let rig = Rig::new().await;
+    rig.views.add("k", 42).unwrap();
+    rig.set_down(true);
+    drop(rig);
+    wait(2001).await;
+    assert!(log.text().contains("counts are lost"), "{}", log.text());
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
 }
 
@@ -97,7 +102,7 @@ async fn a_shutdown_in_an_outage_warns_of_leases_and_calls_no_returned_count_los
 
 #[tokio::test(start_paused = true)]
 async fn a_reject_is_logged_unless_a_handler_takes_it() -> Outcome {
-    let builder = || Engine::builder(Link::default().connection());
+    let builder = || Engine::builder(Link::default().connection()).no_journal();
     let builders = [
         (builder(), true),
         (builder().on_reject(|_| panic!("a faulty handler")), true),
@@ -139,10 +144,16 @@ async fn the_collector_shows_the_stats_and_does_not_keep_the_engine() -> Outcome
         "hotcount_oldest_unflushed_seconds 0.5",
         "hotcount_last_flush_seconds 0.5",
         "hotcount_store_unreachable_seconds 0.0",
+        "hotcount_journalled_keys 0.0",
+        "hotcount_journal_bytes 0.0",
+        "hotcount_journal_failing 0.0",
         "hotcount_cached_keys 1.0",
         "hotcount_queued_calls 0.0",
         "hotcount_batches_total 1",
         "hotcount_store_errors_total 0",
+        "hotcount_restored_deltas_total 0",
+        "hotcount_replayed_deltas_total 0",
+        "hotcount_failed_journals_total 0",
         "hotcount_rejects_total 0",
         "hotcount_went_back_in_time_total 0",
     ];

@@ -60,7 +60,7 @@ async fn an_outage_and_a_full_buffer_are_retryable_and_a_refusal_is_not() -> Out
 #[tokio::test(start_paused = true)]
 async fn starting_and_opening_can_be_repeated() -> Outcome {
     let link = Link::default();
-    let builder = Engine::builder(link.connection());
+    let builder = Engine::builder(link.connection()).no_journal();
     link.plan().down = true;
     assert_eq!(verdict(builder.clone().start().await), Some((ErrorKind::Unavailable, true)));
     link.plan().down = false;

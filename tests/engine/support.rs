@@ -1,11 +1,14 @@
 //! An engine on a link of its own, with one name open.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hotcount::store::{Error, ErrorKind, Key};
 use hotcount::{Engine, EngineBuilder, StoredCounters};
 use parking_lot::Mutex;
+use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
 use crate::link::{Fault, Link, Refusal};
@@ -24,14 +27,14 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// Unless told otherwise, it flushes only on request.
+    /// Unless told otherwise, it flushes only on request, and has no journal.
     pub async fn on(link: Link, options: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Self {
         let rejects = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&rejects);
         let builder =
-            Engine::builder(link.connection()).flush_every(1000 * HOUR).on_reject(move |add| {
-                seen.lock().push((add.key.to_string(), add.delta, add.cause.kind()))
-            });
+            Engine::builder(link.connection()).flush_every(1000 * HOUR).no_journal().on_reject(
+                move |add| seen.lock().push((add.key.to_string(), add.delta, add.cause.kind())),
+            );
         let engine = options(builder).start().await.unwrap();
         Self { link, views: engine.counters("views").await.unwrap(), engine, rejects }
     }
@@ -95,6 +98,23 @@ impl Rig {
         self.next_batch(fault);
         self.begin_flush().await.abort();
     }
+}
+
+pub fn journals(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|end| end == "journal")).collect()
+}
+
+/// A folder with the journals as a crash at this instant would leave them.
+pub fn copy_journals(folder: &Path) -> TempDir {
+    let copy = TempDir::new().unwrap();
+    for journal in journals(folder) {
+        // The engine may delete one meanwhile, or append to it.
+        if let Ok(content) = fs::read(&journal) {
+            fs::write(copy.path().join(journal.file_name().unwrap()), content).unwrap();
+        }
+    }
+    copy
 }
 
 pub fn text(key: &str) -> Key {

@@ -66,8 +66,10 @@ async fn reads_count_each_add_of_a_hot_key_once() -> Outcome {
 
 /// It is spawned, so it compiles only if every future is `Send`, for any key type.
 async fn use_everything<K: hotcount::StoreKey>(rig: Rig, key: K) -> Outcome {
-    let (engine, key) =
-        (hotcount::Engine::builder(rig.link.connection()).start().await?, key.borrow());
+    let (engine, key) = (
+        hotcount::Engine::builder(rig.link.connection()).no_journal().start().await?,
+        key.borrow(),
+    );
     let (counters, stock) = (engine.counters::<K>("c").await?, engine.stock::<K>("s").await?);
     counters.set_if_absent(key, 1).await?;
     counters.set(key, 2).await?;

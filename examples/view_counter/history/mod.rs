@@ -3,21 +3,19 @@
 //! They have an engine of their own, so that they cannot hold up the totals or show in their metrics.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use hotcount::store::memory::MemoryStore;
 use hotcount::{Counter, Engine, Period, StoredHistory, store};
 use tokio::time::timeout;
 
+use crate::engines;
 use crate::error::Error;
 use crate::options::{MEMORY, Options};
 use crate::span::Span;
-use crate::unflushed;
 
 /// The key that counts the views of all pages. No page has it, since each starts with a slash.
 const ALL_PAGES: &str = "";
-const FILE_PREFIX: &str = "unflushed-history-";
 const READ_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct History {
@@ -25,21 +23,13 @@ pub struct History {
     /// One for each span.
     histories: Vec<StoredHistory<String>>,
     dropped: Counter,
-    unflushed_dir: PathBuf,
 }
 
 impl History {
-    /// Replays what an earlier run left. It is `None` only in a build without the engine.
+    /// It is `None` only in a build without the engine.
     pub async fn open(options: &Options) -> Result<Option<Self>, String> {
         let history = Self::connect(options).await;
-        let history = history.map_err(|error| format!("cannot open the store: {error:#}"))?;
-        // Saved views belong to a database, and must wait for it.
-        if options.store != MEMORY {
-            for path in unflushed::find(&options.unflushed_dir, FILE_PREFIX)? {
-                unflushed::replay(&history.engine, &path).await;
-            }
-        }
-        Ok(Some(history))
+        history.map(Some).map_err(|error| format!("cannot open the store: {error:#}"))
     }
 
     async fn connect(options: &Options) -> Result<Self, store::Error> {
@@ -47,16 +37,14 @@ impl History {
             MEMORY => MemoryStore::new().connection(),
             url => store::connect(url).await?,
         };
-        let flush_every = Duration::from_millis(options.flush_ms);
-        let engine = Engine::builder(connection).flush_every(flush_every).start().await?;
+        let engine = engines::start(connection, options).await?;
         let mut histories = Vec::new();
         for span in Span::ALL {
             let period = Period::every(span.period());
             let (name, keep) = (format!("views_by_{period}"), span.period() * span.periods());
             histories.push(engine.history(&name, period, keep).await?);
         }
-        let unflushed_dir = options.unflushed_dir.clone();
-        Ok(Self { engine, histories, dropped: Counter::new(), unflushed_dir })
+        Ok(Self { engine, histories, dropped: Counter::new() })
     }
 
     /// Never fails, since the view is in its page's total by now.
@@ -108,6 +96,6 @@ impl History {
     }
 
     pub async fn close(&self) -> Result<(), String> {
-        unflushed::shut_down(&self.engine, &self.unflushed_dir, FILE_PREFIX).await
+        engines::shut_down(&self.engine).await
     }
 }

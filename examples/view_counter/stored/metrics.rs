@@ -17,6 +17,13 @@ impl Stored {
             ("pending_keys", "Pages with views that are not stored yet", stats.pending_keys as f64),
             ("oldest_unflushed_seconds", "Age of the oldest", seconds(stats.oldest_unflushed)),
             ("last_flush_seconds", "Time that the last flush took", seconds(stats.last_flush)),
+            ("journalled_keys", "Pages with views in the journal", stats.journalled_keys as f64),
+            ("journal_bytes", "Size of the journal", stats.journal_bytes as f64),
+            (
+                "journal_failing",
+                "1 if the journal has a fault",
+                stats.journal_error.is_some().into(),
+            ),
             ("cached_keys", "Stored totals held for reads", stats.cached_keys as f64),
         ] {
             all.register(name, help, ConstGauge::new(value));
@@ -24,6 +31,9 @@ impl Stored {
         for (name, help, value) in [
             ("batches", "Batches that the store acknowledged", stats.batches),
             ("store_errors", "Requests to the store that failed", stats.errors),
+            ("restored_deltas", "Deltas sent again after a loss", stats.restored_deltas),
+            ("replayed_deltas", "Deltas stored from journals", stats.replayed_deltas),
+            ("failed_journals", "Journals that were not replayed whole", stats.failed_journals),
             ("rejects", "Buffered deltas that the store turned away", stats.rejects),
             ("went_back_in_time", "Times that the store had lost commits", stats.went_back_in_time),
         ] {

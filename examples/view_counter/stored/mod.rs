@@ -3,19 +3,17 @@
 mod metrics;
 mod reader;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use hotcount::{CounterMap, Engine, StoredCounters, store};
 use tokio::time::timeout;
 
 use crate::counts::Listing;
+use crate::engines;
 use crate::error::Error;
 use crate::options::Options;
-use crate::unflushed;
 use reader::Reader;
 
-const FILE_PREFIX: &str = "unflushed-views-";
 const ROWS_PER_SCAN: usize = 5000;
 /// For each query of a listing. Well under the 10 s that Prometheus gives a scrape.
 const SCAN_PATIENCE: Duration = Duration::from_secs(3);
@@ -24,32 +22,24 @@ pub struct Stored {
     engine: Engine,
     views: StoredCounters<String>,
     reader: Reader,
-    unflushed_dir: PathBuf,
 }
 
 impl Stored {
     /// Replays what an earlier run left, and enters the stored pages into `known`.
     pub async fn open(options: &Options, known: &CounterMap<String>) -> Result<Self, String> {
         crate::common::show_warnings();
-        let saved = unflushed::find(&options.unflushed_dir, FILE_PREFIX)?;
         let store = Self::connect(options)
             .await
             .map_err(|error| format!("cannot open the store: {error:#}"))?;
-        for path in saved {
-            unflushed::replay(&store.engine, &path).await;
-        }
+        engines::replay_saved(&store.engine, options).await;
         store.list(known).await.map_err(|error| error.explain().1)?;
         Ok(store)
     }
 
     async fn connect(options: &Options) -> Result<Self, store::Error> {
-        let engine = Engine::builder(store::connect(&options.store).await?)
-            .flush_every(Duration::from_millis(options.flush_ms))
-            .start()
-            .await?;
+        let engine = engines::start(store::connect(&options.store).await?, options).await?;
         let views = engine.counters::<String>("views").await?;
-        let (reader, unflushed_dir) = (Reader::new(views.clone()), options.unflushed_dir.clone());
-        Ok(Self { engine, views, reader, unflushed_dir })
+        Ok(Self { engine, reader: Reader::new(views.clone()), views })
     }
 
     /// No I/O, so it goes on through an outage.
@@ -81,6 +71,6 @@ impl Stored {
     }
 
     pub async fn close(&self) -> Result<(), String> {
-        unflushed::shut_down(&self.engine, &self.unflushed_dir, FILE_PREFIX).await
+        engines::shut_down(&self.engine).await
     }
 }

@@ -1,7 +1,7 @@
 //! The store's clock, as the engine knows it between readings.
 //!
 //! It keeps the store's offset from a monotonic clock, so the system's own time, however wrong, has
-//! no part in it. Times are nanoseconds since 1970.
+//! no part in it once the store has answered. Times are nanoseconds since 1970.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -16,8 +16,6 @@ use crate::stores::contract::Store;
 
 pub(crate) const MILLISECOND: i64 = 1_000_000;
 
-const UNKNOWN: i64 = i64::MIN;
-
 /// Two machines' clocks are taken to drift apart by at most one part in this many.
 const DRIFT: i64 = 10_000;
 
@@ -26,9 +24,9 @@ pub(crate) struct StoreClock {
     local: Option<Arc<dyn Store>>,
     /// Relaxed: it is one value, and publishes nothing else.
     offset: AtomicI64,
-    /// The most that the offset was wrong by, and at what monotonic time. Its lock also orders
-    /// changes to the offset.
-    error: Mutex<(i64, i64)>,
+    /// The most that the offset was wrong by, and at what monotonic time; `None` until the store has
+    /// answered. Its lock also orders changes to the offset.
+    error: Mutex<Option<(i64, i64)>>,
 }
 
 fn nanos(time: SystemTime) -> i64 {
@@ -45,13 +43,13 @@ impl StoreClock {
     pub(crate) fn new(store: &Arc<dyn Store>) -> Self {
         Self {
             local: store.local_time().map(|_| Arc::clone(store)),
-            offset: UNKNOWN.into(),
+            offset: (nanos(SystemTime::now()) - monotonic::now().cast_signed()).into(),
             error: Mutex::default(),
         }
     }
 
     pub(crate) fn is_known(&self) -> bool {
-        self.local.is_some() || self.offset.load(Relaxed) != UNKNOWN
+        self.local.is_some() || self.error.lock().is_some()
     }
 
     /// Reads the store's clock, and moves the offset no further than that reading proves it wrong. So
@@ -66,10 +64,10 @@ impl StoreClock {
         // Stores give whole milliseconds.
         let (least, most) = (time - received, (time - sent).saturating_add(MILLISECOND));
         let (mut error, old) = (self.error.lock(), self.offset.load(Relaxed));
-        let offset = old.clamp(least, most);
+        let offset = if error.is_some() { old.clamp(least, most) } else { least };
         let by_this_reading = (offset - least).max(most - offset);
-        let by_earlier = if offset == old { grown(*error, received) } else { i64::MAX };
-        *error = (by_this_reading.min(by_earlier), received);
+        let by_earlier = error.filter(|_| offset == old).map_or(i64::MAX, |e| grown(e, received));
+        *error = Some((by_this_reading.min(by_earlier), received));
         self.offset.store(offset, Relaxed);
         Ok(())
     }
@@ -79,7 +77,9 @@ impl StoreClock {
     pub(crate) fn error(&self) -> i64 {
         match self.local {
             Some(_) => 0,
-            None => grown(*self.error.lock(), monotonic::now().cast_signed()),
+            None => {
+                self.error.lock().map_or(0, |error| grown(error, monotonic::now().cast_signed()))
+            }
         }
     }
 

@@ -4,12 +4,15 @@ pub(crate) mod backoff;
 pub(crate) mod batch_size;
 pub(crate) mod clock;
 mod grouping;
+pub(crate) mod kept;
 pub(crate) mod position;
 pub(crate) mod siblings;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -17,12 +20,13 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
 use super::monitor::Monitor;
-use super::options::Options;
-use crate::stores::contract::{Applied, Batch, KeyType, Name, Store, Work, Writer};
-use crate::stores::{Error, ErrorKind, Place};
+use super::options::{LONGEST, Options};
+use crate::stores::contract::{Applied, Batch, KeyType, Name, Snapshot, Store, Work, Writer};
+use crate::stores::{Connection, Error, ErrorKind, Place};
 use batch_size::Timing;
 use clock::StoreClock;
 use grouping::Grouping;
+use kept::Kept;
 use siblings::Siblings;
 
 /// Reads get one in this many of the store's connections, and so does the opening of names. It is not a
@@ -35,11 +39,20 @@ const OVERHEAD_IN_WRITES: u32 = 4;
 /// Renewing up to this many entries takes no longer than writing one row.
 const FEW_WRITERS: usize = 16;
 
+/// A ledger entry that all engines share and that takes no batch. If a writer's entry is missing, this
+/// one tells a store that has gone back in time from a ledger that someone has emptied.
+pub(crate) const WITNESS: Writer = 1;
+
 pub(crate) struct Client {
     store: Arc<dyn Store>,
     options: Options,
     monitor: Monitor,
     clock: Arc<StoreClock>,
+    kept: Kept,
+    /// Relaxed: a stale `false` only repeats a request.
+    has_witness: AtomicBool,
+    /// Whether the store makes its checks at first contact, so that opening a name needs no request.
+    is_lazy: bool,
     runtime: Handle,
     reads: Semaphore,
     opens: Semaphore,
@@ -62,17 +75,22 @@ pub(crate) struct Delivery {
     pub(crate) took: Option<Duration>,
 }
 
+pub(crate) fn unix_seconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
 pub(crate) fn shut_down() -> Error {
     Error::new(ErrorKind::ShutDown, "the engine has been shut down, or this name deleted")
 }
 
 impl Client {
     pub(crate) fn new(
-        store: Arc<dyn Store>,
+        connection: &Connection,
         options: Options,
         monitor: Monitor,
         runtime: Handle,
     ) -> Self {
+        let store = connection.shared();
         let connections = store.capabilities().connections.clamp(1, 10_000);
         let permits = (connections / READ_SHARE).max(1);
         Self {
@@ -83,12 +101,24 @@ impl Client {
             own_table: Grouping::for_own_table(options.max_batch_keys),
             users_tables: Mutex::default(),
             small_write: Mutex::default(),
+            kept: Kept::new(if options.keep_flushed.is_zero() {
+                0
+            } else {
+                options.max_kept_bytes
+            }),
+            has_witness: AtomicBool::new(false),
+            is_lazy: connection.is_lazy(),
             clock: Arc::new(StoreClock::new(&store)),
             store,
             options,
             monitor,
             runtime,
         }
+    }
+
+    /// A client with the same options and handler of rejects, on another connection and runtime.
+    pub(crate) fn moved_to(&self, connection: Connection, runtime: Handle) -> Self {
+        Self::new(&connection, self.options.clone(), self.monitor.afresh(), runtime)
     }
 
     /// The bare store. Pass its futures to `ask`, which gives them the timeout and reports
@@ -103,6 +133,24 @@ impl Client {
 
     pub(crate) fn monitor(&self) -> &Monitor {
         &self.monitor
+    }
+
+    pub(crate) fn is_lazy(&self) -> bool {
+        self.is_lazy
+    }
+
+    pub(crate) fn kept(&self) -> &Kept {
+        &self.kept
+    }
+
+    /// Until when a replay may register a writer that is saved now, in Unix seconds.
+    pub(crate) fn register_until(&self) -> u64 {
+        unix_seconds() + self.options.keep_ledger.as_secs()
+    }
+
+    /// Where these writers stand. All names share one ledger, so they may be those of any.
+    pub(crate) async fn read_ledger(&self, writers: &[Writer]) -> Result<Snapshot, Error> {
+        self.ask(self.store.read(&Name::stand_in("ledger".into()), writers, &[], &[])).await
     }
 
     pub(crate) fn clock(&self) -> &Arc<StoreClock> {
@@ -191,7 +239,15 @@ impl Client {
     }
 
     pub(crate) async fn register(&self, writer: Writer) -> Result<(), Error> {
+        if !self.has_witness.load(Relaxed) {
+            self.register_witness().await?;
+            self.has_witness.store(true, Relaxed);
+        }
         self.timed_write(self.store.register(writer, self.options.keep_ledger)).await
+    }
+
+    pub(crate) async fn register_witness(&self) -> Result<(), Error> {
+        self.ask(self.store.register(WITNESS, LONGEST)).await
     }
 
     pub(crate) async fn renew(&self, writers: &[Writer]) -> Result<(), Error> {

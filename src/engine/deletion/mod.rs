@@ -1,21 +1,21 @@
 //! Deletes a name and all that it stored.
 
+use std::sync::Arc;
+
 use tokio::time::{Instant, sleep};
 
 use super::imports::Deletion;
 use crate::engine::client::Client;
 use crate::engine::registry::Registry;
 use crate::stores::Error;
-use crate::stores::contract::{HoldQuery, KeyType, Kind, Name};
+use crate::stores::contract::{HoldQuery, Name};
 
 /// Returns whether the store had the name on record.
-pub(super) async fn delete(registry: &Registry, name: String) -> Result<bool, Error> {
+pub(super) async fn delete(registry: &Arc<Registry>, name: String) -> Result<bool, Error> {
     let (client, store) = (registry.client(), registry.client().store());
     let recorded = client.ask(store.names()).await?.into_iter().find(|found| found.name == name);
     let is_in_column = recorded.as_ref().is_some_and(|recorded| recorded.column.is_some());
-    // Every key can be read as text, so this stands for the name whatever its type.
-    let name =
-        Name { name, kind: Kind::Counters, key_type: KeyType::TEXT, column: None, period: None };
+    let name = Name::stand_in(name);
 
     if is_in_column {
         check_no_holds(client, &name).await?;

@@ -1,18 +1,22 @@
 //! Sets an engine up and starts it.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
 use crate::engine::client::Client;
+use crate::engine::journal::{Journal, off_thread};
 use crate::engine::monitor::{Monitor, OnReject, Rejected};
 use crate::engine::options::Options;
+use crate::engine::registry::Owner;
 use crate::engine::registry::Registry;
 use crate::engine::registry::heartbeat;
+use crate::engine::registry::recovery::Recovery;
 use crate::stores::{Connection, Error, ErrorKind};
 
-/// Sets up an [`Engine`]. The limits apply to each opened name.
+/// Sets up an [`Engine`]. The limits on keys and calls apply to each opened name.
 ///
 /// ```
 /// # async fn example(store: hotcount::store::Connection) -> Result<(), hotcount::store::Error> {
@@ -29,20 +33,70 @@ pub struct EngineBuilder {
     store: Connection,
     options: Options,
     on_reject: Option<OnReject>,
+    folder: Folder,
 }
+
+/// Where the journal is kept.
+#[derive(Clone, Debug)]
+enum Folder {
+    Default,
+    Named(PathBuf),
+    None,
+}
+
+/// How long `start` waits for the replay of the journals that it finds. The rest goes on afterwards.
+const REPLAY_WAIT: Duration = Duration::from_secs(2);
 
 // This one method of `Engine` is here so that the engine does not import its builder.
 impl Engine {
     /// Starts setting up an engine on this store.
     pub fn builder(store: Connection) -> EngineBuilder {
-        EngineBuilder { store, options: Options::default(), on_reject: None }
+        EngineBuilder {
+            store,
+            options: Options::default(),
+            on_reject: None,
+            folder: Folder::Default,
+        }
     }
 }
 
 impl EngineBuilder {
-    /// How often buffered adds go to the store, and so what a crash can lose. Default: 1 s.
+    /// How often buffered adds go to the store. A crash can lose two such intervals. Default: 1 s.
     pub fn flush_every(mut self, interval: Duration) -> Self {
         self.options.flush_every = interval;
+        self
+    }
+
+    /// The folder of the journal, which holds buffered adds while the store is late to take them. The
+    /// next engine on this folder and database stores what it finds there. Any number of processes and
+    /// databases may share a folder, and it is created if it is missing.
+    ///
+    /// The journal lasts only as long as its folder, so in a container name one on a volume. Default:
+    /// `hotcount` in the user's local data folder, which on Linux is `$XDG_DATA_HOME` or
+    /// `~/.local/share`. A store in memory has no journal.
+    pub fn journal(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Folder::Named(folder.into());
+        self
+    }
+
+    /// Turns the journal off, so that the engine never uses the disk. A crash or an exit then loses all
+    /// adds that the store has not taken, however old.
+    pub fn no_journal(mut self) -> Self {
+        self.folder = Folder::None;
+        self
+    }
+
+    /// How long buffered adds are kept in memory after the store has acknowledged them, so that they
+    /// can be stored again if a failover or a restore loses them. Default: 15 minutes.
+    pub fn keep_flushed_for(mut self, time: Duration) -> Self {
+        self.options.keep_flushed = time;
+        self
+    }
+
+    /// The most memory that those adds take, for all names together. Past it the oldest go first.
+    /// Default: 64 MB.
+    pub fn max_kept_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_kept_bytes = bytes;
         self
     }
 
@@ -123,21 +177,62 @@ impl EngineBuilder {
 
     /// Checks the store's tables and starts the engine on the current tokio runtime.
     ///
-    /// It tries once. To wait for a store that is down, start a clone of the builder for as long as
-    /// the error [`is_retryable`](Error::is_retryable).
+    /// It tries once. To start while the store is down, use [`connect_lazy`](crate::store::connect_lazy).
+    /// If an earlier engine has left a journal, it waits up to two seconds for that to be stored.
     ///
     /// # Errors
-    /// `Invalid` for a bad option or no runtime, `NewerFormat`, or the store's error.
+    /// `Invalid` for a bad option, no runtime, or a named journal folder that cannot be written;
+    /// `NewerFormat`, or the store's error.
     pub async fn start(self) -> Result<Engine, Error> {
         self.options.check()?;
         let runtime = tokio::runtime::Handle::try_current()
             .map_err(|_| Error::new(ErrorKind::Invalid, "the engine needs a tokio runtime"))?;
-        let client = Client::new(self.store.0, self.options, Monitor::new(self.on_reject), runtime);
+        let client =
+            Arc::new(Client::new(&self.store, self.options, Monitor::new(self.on_reject), runtime));
         client.ask(client.store().start(client.options().create_tables)).await?;
-        let registry = Registry::new(client);
+        let recovery = open_journal(&client, &self.store, self.folder).await?;
+        let registry = Registry::new(Arc::clone(&client), recovery);
+        let engine = Engine::new(Owner::start(Arc::clone(&registry), self.store));
+        if !client.is_lazy() {
+            _ = tokio::time::timeout(REPLAY_WAIT, registry.catch_up()).await;
+        }
         registry.spawn(heartbeat::run(Arc::downgrade(&registry)));
-        Ok(Engine::new(registry))
+        Ok(engine)
     }
+}
+
+/// A default folder that cannot be written is only reported, since the user did not ask for it.
+async fn open_journal(
+    client: &Arc<Client>,
+    store: &Connection,
+    folder: Folder,
+) -> Result<Option<Recovery>, Error> {
+    let (path, is_named) = match folder {
+        _ if store.is_in_memory() => return Ok(None),
+        Folder::None => return Ok(None),
+        Folder::Named(path) => (path, true),
+        Folder::Default => match dirs::data_local_dir() {
+            Some(data) => (data.join("hotcount"), false),
+            None => {
+                let message = "there is no journal, since this user has no home folder; name a \
+                    folder with `EngineBuilder::journal`";
+                client.monitor().note_journal((None, 0), Some(Error::invalid(message)));
+                return Ok(None);
+            }
+        },
+    };
+    // The process may change its working directory later.
+    let path = std::path::absolute(&path).map_err(|error| {
+        Error::invalid(format_args!("{path:?} is no folder for the journal: {error}"))
+    })?;
+    let journal = Journal::new(Arc::clone(client), path, store.address());
+    let checking = Arc::clone(&journal);
+    let (checked, files) = off_thread(move || (checking.check_folder(), checking.list())).await?;
+    match checked {
+        Err(error) if is_named => return Err(error),
+        checked => client.monitor().note_journal((None, 0), checked.err()),
+    }
+    Ok(Some(Recovery::new(journal, files.is_ok_and(|files| !files.is_empty()))))
 }
 
 impl fmt::Debug for EngineBuilder {

@@ -61,6 +61,21 @@ impl Collector for EngineMetrics {
                 "Time for which the store has been down or refusing writes, or 0.",
                 seconds(stats.unreachable_for),
             ),
+            (
+                "hotcount_journalled_keys",
+                "Keys with unstored adds in the journal.",
+                stats.journalled_keys as f64,
+            ),
+            (
+                "hotcount_journal_bytes",
+                "Size of the journal, and of those to be replayed.",
+                stats.journal_bytes as f64,
+            ),
+            (
+                "hotcount_journal_failing",
+                "1 if a journal cannot be written or replayed.",
+                stats.journal_error.is_some().into(),
+            ),
             ("hotcount_cached_keys", "Stored values held for reads.", stats.cached_keys as f64),
             (
                 "hotcount_queued_calls",
@@ -73,6 +88,21 @@ impl Collector for EngineMetrics {
         for (name, help, value) in [
             ("hotcount_batches", "Batches that the store acknowledged.", stats.batches),
             ("hotcount_store_errors", "Requests to the store that failed.", stats.errors),
+            (
+                "hotcount_restored_deltas",
+                "Deltas sent again after the store lost them.",
+                stats.restored_deltas,
+            ),
+            (
+                "hotcount_replayed_deltas",
+                "Deltas stored from journals and saved files.",
+                stats.replayed_deltas,
+            ),
+            (
+                "hotcount_failed_journals",
+                "Journals that could not be replayed whole.",
+                stats.failed_journals,
+            ),
             ("hotcount_rejects", "Buffered deltas that the store turned away.", stats.rejects),
             (
                 "hotcount_went_back_in_time",

@@ -13,11 +13,10 @@ use super::deletion::delete;
 use super::history::StoredHistory;
 use super::key::{self, StoreKey};
 use super::limits::StoredLimits;
-use super::registry::{Owner, Registry};
+use super::registry::{Owner, Registry, shutdown};
 use super::stock::StoredStock;
 use crate::Period;
 use crate::engine::monitor::stats::Stats;
-use crate::engine::saved::replay::replay;
 use crate::engine::saved::shutdown::ShutdownError;
 use crate::engine::saved::unflushed::Unflushed;
 use crate::stores::contract::{Kind, Name};
@@ -26,13 +25,14 @@ pub use builder::EngineBuilder;
 
 /// Carries counts to your database exactly once, in batches. Clones share one engine.
 ///
-/// It runs on the tokio runtime that started it, with time enabled. Call
-/// [`shutdown`](Self::shutdown) before the process ends: a crash loses the buffered adds since the
-/// last successful flush, and nothing else. So does returning from `main` without it. Warnings and
-/// rejected adds are logged through `tracing`, so install a subscriber to see them.
+/// It runs on the tokio runtime that started it, with time enabled. Adds that the store is late to
+/// take go to a [journal](EngineBuilder::journal) on disk, which the next engine replays. So a crash
+/// loses at most the last two flush intervals of adds. Warnings and rejected adds are logged through
+/// `tracing`, so install a subscriber to see them.
 ///
-/// If that runtime ends first, adds fail as `ShutDown`, and `shutdown` on another runtime still
-/// stores or returns the earlier ones.
+/// Leaving `main` loses nothing. When the last handle is dropped, or the runtime ends, the engine
+/// stores what it can within two seconds and journals the rest. [`shutdown`](Self::shutdown) lets you
+/// choose that time, and tells you the result.
 ///
 /// ```
 /// # #[cfg(feature = "sqlite")]
@@ -61,8 +61,8 @@ fn named<K: StoreKey>(name: &str, kind: Kind, column: Option<Column>) -> Result<
 }
 
 impl Engine {
-    pub(super) fn new(registry: Arc<Registry>) -> Self {
-        Self(Owner::new(registry))
+    pub(super) fn new(owner: Arc<Owner>) -> Self {
+        Self(owner)
     }
 
     pub(super) fn registry(&self) -> &Arc<Registry> {
@@ -180,7 +180,7 @@ impl Engine {
     /// The error can take three timeouts to come: the last attempt may begin just before the timeout,
     /// wait for the engine's own attempt, and then time out itself. It is safe to cancel this sooner.
     ///
-    /// `WentBackInTime`, once, if the store is found to have lost adds that were flushed earlier.
+    /// `WentBackInTime`, once, if the store has lost flushed adds that the engine could not store again.
     pub async fn flush(&self) -> Result<(), Error> {
         self.registry().flush().await
     }
@@ -198,12 +198,13 @@ impl Engine {
     /// same result. If the store is on your own pool, close that afterwards.
     ///
     /// # Errors
-    /// If adds remain. The error holds them, and the engine will not send them any more.
+    /// If adds remain. They are then in the journal for the next engine, and in the error too.
     pub async fn shutdown(&self, patience: Duration) -> Result<(), ShutdownError> {
-        self.registry().shutdown(patience).await
+        shutdown(self.registry(), patience).await
     }
 
-    /// Stores what a failed shutdown left, exactly once however often it is replayed. Keys that
+    /// Stores what a failed shutdown left, exactly once however often it or its journal is replayed.
+    /// Keys that
     /// the store turns away go to `on_reject`, and may go there again at a second replay.
     ///
     /// If a column has been [renamed](Column::renamed_from) since the shutdown, open its name first.
@@ -211,18 +212,10 @@ impl Engine {
     /// # Errors
     /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`
     /// if the ledger does not know the batches, because they are older than its retention or from
-    /// another database. One name's failure does not hold up the others.
+    /// another database. `WentBackInTime` if the store has lost the batches before these, which it
+    /// now has all the same. One name's failure does not hold up the others.
     pub async fn replay(&self, unflushed: &Unflushed) -> Result<(), Error> {
-        let mut result = Ok(());
-        for saved in unflushed.writers() {
-            let open = self.registry().find(&saved.name.name);
-            let current = open.as_ref().map(|open| open.name());
-            let name = current.filter(|name| name.agrees_with(&saved.name, Column::succeeds));
-            let name = name.unwrap_or(&saved.name);
-            result = result.and(replay(self.registry().client(), name, saved).await);
-            self.registry().find(&saved.name.name).inspect(|name| name.forget_values());
-        }
-        result
+        self.registry().replay_all(unflushed).await
     }
 }
 

@@ -9,7 +9,7 @@
 //!
 //! The ids, the batches' sizes and the hash are a stored format: a later release must find the same.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -20,38 +20,18 @@ use super::options::LONGEST;
 use super::registry::{Owner, being_deleted};
 use crate::engine::client::backoff::Backoff;
 use crate::engine::name::writes::Writes;
-use crate::engine::saved::replay::apply;
+use crate::engine::saved::replay::Resender;
 use crate::keyed::pending::LaneKind;
 use crate::stores::contract::{Name, Writer};
+use crate::stores::logic::fingerprint::Fingerprint;
 use crate::stores::{Error, ErrorKind, Key};
 
 /// The counts in a batch. A table of the user's may have slow triggers, and other writers.
 const OWN_TABLE_BATCH: usize = 10_000;
 const COLUMN_BATCH: usize = 1000;
 
-/// The 128-bit FNV-1a hash of what has been written to it.
-#[derive(Clone, Copy)]
-struct Fingerprint(u128);
-
-impl Write for Fingerprint {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        let step = |hash: u128, byte| (hash ^ u128::from(byte)).wrapping_mul(1 << 88 | 0x13b);
-        self.0 = text.bytes().fold(self.0, step);
-        Ok(())
-    }
-}
-
-impl Fingerprint {
-    const EMPTY: Self = Self(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d);
-
-    fn and(mut self, text: fmt::Arguments<'_>) -> Self {
-        _ = self.write_fmt(text);
-        self
-    }
-}
-
-async fn last_batch(client: &Client, name: &Name, writer: Writer) -> Result<Option<u64>, Error> {
-    Ok(client.ask(client.store().read(name, &[writer], &[], &[])).await?.numbers.pop().flatten())
+async fn last_batch(client: &Client, writer: Writer) -> Result<Option<u64>, Error> {
+    Ok(client.read_ledger(&[writer]).await?.numbers.pop().flatten())
 }
 
 async fn register(client: &Client, writer: Writer) -> Result<(), Error> {
@@ -67,15 +47,15 @@ pub(super) struct Deletion {
 impl Deletion {
     pub(super) async fn next(client: &Client, name: &Name) -> Result<Self, Error> {
         let mut end = Fingerprint::EMPTY.and(format_args!("{}\0", name.name));
-        while last_batch(client, name, end.0).await?.is_some() {
+        while last_batch(client, end.value()).await?.is_some() {
             end = end.and(format_args!("deleted\0"));
         }
-        let has_begun = last_batch(client, name, Self::begin_mark(end)).await?.is_some();
+        let has_begun = last_batch(client, Self::begin_mark(end)).await?.is_some();
         Ok(Self { end, has_begun })
     }
 
     fn begin_mark(end: Fingerprint) -> Writer {
-        end.and(format_args!("deleting\0")).0
+        end.and(format_args!("deleting\0")).value()
     }
 
     pub(super) async fn begin(&self, client: &Client) -> Result<(), Error> {
@@ -83,7 +63,7 @@ impl Deletion {
     }
 
     pub(super) async fn end(self, client: &Client) -> Result<(), Error> {
-        register(client, self.end.0).await
+        register(client, self.end.value()).await
     }
 }
 
@@ -125,16 +105,16 @@ impl<K: StoreKey> Import<K> {
         let (client, id) = (writes.client(), checked_id("import id", id)?);
         writes.queue().check_open()?;
         let start = origin(client, writes.name()).await?.and(format_args!("import\0{id}\0"));
-        register(client, start.0).await?;
+        register(client, start.value()).await?;
         // On Redis a read that races with another run's batches can seem to miss some, so it is repeated.
-        let read = || last_batch(client, writes.name(), start.0);
+        let read = || last_batch(client, start.value());
         let earlier = match read().await? {
             None => read().await?,
             found => found,
         };
         let earlier =
             earlier.ok_or_else(|| client.monitor().note_lost_commits(&writes.name().name))?;
-        let (writer, done, batch) = (start.0, (0, start), Vec::new());
+        let (writer, done, batch) = (start.value(), (0, start), Vec::new());
         Ok(Self { writes, writer, earlier, done, batch, added: 0, _engine: engine })
     }
 
@@ -167,7 +147,7 @@ impl<K: StoreKey> Import<K> {
     }
 
     async fn end_batch(&mut self) -> Result<(), Error> {
-        let (client, name, number) = (self.writes.client(), self.writes.name(), self.done.0 + 1);
+        let (client, number) = (self.writes.client(), self.done.0 + 1);
         self.batch.sort_unstable();
         let add = |mark: Fingerprint, (key, count): &(Key, i64)| {
             mark.and(format_args!("{key}\0{count}\0"))
@@ -177,7 +157,7 @@ impl<K: StoreKey> Import<K> {
             self.store(number, mark, &summed(&self.batch)?).await?;
             self.writes.cache().write().clear();
             self.added += self.batch.len() as u64;
-        } else if number == self.earlier && last_batch(client, name, mark.0).await?.is_none() {
+        } else if number == self.earlier && last_batch(client, mark.value()).await?.is_none() {
             return Err(other_counts());
         }
         self.done = (number, mark);
@@ -198,8 +178,10 @@ impl<K: StoreKey> Import<K> {
                 // Whoever closes the name then waits for this attempt.
                 let _sending = self.writes.sending(LaneKind::Flush).await;
                 self.writes.queue().check_open()?;
-                register(client, mark.0).await?;
-                apply(client, self.writes.name(), (self.writer, number), adds).await
+                register(client, mark.value()).await?;
+                Resender::new(client, self.writes.name(), self.writer)
+                    .send(number, None, adds)
+                    .await
             };
             match attempt.await {
                 Err(error)
@@ -229,18 +211,5 @@ fn summed(counts: &[(Key, i64)]) -> Result<Vec<(Key, i64)>, Error> {
 impl<K> fmt::Debug for Import<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Import").field("name", &self.writes.name().name).finish_non_exhaustive()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Fingerprint;
-
-    #[test]
-    fn the_hash_is_fnv_1a() {
-        assert_eq!(
-            Fingerprint::EMPTY.and(format_args!("a")).0,
-            0xd228_cb69_6f1a_8caf_7891_2b70_4e4a_8964
-        );
     }
 }

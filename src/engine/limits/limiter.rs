@@ -143,6 +143,9 @@ impl<K: StoreKey> Limiter<K> {
         charge: Charge,
     ) -> Result<Admission<K>, Error> {
         let deadline = Instant::now() + self.writes().client().options().timeout;
+        if self.learn_time().await? {
+            ruling = self.quotas.decide(key, charge);
+        }
         loop {
             ruling = match ruling {
                 Ruling::Admitted(admission) => return Ok(admission),
@@ -238,12 +241,23 @@ impl<K: StoreKey> Limiter<K> {
         })
     }
 
+    /// Reads a lazy store's clock if that has not been done, and tells whether it did. All replicas
+    /// must agree on the period, so a limit never goes by this machine's clock.
+    async fn learn_time(&self) -> Result<bool, Error> {
+        let client = self.writes().client();
+        if client.clock().is_known() {
+            return Ok(false);
+        }
+        client.opening(client.read_clock()).await.map(|()| true)
+    }
+
     fn present_start(&self) -> i64 {
         self.quotas.calendar().span_at(self.quotas.calendar().now()).start
     }
 
     pub(super) async fn used(&self, key: &K::Borrowed) -> Result<u64, Error> {
         key::check(key)?;
+        self.learn_time().await?;
         let start = self.present_start();
         let stored = self.name.reader().get(&PeriodKey::new(start, key), true).await?;
         let unspent = self.quotas.change(key, |quota, _| quota.unspent_in(start));
@@ -252,6 +266,7 @@ impl<K: StoreKey> Limiter<K> {
 
     pub(super) async fn reset(&self, key: &K::Borrowed) -> Result<(), Error> {
         key::check(key)?;
+        self.learn_time().await?;
         let row = PeriodKey::new(self.present_start(), key);
         self.quotas.change(key, |quota, context| quota.make_room(context));
         let result = self.name.committer().call(&row, Call::Reset).await;

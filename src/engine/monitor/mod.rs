@@ -50,6 +50,13 @@ impl fmt::Display for Rejected {
     }
 }
 
+pub(crate) fn lost_commits(name: &str) -> Error {
+    let message = format!(
+        "the store went back in time: it has lost writes to {name:?} that it had acknowledged"
+    );
+    Error::new(ErrorKind::WentBackInTime, message)
+}
+
 pub(crate) type OnReject = Arc<dyn Fn(&Rejected) + Send + Sync>;
 
 #[derive(Default)]
@@ -61,8 +68,25 @@ pub(crate) struct Monitor {
     /// Fails with the heartbeat's writes, and recovers with any write. Each lane has a `Health` of its
     /// own, so that neither reads nor other names' writes hide its failure.
     heartbeat_health: Health,
+    journal: Mutex<JournalFigures>,
     failed: Notify,
     on_reject: Option<OnReject>,
+}
+
+/// The size and the present fault of this engine's own journal, and of those that it has to replay.
+#[derive(Default)]
+struct JournalFigures {
+    keys: usize,
+    own: (u64, Option<Error>),
+    orphans: (u64, Option<Error>),
+}
+
+/// Logs a fault once, when it begins.
+fn note_fault(slot: &mut Option<Error>, fault: Option<Error>) {
+    if let (None, Some(error)) = (&slot, &fault) {
+        tracing::warn!("{error:#}");
+    }
+    *slot = fault;
 }
 
 impl Monitor {
@@ -74,7 +98,58 @@ impl Monitor {
     pub(crate) fn stats(&self) -> Stats {
         let unreachable_for =
             self.reachability.failing_for().max(self.heartbeat_health.failing_for());
-        Stats { unreachable_for, ..self.totals.lock().clone() }
+        let JournalFigures { keys, own, orphans } = &*self.journal.lock();
+        Stats {
+            unreachable_for,
+            journalled_keys: *keys,
+            journal_bytes: own.0 + orphans.0,
+            journal_error: own.1.clone().or_else(|| orphans.1.clone()),
+            ..self.totals.lock().clone()
+        }
+    }
+
+    /// A monitor with no figures yet, which reports rejects to the same handler.
+    pub(crate) fn afresh(&self) -> Self {
+        Self::new(self.on_reject.clone())
+    }
+
+    /// Notes a write of the journal: its keys if they are known, its bytes, and any failure.
+    pub(crate) fn note_journal(&self, (keys, bytes): (Option<usize>, u64), fault: Option<Error>) {
+        let journal = &mut *self.journal.lock();
+        (journal.keys, journal.own.0) = (keys.unwrap_or(journal.keys), bytes);
+        note_fault(&mut journal.own.1, fault);
+    }
+
+    pub(crate) fn note_journal_emptied(&self) {
+        let journal = &mut *self.journal.lock();
+        (journal.keys, journal.own.0) = (0, 0);
+    }
+
+    pub(crate) fn is_journal_failing(&self) -> bool {
+        self.journal.lock().own.1.is_some()
+    }
+
+    /// Notes the bytes of the journals that wait to be replayed, and a lasting fault that holds one up.
+    pub(crate) fn note_orphans(&self, bytes: u64, fault: Option<Error>) {
+        let orphans = &mut self.journal.lock().orphans;
+        orphans.0 = bytes;
+        note_fault(&mut orphans.1, fault);
+    }
+
+    /// Reports a journal of which this engine will not store all.
+    pub(crate) fn note_failed_journal(&self, error: Error) {
+        tracing::error!("{error}");
+        let mut stats = self.totals.lock();
+        stats.failed_journals += 1;
+        stats.last_failed_journal = Some(error);
+    }
+
+    pub(crate) fn note_replayed(&self, deltas: usize) {
+        self.totals.lock().replayed_deltas += deltas as u64;
+    }
+
+    pub(crate) fn note_restored(&self, deltas: usize) {
+        self.totals.lock().restored_deltas += deltas as u64;
     }
 
     /// The latest error that found the store down, unless a request has succeeded since.
@@ -137,10 +212,7 @@ impl Monitor {
 
     /// Reports that the store has lost commits of this name, and returns the error for callers.
     pub(crate) fn note_lost_commits(&self, name: &str) -> Error {
-        let message = format!(
-            "the store went back in time: it has lost writes to {name:?} that it had acknowledged"
-        );
-        let error = Error::new(ErrorKind::WentBackInTime, message);
+        let error = lost_commits(name);
         tracing::error!("{error}");
         let mut stats = self.totals.lock();
         stats.went_back_in_time += 1;

@@ -9,7 +9,7 @@ use crate::stores::Error;
 /// ```
 /// # fn example(engine: hotcount::Engine) {
 /// if engine.stats().oldest_unflushed > Some(std::time::Duration::from_secs(60)) {
-///     eprintln!("a crash would lose over a minute of counts");
+///     eprintln!("the store is over a minute behind");
 /// }
 /// # }
 /// ```
@@ -42,4 +42,21 @@ pub struct Stats {
     /// failover or a restore. One such event can count twice for each name: for its buffered adds,
     /// and for its acknowledged calls.
     pub went_back_in_time: u64,
+    /// Deltas that the store had lost so, and that were sent again. A delta is one key's adds in one
+    /// batch.
+    pub restored_deltas: u64,
+    /// Keys whose unstored adds are in this engine's journal. It is 0 while flushes are on time.
+    pub journalled_keys: usize,
+    /// The size of that journal, and of those that ended engines have left for this one to replay.
+    pub journal_bytes: u64,
+    /// Why the journal cannot be written, or one cannot be replayed until someone mends the fault.
+    /// Counting goes on meanwhile.
+    pub journal_error: Option<Error>,
+    /// Deltas that were stored from journals, and by [`replay`](crate::Engine::replay).
+    pub replayed_deltas: u64,
+    /// Journals that this engine has found and could not replay whole, as for damage or age. Each is
+    /// logged, and stays in the folder.
+    pub failed_journals: u64,
+    /// What was wrong with the latest of those.
+    pub last_failed_journal: Option<Error>,
 }

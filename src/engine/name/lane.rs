@@ -3,6 +3,7 @@
 //! Every step leaves the lane valid, so whoever is sending may be cancelled at any await: the next
 //! sender finds the batch in doubt and sends it again unchanged. A batch in doubt that seems too
 //! large is withdrawn, under the same number, and only then are its keys free to go in smaller ones.
+//! A batch that finds earlier ones missing from the ledger stays in flight until those are restored.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,9 +15,14 @@ use tokio::time::Instant;
 
 use crate::RandomState;
 use crate::engine::client::batch_size::{BatchSize, CALLS_PER_KEY};
+use crate::engine::client::kept::Share;
 use crate::engine::client::position::{Position, new_writer};
 use crate::engine::client::{Client, Delivery, shut_down};
 use crate::engine::monitor::health::Health;
+use crate::engine::monitor::lost_commits;
+use crate::engine::saved::backlog::Standing;
+use crate::engine::saved::replay::went_back_again;
+use crate::engine::saved::restore::{has_gone_back, record_again, restore};
 use crate::stores::contract::{
     Answer, Applied, Batch, Name, Outcome, Refusal, Rejection, Work, Writer,
 };
@@ -47,6 +53,8 @@ pub(crate) struct BatchResult {
     pub(crate) results: Vec<KeyResult>,
     /// The ledger entry is given up, so batch numbers start again under another.
     pub(crate) writer_ended: bool,
+    /// Where the adds that it stored are to be kept.
+    pub(crate) share: Share,
 }
 
 /// `P` is what the owner needs to act on a batch's result.
@@ -62,6 +70,12 @@ pub(crate) struct Lane<P> {
 
 struct State<P> {
     in_flight: Option<InFlight<P>>,
+    /// The writer that is registered, or else the next. It is chosen early, so that the journal can
+    /// name it.
+    writer: Writer,
+    share: Share,
+    /// A loss of buffered adds that no call of `Engine::flush` has returned yet.
+    unreported_loss: Option<Error>,
     /// A shutdown has handed this lane's batch numbers to the user.
     handed_over: bool,
     /// When the writer's entry was last registered or renewed, at the earliest.
@@ -80,7 +94,12 @@ struct InFlight<P> {
     /// Whether an earlier attempt may have been applied.
     in_doubt: bool,
     failures: u32,
+    /// The store has lost earlier batches, which must be restored before this one.
+    awaits_restoring: bool,
 }
+
+/// A batch, the store's reply to it, and whether it was in doubt before.
+type Delivered = (Arc<Batch>, Result<Applied, Error>, bool);
 
 /// The sole right to send on a lane.
 pub(crate) struct Sender<'a, P> {
@@ -103,6 +122,9 @@ impl<P> Lane<P> {
     pub(crate) fn new(client: Arc<Client>, name: Arc<Name>, keep_ids: Duration) -> Self {
         let state = State {
             in_flight: None,
+            writer: new_writer(),
+            share: Share::default(),
+            unreported_loss: None,
             handed_over: false,
             renewed: Instant::now(),
             size: BatchSize::new(client.options().max_batch_keys),
@@ -145,11 +167,30 @@ impl<P> Lane<P> {
         }
     }
 
+    fn standing(&self, state: &State<P>) -> Standing {
+        let Position { writer, number } = self.position();
+        Standing { writer: state.writer, is_registered: writer.is_some(), number }
+    }
+
+    /// Shows where the lane stands, and the payload of its batch in flight. Neither changes meanwhile.
+    pub(crate) fn inspect<R>(&self, look: impl FnOnce(Standing, Option<&P>) -> R) -> R {
+        let state = self.state.lock();
+        look(self.standing(&state), state.in_flight.as_ref().map(|in_flight| &in_flight.payload))
+    }
+
     /// Stops the lane for good. Returns where it stands, and the payload of its batch in flight.
-    pub(crate) fn hand_over(&self) -> (Position, Option<P>) {
+    pub(crate) fn hand_over(&self) -> (Standing, Option<P>) {
         let mut state = self.state.lock();
         state.handed_over = true;
-        (self.position(), state.in_flight.take().map(|in_flight| in_flight.payload))
+        (self.standing(&state), state.in_flight.take().map(|in_flight| in_flight.payload))
+    }
+
+    pub(crate) fn take_unreported_loss(&self) -> Option<Error> {
+        self.state.lock().unreported_loss.take()
+    }
+
+    fn note_lost_adds(&self) {
+        self.state.lock().unreported_loss = Some(lost_commits(&self.name.name));
     }
 
     pub(crate) fn is_handed_over(&self) -> bool {
@@ -200,17 +241,91 @@ impl<P> Lane<P> {
         }
     }
 
+    /// Whether the reply shows that the store has gone back in time, and not that an entry has expired.
+    fn shows_a_loss(&self, applied: &Applied) -> bool {
+        // An entry is trusted for only half of its life, since the store's clock is not ours.
+        let is_young =
+            || self.state.lock().renewed.elapsed() <= self.client.options().keep_ledger / 2;
+        applied.includes(&Applied::Gap) || (applied.includes(&Applied::UnknownWriter) && is_young())
+    }
+
+    /// After a loss, tells whether the lane can go on under its writer. A lane of acknowledged calls
+    /// alone has nothing to restore, and starts afresh.
+    async fn can_restore(&self, writer: Writer, applied: &Applied) -> Result<bool, Error> {
+        let (client, share) = (&self.client, self.state.lock().share.clone());
+        Ok(self.name.kind.is_buffered()
+            && client.store().capabilities().restores
+            && (!applied.includes(&Applied::UnknownWriter)
+                || has_gone_back(client, &self.name, (writer, &share)).await?))
+    }
+
+    /// Restores the lost batches that the one in flight is waiting for, if it is.
+    async fn restore_if_needed(&self, on_restoring: &impl Fn()) -> Result<(), Error> {
+        let (writer, share) = match &*self.state.lock() {
+            State {
+                in_flight: Some(InFlight { awaits_restoring: true, .. }),
+                writer,
+                share,
+                ..
+            } => (*writer, share.clone()),
+            _ => return Ok(()),
+        };
+        let restored =
+            restore(&self.client, &self.name, (writer, &share), || self.note_lost_adds()).await;
+        on_restoring();
+        if restored.is_err() {
+            self.client.monitor().note_write(&self.health, &restored);
+        }
+        let follows = Some(restored?);
+        if let Some(in_flight) = &mut self.state.lock().in_flight {
+            in_flight.batch = Arc::new(Batch { follows, ..Batch::clone(&in_flight.batch) });
+            in_flight.awaits_restoring = false;
+        }
+        Ok(())
+    }
+
+    /// Sends the batch in flight, if there is one, and once more if that finds a loss to restore.
+    /// Returns it with the store's reply, and whether an earlier attempt may have been applied. After
+    /// an error the batch is in doubt.
+    async fn deliver(&self, on_restoring: impl Fn()) -> Result<Option<Delivered>, Error> {
+        for _ in 0..2 {
+            self.restore_if_needed(&on_restoring).await?;
+            let (batch, was_in_doubt, may_share) = {
+                let State { in_flight, goes_alone, .. } = &mut *self.state.lock();
+                let Some(InFlight { batch, in_doubt, .. }) = in_flight else { return Ok(None) };
+                (Arc::clone(batch), std::mem::replace(in_doubt, true), !*goes_alone)
+            };
+            let delivery = self.client.apply(&batch, may_share).await;
+            self.client.monitor().note_write(&self.health, &delivery.reply);
+            self.resize(&batch, &delivery);
+            match delivery.reply {
+                Ok(applied) if self.shows_a_loss(&applied) => {
+                    if !self.can_restore(batch.writer, &applied).await? {
+                        // The client has logged and counted any error.
+                        _ = record_again(&self.client, &self.name).await;
+                        return Ok(Some((batch, Ok(applied), was_in_doubt)));
+                    }
+                }
+                reply => return Ok(Some((batch, reply, was_in_doubt))),
+            }
+            if batch.number > 1 {
+                self.client.monitor().note_lost_commits(&self.name.name);
+            }
+            self.state.lock().in_flight.iter_mut().for_each(|batch| batch.awaits_restoring = true);
+        }
+        Err(went_back_again())
+    }
+
     /// Logs and counts why the ledger did not take the batch, and returns that as an error.
     fn report_ended_writer(&self, batch: &Batch, applied: &Applied, was_in_doubt: bool) -> Error {
-        let [gap, unknown] =
-            [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
-        // An entry is trusted for only half of its life, since the store's clock is not ours.
-        let since_renewal = self.state.lock().renewed.elapsed();
-        let may_have_expired = since_renewal > self.client.options().keep_ledger / 2;
-        if gap || (unknown && !may_have_expired && batch.number > 1) {
+        if self.shows_a_loss(applied) && batch.number > 1 {
+            let share = self.state.lock().share.clone();
+            if !matches!(self.client.kept().after(&share, 0), (kept, true) if kept.is_empty()) {
+                self.note_lost_adds();
+            }
             return self.client.monitor().note_lost_commits(&self.name.name);
         }
-        let error = match unknown && !was_in_doubt {
+        let error = match applied.includes(&Applied::UnknownWriter) && !was_in_doubt {
             true => {
                 Error::new(ErrorKind::Unavailable, "the ledger entry is gone; a new one follows")
             }
@@ -230,7 +345,7 @@ impl<P> Sender<'_, P> {
     pub(crate) async fn register(&self) -> Result<(), Error> {
         let lane = self.lane;
         if lane.position().writer.is_none() {
-            let (writer, asked) = (new_writer(), Instant::now());
+            let (writer, asked) = (lane.state.lock().writer, Instant::now());
             let registered = lane.client.register(writer).await;
             lane.client.monitor().note_write(&lane.health, &registered);
             registered?;
@@ -251,33 +366,37 @@ impl<P> Sender<'_, P> {
                 name: Arc::clone(&lane.name),
                 writer,
                 number: number + 1,
+                follows: None,
                 work,
                 may_defer: true,
                 keep_ids: lane.keep_ids,
                 withdrawn: false,
             };
-            InFlight { batch: Arc::new(batch), payload, in_doubt: false, failures: 0 }
+            InFlight {
+                batch: Arc::new(batch),
+                payload,
+                in_doubt: false,
+                failures: 0,
+                awaits_restoring: false,
+            }
         });
         Ok(())
     }
 
-    /// Sends the batch in flight once, if there is one. If that ends it, `end` gets its payload under
-    /// the lane's lock, before the lane's position moves. A batch can end with an error.
+    /// Sends the batch in flight, if there is one. If that ends it, `end` gets its payload under the
+    /// lane's lock, before the lane's position moves. A batch can end with an error.
+    /// `on_restoring` is called when lost batches may have been stored again.
     pub(crate) async fn send<R>(
         &self,
+        on_restoring: impl Fn(),
         end: impl FnOnce(P, BatchResult) -> R,
     ) -> (Option<R>, Result<(), Error>) {
         let lane = self.lane;
-        let (batch, was_in_doubt, may_share) = {
-            let State { in_flight, goes_alone, .. } = &mut *lane.state.lock();
-            let Some(InFlight { batch, in_doubt, .. }) = in_flight else { return (None, Ok(())) };
-            (Arc::clone(batch), std::mem::replace(in_doubt, true), !*goes_alone)
+        let (batch, reply, was_in_doubt) = match lane.deliver(on_restoring).await {
+            Ok(Some(delivered)) => delivered,
+            other => return (None, other.map(drop)),
         };
-        let delivery = lane.client.apply(&batch, may_share).await;
-        lane.client.monitor().note_write(&lane.health, &delivery.reply);
-        lane.resize(&batch, &delivery);
-
-        let (results, position, result) = match delivery.reply {
+        let (results, position, result) = match reply {
             Err(error) if was_in_doubt || error.kind() == ErrorKind::OutcomeUnknown => {
                 return (None, Err(error));
             }
@@ -297,9 +416,14 @@ impl<P> Sender<'_, P> {
         };
         let mut state = lane.state.lock();
         let Some(in_flight) = state.in_flight.take() else { return (None, Err(shut_down())) };
-        let batch_result =
-            BatchResult { number: batch.number, results, writer_ended: position.writer.is_none() };
-        let ended = end(in_flight.payload, batch_result);
+        let (writer_ended, share) = (position.writer.is_none(), state.share.clone());
+        let ended = end(
+            in_flight.payload,
+            BatchResult { number: batch.number, results, writer_ended, share },
+        );
+        if writer_ended {
+            (state.writer, state.share) = (new_writer(), Share::default());
+        }
         lane.position.send_replace(position);
         (Some(ended), result)
     }

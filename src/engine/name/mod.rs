@@ -3,15 +3,18 @@
 mod cache;
 pub(crate) mod calls;
 mod flush;
+mod journalled;
 mod lane;
 mod listing;
 pub(crate) mod queue;
 mod read;
 pub(crate) mod rules;
+mod source;
 pub(crate) mod writes;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::task::AbortHandle;
@@ -21,8 +24,9 @@ use super::client::Client;
 use super::key::StoreKey;
 use crate::engine::client::position::Position;
 use crate::engine::client::siblings::Announcement;
+use crate::engine::journal::{Journal, Source};
 use crate::engine::monitor::stats::Stats;
-use crate::engine::saved::unflushed::Saved;
+use crate::engine::saved::records::Saved;
 use crate::keyed::pending::LaneKind;
 use crate::stores::Error;
 use crate::stores::contract::{Name, Writer};
@@ -53,21 +57,27 @@ impl<K: StoreKey> Drop for CloseOnDrop<K> {
 impl<K: StoreKey> OpenName<K> {
     pub(crate) async fn open(
         client: &Arc<Client>,
+        journal: Option<Arc<Journal>>,
         name: Name,
         rules: Arc<dyn Rules>,
     ) -> Result<Arc<Self>, Error> {
         client.ask(rules.check(client.store(), &name)).await?;
-        let open = Self::new(client, name, rules);
-        // The flush lane registers now, so that a shutdown during an outage can number its batches.
-        if open.writes.name().kind.is_buffered() {
+        let open = Self::new(client, journal, name, rules);
+        // The flush lane registers now, so that the ledger can tell whose database its journal is of.
+        if open.writes.name().kind.is_buffered() && !client.is_lazy() {
             open.writes.sending(LaneKind::Flush).await.register().await?;
         }
         Ok(open)
     }
 
     /// Wires a name up, with no request to the store.
-    pub(crate) fn new(client: &Arc<Client>, name: Name, rules: Arc<dyn Rules>) -> Arc<Self> {
-        let writes = Arc::new(Writes::new(Arc::clone(client), name, rules));
+    pub(crate) fn new(
+        client: &Arc<Client>,
+        journal: Option<Arc<Journal>>,
+        name: Name,
+        rules: Arc<dyn Rules>,
+    ) -> Arc<Self> {
+        let writes = Arc::new(Writes::new(Arc::clone(client), journal, name, rules));
         Arc::new(Self {
             flusher: Flusher::new(Arc::clone(&writes)),
             committer: Committer::new(Arc::clone(&writes)),
@@ -109,6 +119,9 @@ pub(crate) trait AnyName: Any + Send + Sync {
     /// Tries a write on a lane whose last one failed, if it has nothing of its own to try again with.
     async fn retry_if_idle(&self, lane: LaneKind);
     fn add_to_stats(&self, stats: &mut Stats);
+    /// The name as the journal sees it, and whether it is in there already, if it has buffered adds
+    /// that may have waited this long.
+    fn if_later_than(&self, allowed: Duration) -> Option<(Arc<dyn Source>, bool)>;
     /// Empties the read cache, for when the store has changed without this name's lanes.
     fn forget_values(&self);
     /// Tells the name's siblings that a flush is about to begin.
@@ -191,6 +204,11 @@ impl<K: StoreKey> AnyName for OpenName<K> {
             let failing_for = self.writes.lane(kind).health().failing_for();
             stats.unreachable_for = stats.unreachable_for.max(failing_for);
         }
+    }
+
+    fn if_later_than(&self, allowed: Duration) -> Option<(Arc<dyn Source>, bool)> {
+        let is_late = self.flusher.lag() >= allowed && self.writes.buffer().len() > 0;
+        is_late.then(|| (Arc::clone(&self.writes) as _, self.writes.changes().is_journalled()))
     }
 
     fn forget_values(&self) {

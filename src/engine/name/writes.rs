@@ -1,26 +1,29 @@
 //! Wires one name's buffer, call queue and read cache to its two lanes: what a batch takes from
 //! them, and what its result gives back.
 //!
-//! Locks nest in this order: a lane's state, the queue or the cache, a partition of the buffer.
+//! Locks nest in this order: the journal, the flush lane's state, the calls lane's, the queue or the
+//! cache, a partition of the buffer.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::cache::ReadCache;
+use super::journalled::Changes;
 use super::lane::{BatchResult, KeyResult, Lane, Sender};
 use super::queue::{CallQueue, Waiter};
 use super::rules::Rules;
 use crate::RandomState;
 use crate::engine::client::{Client, shut_down};
+use crate::engine::journal::Journal;
 use crate::engine::key::StoreKey;
 use crate::engine::monitor::Rejected;
-use crate::engine::saved::unflushed::Saved;
+use crate::engine::saved::backlog::Backlog;
+use crate::engine::saved::records::Saved;
 use crate::keyed::pending::{Buffer, LaneKind, Refused};
 use crate::stores::contract::{Answer, Call, Name, Work};
 use crate::stores::{Error, ErrorKind, Key};
@@ -39,6 +42,14 @@ pub(crate) struct BatchEntry<K> {
 impl<K> BatchEntry<K> {
     pub(crate) fn new(key: K, delta: i64, waiters: Vec<Waiter<K>>) -> Self {
         Self { key, delta, waiters }
+    }
+
+    /// The key, if buffered adds to it are in the batch.
+    fn key_with_adds(&self) -> Option<K>
+    where
+        K: Clone,
+    {
+        (self.delta != 0).then(|| self.key.clone())
     }
 
     fn calls(&self) -> Vec<Call> {
@@ -61,17 +72,10 @@ pub(crate) struct Writes<K> {
     queue: CallQueue<K>,
     lanes: [Lane<Vec<BatchEntry<K>>>; 2],
     flush_wanted: Notify,
-    losses: Mutex<Losses>,
+    journal: Option<Arc<Journal>>,
+    changes: Changes<K>,
     /// The buffer keeps times as milliseconds since this.
     opened: Instant,
-}
-
-#[derive(Default)]
-struct Losses {
-    /// For each lane, whether its writer has stored buffered adds.
-    has_adds: [bool; 2],
-    /// A loss of buffered adds that no call of `Engine::flush` has returned yet.
-    unreported: Option<Error>,
 }
 
 /// The sole right to send on one of the lanes.
@@ -89,7 +93,12 @@ struct FollowUp<K> {
 }
 
 impl<K: StoreKey> Writes<K> {
-    pub(crate) fn new(client: Arc<Client>, name: Name, rules: Arc<dyn Rules>) -> Self {
+    pub(crate) fn new(
+        client: Arc<Client>,
+        journal: Option<Arc<Journal>>,
+        name: Name,
+        rules: Arc<dyn Rules>,
+    ) -> Self {
         let (options, name) = (client.options(), Arc::new(name));
         let keep_ids = rules.keep_ids().unwrap_or(options.keep_ids);
         Self {
@@ -99,7 +108,8 @@ impl<K: StoreKey> Writes<K> {
             lanes: LaneKind::BOTH
                 .map(|_| Lane::new(Arc::clone(&client), Arc::clone(&name), keep_ids)),
             flush_wanted: Notify::new(),
-            losses: Mutex::default(),
+            journal,
+            changes: Changes::new(),
             opened: Instant::now(),
             client,
             name,
@@ -133,6 +143,10 @@ impl<K: StoreKey> Writes<K> {
         &self.cache
     }
 
+    pub(super) fn changes(&self) -> &Changes<K> {
+        &self.changes
+    }
+
     pub(crate) fn queue(&self) -> &CallQueue<K> {
         &self.queue
     }
@@ -158,7 +172,7 @@ impl<K: StoreKey> Writes<K> {
     }
 
     pub(crate) fn take_unreported_loss(&self) -> Option<Error> {
-        self.losses.lock().unreported.take()
+        self.lanes.iter().filter_map(Lane::take_unreported_loss).reduce(|first, _| first)
     }
 
     /// Refuses further adds and calls.
@@ -176,21 +190,33 @@ impl<K: StoreKey> Writes<K> {
         }
         let mut cache = self.cache.write();
         cache.clear();
-        let mut saved = Vec::new();
-        for (kind, (position, entries)) in LaneKind::BOTH.into_iter().zip(lanes) {
+        let backlog = Backlog {
+            name: Name::clone(&self.name),
+            lanes: lanes.each_ref().map(|(standing, _)| *standing),
             // Only the buffered adds are kept of a batch of calls; its callers learn no outcome.
-            let adds = entries.into_iter().flatten().filter(|entry| entry.delta != 0);
-            let mut batches = vec![adds.map(|entry| (entry.key.into_key(), entry.delta)).collect()];
-            if kind == LaneKind::Flush {
-                let size = self.lane(kind).batch_size().last_good();
-                batches.extend(in_batches(self.buffer.take_unsent(), size));
-            }
-            if batches.iter().any(|batch: &Vec<_>| !batch.is_empty()) {
-                let keep = self.client.options().keep_ledger;
-                saved.push(Saved::new(&self.name, position, batches, keep));
-            }
+            in_flight: lanes.each_ref().map(|(_, entries)| buffered_adds(entries.as_ref())),
+            batch_keys: self.lane(LaneKind::Flush).batch_size().last_good(),
+        };
+        let unsent = self.buffer.take_unsent().into_iter().map(|(key, sum)| (key.into_key(), sum));
+        backlog.into_saved(unsent, self.client.register_until())
+    }
+
+    /// Notes for the journal that a batch begins or ends. A replay goes on from the flush lane's
+    /// number, so there even an empty batch matters.
+    fn note_change(&self, kind: LaneKind, entries: &[BatchEntry<K>]) {
+        if kind == LaneKind::Flush || entries.iter().any(|entry| entry.delta != 0) {
+            self.changes.note(entries.iter().filter_map(BatchEntry::key_with_adds));
         }
-        saved
+    }
+
+    /// Returns once the journal knows all that a batch sent now could make untrue in it.
+    async fn wait_for_journal(&self) -> Result<(), Error> {
+        let is_recorded = self.changes.watch();
+        let Some(journal) = self.journal.as_ref().filter(|_| !is_recorded()) else { return Ok(()) };
+        let stalled = |_| Error::new(ErrorKind::Unavailable, "the journal's disk does not answer");
+        // The wait may include one request to the store.
+        let limit = 2 * self.client.options().timeout;
+        timeout(limit, journal.wait_for_record(is_recorded)).await.map_err(stalled)?
     }
 
     /// Moves each key's adds out of flight: into the cache, back into the buffer, or to the rejects.
@@ -202,7 +228,8 @@ impl<K: StoreKey> Writes<K> {
     ) -> FollowUp<K> {
         let mut follow_up =
             FollowUp { retries: Vec::new(), rejects: Vec::new(), callers: Vec::new() };
-        let (mut ended, mut stored_adds) = (entries.into_iter().zip(batch_result.results), false);
+        self.note_change(kind, &entries);
+        let (mut ended, mut stored) = (entries.into_iter().zip(batch_result.results), Vec::new());
         while ended.len() > 0 {
             let mut cache = self.cache.write();
             for (entry, result) in ended.by_ref().take(KEYS_PER_LOCK) {
@@ -218,7 +245,7 @@ impl<K: StoreKey> Writes<K> {
                         Some(cause) => follow_up.rejects.push(self.rejected(key, *delta, cause)),
                         None => {
                             cache.note_stored(key, kind, batch_result.number, *delta);
-                            stored_adds = true;
+                            stored.push((key.clone(), *delta));
                         }
                     }
                 }
@@ -230,8 +257,9 @@ impl<K: StoreKey> Writes<K> {
         }
         if batch_result.writer_ended {
             self.cache.write().clear();
-        } else if stored_adds {
-            self.losses.lock().has_adds[kind as usize] = true;
+        } else if !stored.is_empty() {
+            let adds = stored.into_iter().map(|(key, delta)| (key.into_key(), delta));
+            self.client.kept().push(&batch_result.share, batch_result.number, adds);
         }
         follow_up
     }
@@ -286,13 +314,6 @@ impl<K: StoreKey> Writes<K> {
             KeyResult::Applied => {}
         }
     }
-
-    fn note_loss(&self, kind: LaneKind, error: &Error) {
-        let mut losses = self.losses.lock();
-        if std::mem::take(&mut losses.has_adds[kind as usize]) || kind == LaneKind::Flush {
-            losses.unreported = Some(error.clone());
-        }
-    }
 }
 
 impl<K> Writes<K> {
@@ -312,8 +333,14 @@ impl<K: StoreKey> Sending<'_, K> {
 
     /// Makes a batch of what `claim` takes from the buffer, with keys in order, if it takes anything.
     pub(crate) fn prepare(&self, claim: impl FnOnce() -> Vec<BatchEntry<K>>) -> Result<(), Error> {
-        let with_work = |entries: Vec<BatchEntry<K>>| (self.work(&entries), entries);
-        self.sender.prepare(|| Some(claim()).filter(|entries| !entries.is_empty()).map(with_work))
+        self.sender.prepare(|| {
+            Some(claim()).filter(|entries| !entries.is_empty()).map(|entries| self.begin(entries))
+        })
+    }
+
+    fn begin(&self, entries: Vec<BatchEntry<K>>) -> (Work, Vec<BatchEntry<K>>) {
+        self.writes.note_change(self.kind, &entries);
+        (self.work(&entries), entries)
     }
 
     fn work(&self, entries: &[BatchEntry<K>]) -> Work {
@@ -329,12 +356,12 @@ impl<K: StoreKey> Sending<'_, K> {
     /// Sends the lane's batch once, if it has one, and returns the keys that are to go again.
     pub(crate) async fn send(&self) -> Result<Vec<K>, Error> {
         let Self { writes, kind, sender } = self;
-        let (follow_up, result) =
-            sender.send(|entries, batch_result| writes.settle(*kind, entries, batch_result)).await;
-        if let Some(error) = result.as_ref().err().filter(|e| e.kind() == ErrorKind::WentBackInTime)
-        {
-            writes.note_loss(*kind, error);
+        if sender.has_batch() {
+            writes.wait_for_journal().await?;
         }
+        let forget_values = || writes.cache.write().clear();
+        let settle = |entries, batch_result| writes.settle(*kind, entries, batch_result);
+        let (follow_up, result) = sender.send(forget_values, settle).await;
         let Some(follow_up) = follow_up else { return result.map(|()| Vec::new()) };
         follow_up.rejects.iter().for_each(|rejected| writes.client.monitor().reject(rejected));
         follow_up.callers.into_iter().for_each(|(entry, result)| writes.answer(entry, result));
@@ -350,7 +377,7 @@ impl<K: StoreKey> Sending<'_, K> {
     pub(crate) async fn probe(&self) -> Result<(), Error> {
         self.send().await?;
         self.register().await?;
-        self.sender.prepare(|| Some((self.work(&[]), Vec::new())))?;
+        self.sender.prepare(|| Some(self.begin(Vec::new())))?;
         self.send().await.map(drop)
     }
 }
@@ -375,10 +402,8 @@ fn refusal_of_delta(result: &KeyResult) -> Option<Error> {
     }
 }
 
-/// Sorted batches of up to `size` keys, none of which has a key twice.
-fn in_batches<K: StoreKey>(mut adds: Vec<(K, i64)>, size: usize) -> Vec<Vec<(Key, i64)>> {
-    adds.sort_by(|a, b| a.0.cmp(&b.0));
-    let runs = adds.chunk_by(|a, b| a.0 != b.0).flat_map(|run| run.chunks(size));
-    runs.map(|batch| batch.iter().map(|(key, delta)| (key.clone().into_key(), *delta)).collect())
-        .collect()
+/// The buffered adds in a lane's batch.
+pub(super) fn buffered_adds<K: StoreKey>(entries: Option<&Vec<BatchEntry<K>>>) -> Vec<(Key, i64)> {
+    let add = |entry: &BatchEntry<K>| Some((entry.key_with_adds()?.into_key(), entry.delta));
+    entries.into_iter().flatten().filter_map(add).collect()
 }

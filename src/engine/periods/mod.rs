@@ -79,7 +79,7 @@ pub(crate) async fn open<K: StoreKey>(
         period: Some(period.to_string()),
     };
     let (open, client) = (registry.open(name, rules).await?, registry.client());
-    if !client.clock().is_known() {
+    if !client.clock().is_known() && !client.is_lazy() {
         client.opening(client.read_clock()).await?;
     }
     Ok(open)
@@ -223,6 +223,8 @@ impl Extension for Periods {
             // The client has logged and counted any error, and the next round tries again.
             _ = self.delete_expired().await;
             let keep = Duration::from_millis(self.keep.load(Relaxed).cast_unsigned());
+            // Until the store has answered, adds go by this machine's clock, so it is asked again soon.
+            let keep = if self.clock.is_known() { keep } else { Duration::ZERO };
             sleep((keep / 8).clamp(EXPIRY_INTERVALS.0, EXPIRY_INTERVALS.1)).await;
         }
     }

@@ -1,11 +1,13 @@
-//! An engine's open names, and what is done to all of them: flushing, figures and shutdown.
+//! An engine's open names, and what is done to all of them: flushing, replays and figures.
 
+mod ending;
 pub(crate) mod heartbeat;
+mod journalling;
+pub(crate) mod recovery;
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::{join, join_all};
@@ -13,15 +15,19 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use super::client::{Client, shut_down};
+use super::journal::Journal;
 use super::key::StoreKey;
 use super::name::rules::Rules;
 use super::name::{AnyName, OpenName};
-use super::options::LONGEST;
 use crate::engine::monitor::stats::Stats;
-use crate::engine::saved::shutdown::ShutdownError;
+use crate::engine::saved::records::Saved;
+use crate::engine::saved::replay::replay;
 use crate::engine::saved::unflushed::Unflushed;
 use crate::stores::contract::Name;
 use crate::stores::{Column, Error, ErrorKind};
+use ending::Ending;
+pub(crate) use ending::{Owner, shutdown};
+use recovery::Recovery;
 
 /// The most names that an engine opens. Each has its own tasks, buffer and ledger entries, so a
 /// user who needs more should count by key instead.
@@ -30,8 +36,9 @@ const MAX_NAMES: usize = 1000;
 pub(crate) struct Registry {
     client: Arc<Client>,
     state: Mutex<State>,
-    /// How shutdown ended, once it has.
-    shutdown_result: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
+    /// The journal, with the replay of those that other engines have left.
+    recovery: Option<Recovery>,
+    ending: Ending,
 }
 
 #[derive(Default)]
@@ -42,6 +49,8 @@ struct State {
     /// The tasks that are of no one name.
     tasks: Vec<AbortHandle>,
     closed: bool,
+    /// The last handle has been dropped, so the process may end at any moment.
+    is_abandoned: bool,
 }
 
 /// What a feature keeps beside an open name, and shares between that name's handles.
@@ -127,9 +136,52 @@ fn already_open(name: &Name, as_what: &str) -> Error {
 }
 
 impl Registry {
-    pub(crate) fn new(client: Client) -> Arc<Self> {
-        let (state, shutdown_result) = Default::default();
-        Arc::new(Self { client: Arc::new(client), state, shutdown_result })
+    pub(crate) fn new(client: Arc<Client>, recovery: Option<Recovery>) -> Arc<Self> {
+        Arc::new(Self { client, state: Mutex::default(), recovery, ending: Ending::default() })
+    }
+
+    fn recovery(&self) -> Option<&Recovery> {
+        self.recovery.as_ref()
+    }
+
+    fn journal(&self) -> Option<&Arc<Journal>> {
+        self.recovery().map(Recovery::journal)
+    }
+
+    fn ending(&self) -> &Ending {
+        &self.ending
+    }
+
+    fn note_abandoned(&self) {
+        self.state.lock().is_abandoned = true;
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.state.lock().is_abandoned
+    }
+
+    /// Waits for the replay of the journals that other engines have left, unless that fails.
+    pub(crate) async fn catch_up(&self) {
+        join_all(self.recovery().map(Recovery::catch_up)).await;
+    }
+
+    /// Stores saved batches under their name as it is now, since its column may have been renamed.
+    async fn replay(&self, saved: &Saved) -> Result<(), Error> {
+        let open = self.find(&saved.name.name);
+        let current = open.as_ref().map(|open| open.name());
+        let name = current.filter(|name| name.agrees_with(&saved.name, Column::succeeds));
+        let result = replay(&self.client, name.unwrap_or(&saved.name), saved).await;
+        self.find(&saved.name.name).inspect(|name| name.forget_values());
+        result
+    }
+
+    /// One name's failure does not hold up the others.
+    pub(crate) async fn replay_all(&self, unflushed: &Unflushed) -> Result<(), Error> {
+        let mut result = Ok(());
+        for saved in unflushed.writers() {
+            result = result.and(self.replay(saved).await);
+        }
+        result
     }
 
     pub(crate) fn client(&self) -> &Arc<Client> {
@@ -149,7 +201,7 @@ impl Registry {
         self.state.lock().names.values().flat_map(Member::names).collect()
     }
 
-    pub(crate) fn find(&self, name: &str) -> Option<Arc<dyn AnyName>> {
+    fn find(&self, name: &str) -> Option<Arc<dyn AnyName>> {
         self.state.lock().names.get(name).map(|member| Arc::clone(&member.open))
     }
 
@@ -165,7 +217,10 @@ impl Registry {
         let open_if_still_new = async {
             match find()? {
                 Some(open) => Ok(open),
-                None => self.insert(OpenName::open(&self.client, name.clone(), rules).await?),
+                None => self.insert(
+                    OpenName::open(&self.client, self.journal().cloned(), name.clone(), rules)
+                        .await?,
+                ),
             }
         };
         self.client.opening(open_if_still_new).await
@@ -201,12 +256,13 @@ impl Registry {
         let (open, tasks) = (Arc::clone(&new), Arc::clone(&new).spawn_tasks().into());
         let member = Member { open, extension: None, tasks };
         state.names.insert(new.name().name.clone(), member);
+        self.recovery().inspect(|recovery| recovery.note_opening());
         Ok(new)
     }
 
     /// Keeps the name from being opened. If it is open, closes it, and forgets it once nothing that it
     /// sent can still be applied.
-    pub(crate) async fn begin_deletion(&self, name: &str) -> Result<(), Error> {
+    pub(crate) async fn begin_deletion(self: &Arc<Self>, name: &str) -> Result<(), Error> {
         let member = {
             let mut state = self.state.lock();
             if state.closed {
@@ -226,6 +282,11 @@ impl Registry {
         // Another caller may have forgotten the name meanwhile, and then opened it anew.
         let is_same = |_: &String, found: &mut Member| Arc::ptr_eq(&found.open, &member.open);
         self.state.lock().names.extract_if(.., is_same).for_each(drop);
+        // A crash must not leave the name in the journal, whose replay would record it again.
+        if let Some(journal) = self.journal() {
+            let registry = Arc::clone(self);
+            journal.run(move |_| journalling::record_now(&registry)).await?;
+        }
         Ok(())
     }
 
@@ -237,7 +298,8 @@ impl Registry {
         let names = self.names();
         // All are announced before any begins, so that the first waits for its siblings.
         let flushes: Vec<_> = names.iter().map(|name| name.flush(name.announce_flush())).collect();
-        let results = join_all(flushes).await;
+        let replays = tokio::time::timeout(self.client.options().timeout, self.catch_up());
+        let (results, _) = join(join_all(flushes), replays).await;
         // A loss is reported only once, so another name's outage must not hide it.
         let losses = names.iter().filter_map(|name| name.take_unreported_loss());
         let loss = losses.reduce(|first, _| first).map_or(Ok(()), Err);
@@ -259,71 +321,5 @@ impl Registry {
         state.closed = true;
         state.names.values().for_each(Member::close);
         state.tasks.drain(..).for_each(|task| task.abort());
-    }
-
-    pub(crate) async fn shutdown(&self, patience: Duration) -> Result<(), ShutdownError> {
-        self.close();
-        let mut shutdown_result = self.shutdown_result.lock().await;
-        if let Some(result) = &*shutdown_result {
-            return result.clone();
-        }
-        let (names, errors_before) = (self.names(), self.client.monitor().stats().errors);
-        let members = self.members();
-        let finishing = join_all(members.iter().map(Member::finish));
-        _ = tokio::time::timeout(patience.min(LONGEST), finishing).await;
-
-        let saved: Vec<_> = names.iter().flat_map(|name| name.hand_over()).collect();
-        let stats = self.client.monitor().stats();
-        let cause =
-            stats.last_error.filter(|_| stats.errors > errors_before).unwrap_or_else(|| {
-                Error::new(
-                    ErrorKind::Unavailable,
-                    format!("the store did not take them within {patience:?}; it is slow, their rows are locked, or their table refuses them so far"),
-                )
-            });
-        let result = match saved.is_empty() {
-            true => Ok(()),
-            false => Err(ShutdownError::new(cause, Unflushed::new(saved))),
-        };
-        shutdown_result.insert(result).clone()
-    }
-}
-
-/// The user's handles hold this and the engine's tasks do not, so its drop means that the user is done.
-pub(crate) struct Owner(Arc<Registry>);
-
-impl Owner {
-    pub(crate) fn new(registry: Arc<Registry>) -> Arc<Self> {
-        Arc::new(Self(registry))
-    }
-
-    pub(crate) fn registry(&self) -> &Arc<Registry> {
-        &self.0
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        let registry = Arc::clone(&self.0);
-        registry.close();
-        // After a shutdown, whatever was not stored is in the user's hands.
-        if registry.shutdown_result.try_lock().is_ok_and(|result| result.is_some()) {
-            return;
-        }
-        let pending_keys = registry.stats().pending_keys;
-        if pending_keys > 0 {
-            tracing::warn!(
-                pending_keys,
-                "the engine was dropped with unflushed counts; call `shutdown` to be sure of them"
-            );
-        }
-        if pending_keys > 0 || registry.members().iter().any(|member| member.extension.is_some()) {
-            // A last flush is worth a try, though the runtime may be about to end.
-            self.0.client.runtime().spawn(async move {
-                if let Err(error) = registry.shutdown(registry.client.options().timeout).await {
-                    tracing::error!(%error, "counts are lost");
-                }
-            });
-        }
     }
 }

@@ -1,17 +1,20 @@
-//! Applies batches under given writers and numbers: saved ones, and those of an import.
+//! Applies batches under given writers and numbers: saved ones, restored ones, and an import's.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::unflushed::{Saved, unix_seconds};
-use crate::engine::client::Client;
+use super::records::Saved;
+use crate::engine::client::{Client, unix_seconds};
 use crate::engine::monitor::Rejected;
 use crate::engine::options::LONGEST;
 use crate::stores::contract::{Answer, Applied, Batch, Name, Outcome, Work, Writer};
 use crate::stores::{Error, ErrorKind, Key};
 
 /// `name` is the saved name as it is now, since its column may have been renamed.
+///
+/// If the store has lost the writer's earlier batches, it still stores these, and then fails as
+/// `WentBackInTime`.
 pub(crate) async fn replay(client: &Client, name: &Name, saved: &Saved) -> Result<(), Error> {
     // The entry must outlast the time in which another replay would register it anew.
     let open_for = saved.register_until.unwrap_or(0).saturating_sub(unix_seconds());
@@ -22,69 +25,125 @@ pub(crate) async fn replay(client: &Client, name: &Name, saved: &Saved) -> Resul
         client.ask(store.register(saved.writer, keep)).await?;
     }
     client.ask(store.renew(&[saved.writer], keep)).await?;
-    let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
-    // The keys that the first batch had deferred go in the next one. If the first is superseded, so
-    // is that next one, and its content no longer matters.
-    let deferred = apply(client, name, (saved.writer, saved.first), first).await?;
-    for (number, adds) in (saved.first + 1..).zip([&deferred].into_iter().chain(others)) {
-        apply(client, name, (saved.writer, number), adds).await?;
+    let resender = Resender::new(client, name, saved.writer);
+    match resender.send_all(saved, None).await {
+        Err(loss) if loss.kind() == ErrorKind::WentBackInTime => {
+            if !store.capabilities().restores {
+                return Err(loss.with_kind(ErrorKind::OutcomeUnknown));
+            }
+            let again = resender.send_all(saved, Some(0)).await;
+            again.map_err(unless_back_again).and(Err(loss))
+        }
+        result => result,
     }
-    Ok(())
 }
 
-/// Applies one batch under a given writer and number, and defers none of it. Returns the adds that an
-/// earlier sending of it had deferred.
-pub(crate) async fn apply(
-    client: &Client,
-    name: &Name,
-    (writer, number): (Writer, u64),
-    adds: &[(Key, i64)],
-) -> Result<Vec<(Key, i64)>, Error> {
-    let batch = Batch {
-        name: Arc::new(name.clone()),
-        writer,
-        number,
-        work: Work::Adds(adds.to_vec()),
-        may_defer: false,
-        keep_ids: client.options().keep_ids,
-        withdrawn: false,
-    };
-    let which = format!("batch {number} of {:?}", name.name);
-    let applied = match client.apply(&Arc::new(batch), false).await.reply {
-        Ok(applied) => applied,
-        // Replaying again settles a lost reply, so to the caller this is an outage like any other.
-        Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-            return Err(error.with_kind(ErrorKind::Unavailable));
+/// Makes a second loss, met while the first is being mended, a reason to start over later.
+pub(crate) fn unless_back_again(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::WentBackInTime | ErrorKind::OutcomeUnknown => went_back_again(),
+        _ => error,
+    }
+}
+
+pub(crate) fn went_back_again() -> Error {
+    let message = "the store went back in time again while lost adds were being stored";
+    Error::new(ErrorKind::Unavailable, message)
+}
+
+/// Sends batches of one name under a writer that no lane is sending under.
+pub(crate) struct Resender<'a> {
+    client: &'a Client,
+    name: Arc<Name>,
+    writer: Writer,
+}
+
+pub(crate) struct Sent {
+    /// The adds that the store has of it, or none if a later batch had superseded it.
+    pub(crate) stored: Vec<(Key, i64)>,
+    /// The adds that an earlier sending of it had deferred.
+    deferred: Vec<(Key, i64)>,
+}
+
+impl<'a> Resender<'a> {
+    pub(crate) fn new(client: &'a Client, name: &Name, writer: Writer) -> Self {
+        Self { client, name: Arc::new(name.clone()), writer }
+    }
+
+    async fn send_all(&self, saved: &Saved, follows: Option<u64>) -> Result<(), Error> {
+        let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
+        let share = self.client.kept().begin_replay(Arc::clone(&self.name), self.writer);
+        let keep = |number, Sent { stored, deferred }| {
+            self.client.monitor().note_replayed(stored.len());
+            if !stored.is_empty() {
+                self.client.kept().push(&share, number, stored.into_iter());
+            }
+            deferred
+        };
+        // The keys that the first batch had deferred go in the next one. If the first is superseded, so
+        // is that next one, and its content no longer matters.
+        let deferred = keep(saved.first, self.send(saved.first, follows, first).await?);
+        for (number, adds) in (saved.first + 1..).zip([&deferred].into_iter().chain(others)) {
+            keep(number, self.send(number, follows.map(|_| number - 1), adds).await?);
         }
-        Err(error) => return Err(error),
-    };
-    let [gap, unknown] =
-        [Applied::Gap, Applied::UnknownWriter].map(|reply| applied.replies().contains(&&reply));
-    let outcomes: HashMap<Key, Outcome> = applied.into_outcomes().into_iter().collect();
-    // Most batches have no outcome, and are then not searched.
-    let listed = if outcomes.is_empty() { &[] } else { adds };
-    for (key, delta) in listed {
-        if let Some(cause) = outcomes.get(key).and_then(refusal_of_delta) {
-            client.monitor().reject(&Rejected {
-                name: name.name.clone(),
-                key: key.clone(),
-                delta: *delta,
-                cause,
-            });
+        Ok(())
+    }
+
+    /// Applies one batch, and defers none of it. `follows` is [`Batch::follows`].
+    pub(crate) async fn send(
+        &self,
+        number: u64,
+        follows: Option<u64>,
+        adds: &[(Key, i64)],
+    ) -> Result<Sent, Error> {
+        let Self { client, name, writer } = self;
+        let batch = Batch {
+            name: Arc::clone(name),
+            writer: *writer,
+            number,
+            follows,
+            work: Work::Adds(adds.to_vec()),
+            may_defer: false,
+            keep_ids: client.options().keep_ids,
+            withdrawn: false,
+        };
+        let which = format!("batch {number} of {:?}", name.name);
+        let applied = match client.apply(&Arc::new(batch), false).await.reply {
+            Ok(applied) => applied,
+            // Sending again settles a lost reply, so to the caller this is an outage like any other.
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
+                return Err(error.with_kind(ErrorKind::Unavailable));
+            }
+            Err(error) => return Err(error),
+        };
+        let [gap, unknown, superseded] =
+            [Applied::Gap, Applied::UnknownWriter, Applied::Superseded]
+                .map(|reply| applied.includes(&reply));
+        let outcomes: HashMap<Key, Outcome> = applied.into_outcomes().into_iter().collect();
+        let mut sent = Sent { stored: Vec::new(), deferred: Vec::new() };
+        for (key, delta) in adds {
+            let outcome = outcomes.get(key);
+            match outcome.and_then(refusal_of_delta) {
+                Some(cause) => {
+                    let (name, key) = (name.name.clone(), key.clone());
+                    client.monitor().reject(&Rejected { name, key, delta: *delta, cause });
+                }
+                None if outcome == Some(&Outcome::Deferred) => {
+                    sent.deferred.push((key.clone(), *delta))
+                }
+                None if superseded => {}
+                None => sent.stored.push((key.clone(), *delta)),
+            }
         }
+        if gap {
+            return Err(client.monitor().note_lost_commits(&name.name).context(which));
+        }
+        if unknown {
+            let what = "its ledger entry has expired, or is in another database";
+            return Err(Error::new(ErrorKind::OutcomeUnknown, what).context(which));
+        }
+        Ok(sent)
     }
-    if gap {
-        return Err(client.monitor().note_lost_commits(&name.name).context(which));
-    }
-    if unknown {
-        let what = "its ledger entry has expired, or is in another database";
-        return Err(Error::new(ErrorKind::OutcomeUnknown, what).context(which));
-    }
-    Ok(listed
-        .iter()
-        .filter(|(key, _)| outcomes.get(key) == Some(&Outcome::Deferred))
-        .cloned()
-        .collect())
 }
 
 /// Why a key's delta was turned away, if it was. In a batch of calls it was the key's first call.

@@ -1,5 +1,7 @@
 //! The error of a shutdown that could not store everything.
 
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::unflushed::Unflushed;
@@ -7,33 +9,42 @@ use crate::stores::Error;
 
 /// A shutdown ran out of time. It holds every add that the store has not acknowledged.
 ///
-/// [`Unflushed`] shows how to save and replay them.
+/// If they are in the [`journal`](Self::journal), the next engine on that folder stores them, and
+/// there is nothing to do. Otherwise [`Unflushed`] shows how to save and replay them.
 ///
 /// ```
 /// # async fn example(engine: hotcount::Engine) {
-/// if let Err(error) = engine.shutdown(std::time::Duration::from_secs(10)).await {
+/// if let Err(error) = engine.shutdown(std::time::Duration::from_secs(10)).await
+///     && error.journal().is_none()
+/// {
 ///     for (name, key, delta) in error.unflushed().adds() {
 ///         eprintln!("{name} may lack {delta} on {key}: {}", error.cause());
 ///     }
 /// }
 /// # }
 /// ```
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("the engine shut down with {} of its deltas not stored: {cause:#}", unflushed.adds().count())]
+#[derive(Clone)]
 pub struct ShutdownError {
     cause: Error,
     unflushed: Arc<Unflushed>,
+    journal: Option<PathBuf>,
 }
 
 impl ShutdownError {
-    pub(crate) fn new(cause: Error, unflushed: Unflushed) -> Self {
-        Self { cause, unflushed: Arc::new(unflushed) }
+    pub(crate) fn new(cause: Error, unflushed: Arc<Unflushed>, journal: Option<PathBuf>) -> Self {
+        Self { cause, unflushed, journal }
     }
 
-    /// The adds, to save and replay.
+    /// The adds. Replaying them counts nothing twice, even if they are in the journal too.
     #[must_use]
     pub fn unflushed(&self) -> &Unflushed {
         &self.unflushed
+    }
+
+    /// The journal's file that holds the adds, unless the engine has no journal or cannot write it.
+    #[must_use]
+    pub fn journal(&self) -> Option<&Path> {
+        self.journal.as_deref()
     }
 
     /// The store's last error.
@@ -42,3 +53,24 @@ impl ShutdownError {
         &self.cause
     }
 }
+
+impl fmt::Display for ShutdownError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sum: i128 = self.unflushed.adds().map(|(_, _, delta)| i128::from(delta)).sum();
+        write!(f, "the engine shut down with adds that sum to {sum} not stored, ")?;
+        match self.journal() {
+            Some(file) => write!(f, "which the next start takes from {}", file.display())?,
+            None => f.write_str("which no journal holds")?,
+        }
+        write!(f, ": {:#}", self.cause)
+    }
+}
+
+/// This is what a `main` that returns the error prints, so it is the message too.
+impl fmt::Debug for ShutdownError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ShutdownError({self})")
+    }
+}
+
+impl std::error::Error for ShutdownError {}

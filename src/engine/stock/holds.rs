@@ -88,12 +88,8 @@ pub(super) enum Supply {
 impl Holds {
     pub(super) fn new(client: &Arc<Client>, stock: &Name) -> Self {
         let (opened, sweeps, sweeper) = Default::default();
-        Self {
-            orders: OpenName::new(client, stock.clone(), Arc::new(HoldRules)),
-            opened,
-            sweeps,
-            sweeper,
-        }
+        let orders = OpenName::new(client, None, stock.clone(), Arc::new(HoldRules));
+        Self { orders, opened, sweeps, sweeper }
     }
 
     fn client(&self) -> &Client {

@@ -38,5 +38,5 @@ pub const DDL: &str = format::DDL;
 /// ```
 #[must_use]
 pub fn from_clickhouse_0_15_client(client: clickhouse::Client) -> Connection {
-    Connection(Arc::new(store::ClickHouse::new(table::Table::on(server::Server::new(client)))))
+    Connection::to(Arc::new(store::ClickHouse::new(table::Table::on(server::Server::new(client)))))
 }

@@ -119,12 +119,13 @@ pub fn apply(batch: &Batch, adds: &[&(Key, i64)], receipt: &Receipt) -> String {
     let largest = adds.iter().map(|(_, delta)| delta.unsigned_abs()).max().unwrap_or(0);
     let deltas: String = adds.iter().map(|(_, delta)| format!(",{delta}")).collect();
     let (note, previous) = (literal(encode_entry(batch.number, receipt)), batch.number - 1);
+    let earliest = batch.follows.unwrap_or(previous);
     let select = format!(
         "SELECT if(place < 2, '', {name}), row_key, delta, if(place = 0, {note}, '') \
          FROM system.one ARRAY JOIN range({}) AS place, [{keys}] AS row_key, \
          CAST('[0,{largest}{deltas}]' AS Array(Int128)) AS delta \
          WHERE (SELECT substring(max(note), 1, {NUMBER_DIGITS}) FROM hotcount_counters WHERE {}) \
-         = '{previous:0NUMBER_DIGITS$}'",
+         BETWEEN '{earliest:0NUMBER_DIGITS$}' AND '{previous:0NUMBER_DIGITS$}'",
         adds.len() + 2,
         rows_of("", [entry]),
     );

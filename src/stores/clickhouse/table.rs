@@ -61,6 +61,11 @@ impl Table {
         self.layout.get_or_try_init(|| self.inspect(false)).await
     }
 
+    /// Whether the table is known to have no replicas.
+    pub fn is_local(&self) -> bool {
+        self.layout.get().is_some_and(Layout::is_local)
+    }
+
     async fn inspect(&self, create: bool) -> Result<Layout, Error> {
         let mut found = self.server.fetch::<Layout>(statements::LAYOUT).await?;
         if found.is_empty() && create {

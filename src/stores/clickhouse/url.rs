@@ -37,7 +37,7 @@ pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
     let server = Server::new(client(parse(url)?)?);
     let silent = |_| Error::new(ErrorKind::Unavailable, "ClickHouse did not answer in time");
     tokio::time::timeout(CONNECT_TIMEOUT, server.client()).await.map_err(silent)??;
-    Ok(Connection(Arc::new(ClickHouse::new(Table::on(server)))))
+    Ok(Connection::to(Arc::new(ClickHouse::new(Table::on(server)))))
 }
 
 fn parse(url: &Url<'_>) -> Result<Target, Error> {

@@ -93,7 +93,7 @@ pub async fn deleting_periods_spares_later_ones_and_other_names(
         Name { name: subject.name.clone(), kind: Kind::History, key_type, column: None, period };
     let yesterday = history.range(&1, now - DAY..now).await?[0].0;
     let since_1970 = yesterday.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    let store = subject.connect().await?.0;
+    let store = subject.connect().await?.shared();
     while store.prune(Expired::Periods(&name, since_1970.as_millis() as i64)).await? {}
     assert_eq!(history.top(9, all.clone()).await?, [(1, KEYS)]);
     assert_eq!(spared.top(9, all).await?, [(1, 1)]);

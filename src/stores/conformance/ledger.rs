@@ -9,7 +9,7 @@ use super::Subject;
 use super::subject::{Bare, CLEAN, HOUR, all, new_writer, text};
 use crate::stores::Error;
 use crate::stores::contract::{
-    Answer, Applied, Call, Expired, Kind, Outcome, Receipt, Record, Refusal, Work,
+    Answer, Applied, Batch, Call, Expired, Kind, Outcome, Receipt, Record, Refusal, Work,
 };
 
 pub async fn a_replay_returns_the_first_receipt(subject: &Subject) -> Result<(), Error> {
@@ -55,6 +55,24 @@ pub async fn a_gap_applies_nothing(subject: &Subject) -> Result<(), Error> {
     assert_eq!(bare.add(1, 5).await?, CLEAN);
     assert_eq!(bare.add(3, 5).await?, Applied::Gap);
     assert_eq!(bare.state().await?, (Some(1), Some(5)));
+    Ok(())
+}
+
+pub async fn a_batch_that_follows_an_earlier_one_passes_the_gap_once(
+    subject: &Subject,
+) -> Result<(), Error> {
+    let bare = subject.bare(Kind::Counters).await?;
+    let restore = async |number, follows| {
+        let batch = bare.batch(number, Work::Adds(vec![(text("k"), 5)]));
+        bare.store.apply(&Batch { follows: Some(follows), ..batch }).await
+    };
+    for (number, follows) in [(4, 0), (4, 0), (9, 4)] {
+        assert_eq!(restore(number, follows).await?, CLEAN);
+    }
+    assert_eq!(restore(4, 0).await?, Applied::Superseded);
+    assert_eq!(bare.add(6, 5).await?, Applied::Superseded);
+    assert_eq!(bare.add(10, 5).await?, CLEAN);
+    assert_eq!(bare.state().await?, (Some(10), Some(15)));
     Ok(())
 }
 
@@ -204,7 +222,7 @@ pub async fn a_dropped_apply_leaves_the_store_usable(subject: &Subject) -> Resul
 
 /// Half an hour allows for a server whose clock is off, and still catches a wrong unit or time zone.
 pub async fn the_clock_is_near_ours(subject: &Subject) -> Result<(), Error> {
-    let theirs = subject.connect().await?.0.time().await?;
+    let theirs = subject.connect().await?.shared().time().await?;
     let apart = theirs.elapsed().unwrap_or_else(|ahead| ahead.duration());
     assert!(apart < HOUR / 2, "the clocks are {apart:?} apart");
     Ok(())

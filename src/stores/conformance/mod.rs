@@ -68,6 +68,7 @@ macro_rules! store_conformance {
                 a_replay_returns_the_first_receipt
                 equal_batches_each_apply
                 a_gap_applies_nothing
+                a_batch_that_follows_an_earlier_one_passes_the_gap_once
                 an_unknown_writer_is_not_created
                 an_old_batch_is_superseded
                 an_empty_batch_takes_a_number

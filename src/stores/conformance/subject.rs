@@ -70,7 +70,7 @@ impl Subject {
 
     /// The bare store, with a registered writer and text keys.
     pub(super) async fn bare(&self, kind: Kind) -> Result<Bare, Error> {
-        let (store, writer) = (self.connect().await?.0, new_writer());
+        let (store, writer) = (self.connect().await?.shared(), new_writer());
         let name = Name {
             name: self.name.clone(),
             kind,
@@ -93,7 +93,7 @@ impl fmt::Debug for Subject {
 
 /// An engine that flushes only when told to.
 pub(super) fn builder(store: Connection) -> EngineBuilder {
-    Engine::builder(store).flush_every(HOUR).timeout(TIMEOUT)
+    Engine::builder(store).no_journal().flush_every(HOUR).timeout(TIMEOUT)
 }
 
 #[derive(Clone)]
@@ -106,7 +106,16 @@ pub(super) struct Bare {
 impl Bare {
     pub(super) fn batch(&self, number: u64, work: Work) -> Batch {
         let (name, writer) = (Arc::clone(&self.name), self.writer);
-        Batch { name, writer, number, work, may_defer: true, keep_ids: HOUR, withdrawn: false }
+        Batch {
+            name,
+            writer,
+            number,
+            follows: None,
+            work,
+            may_defer: true,
+            keep_ids: HOUR,
+            withdrawn: false,
+        }
     }
 
     pub(super) async fn apply(&self, number: u64, work: Work) -> Result<Applied, Error> {

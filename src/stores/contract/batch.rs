@@ -20,6 +20,9 @@ pub struct Batch {
     pub writer: Writer,
     /// One more than the writer's previous batch.
     pub number: u64,
+    /// After the store has lost batches: an earlier batch than `number - 1` that this one may follow,
+    /// or 0. The batches in between are given up, and no late copy of one can be applied afterwards.
+    pub follows: Option<u64>,
     /// The adds or calls, which may be none. Their keys are distinct and sorted.
     pub work: Work,
     /// If false, a locked row fails the attempt as `Unavailable` instead of being deferred.
@@ -172,11 +175,11 @@ pub enum Applied {
 }
 
 impl Applied {
-    /// Each reply that this one holds.
-    pub(crate) fn replies(&self) -> Vec<&Self> {
+    /// Whether this is the reply for any of the batch's keys.
+    pub(crate) fn includes(&self, wanted: &Self) -> bool {
         match self {
-            Self::Split(parts) => parts.iter().map(|(_, reply)| reply).collect(),
-            whole => vec![whole],
+            Self::Split(groups) => groups.iter().any(|(_, reply)| reply == wanted),
+            whole => whole == wanted,
         }
     }
 

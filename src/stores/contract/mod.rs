@@ -41,6 +41,8 @@ pub struct Capabilities {
     pub acknowledged_calls: bool,
     /// It honours [`Batch::withdrawn`].
     pub withdrawals: bool,
+    /// It honours [`Batch::follows`], and a batch that its ledger lacks is lost, not merely late.
+    pub restores: bool,
     /// Batches should wait for each other, to share a call of [`Store::apply_together`].
     pub shared_transactions: bool,
     /// How many requests it can have under way. The engine keeps most of them for writes.
@@ -52,6 +54,7 @@ impl Capabilities {
     pub const ALL: Self = Self {
         acknowledged_calls: true,
         withdrawals: true,
+        restores: true,
         shared_transactions: true,
         connections: 10,
     };
@@ -65,6 +68,9 @@ pub struct Snapshot {
     /// If the keys were not all read at one instant: for each key, what stands in for `numbers`.
     /// There a writer's number may be any from its last batch that had the key to its last batch.
     pub numbers_by_key: Vec<Vec<Option<u64>>>,
+    /// If there are no keys and the store has several ledgers: for each writer, the batch up to which
+    /// nothing is lost, and the newest batch of which anything is stored.
+    pub spans: Vec<(u64, u64)>,
     /// For each key asked about, its value, or `None` if it has none.
     pub values: Vec<Option<i64>>,
     /// The records found among the request ids asked about.
@@ -76,6 +82,27 @@ impl Snapshot {
     #[must_use]
     pub fn numbers_for(&self, index: usize) -> &[Option<u64>] {
         self.numbers_by_key.get(index).unwrap_or(&self.numbers)
+    }
+
+    /// The span of the writer at this index, which in a single ledger is its number twice.
+    fn span(&self, index: usize) -> (u64, u64) {
+        let number = self.numbers.get(index).copied().flatten().unwrap_or(0);
+        self.spans.get(index).copied().unwrap_or((number, number))
+    }
+
+    /// The batch up to which the store has all of this writer's, or 0.
+    pub(crate) fn intact(&self, index: usize) -> u64 {
+        self.span(index).0
+    }
+
+    /// The newest batch of this writer's of which the store has anything, or 0.
+    pub(crate) fn newest(&self, index: usize) -> u64 {
+        self.span(index).1
+    }
+
+    /// Whether the ledger has any trace of this writer.
+    pub(crate) fn knows(&self, index: usize) -> bool {
+        self.numbers.get(index).is_some_and(Option::is_some) || self.newest(index) > 0
     }
 }
 
@@ -96,7 +123,7 @@ pub enum Expired<'a> {
 /// hold a password.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// What it can do. The answer never changes.
+    /// What it can do. The answer does not change once it has started.
     fn capabilities(&self) -> Capabilities;
 
     /// Why a request that has just timed out may have been waiting, if the store can tell.

@@ -60,6 +60,11 @@ pub struct Name {
 }
 
 impl Name {
+    /// Stands for a name in a request that does not depend on its kind. Every key can be read as text.
+    pub(crate) fn stand_in(name: String) -> Self {
+        Self { name, kind: Kind::Counters, key_type: KeyType::TEXT, column: None, period: None }
+    }
+
     /// Its kind, key type and period in words, as in `history with text keys by day`. ClickHouse stores
     /// this text, so it must not change.
     pub(crate) fn describe_keys(&self) -> String {

@@ -25,6 +25,7 @@ pub fn judge(batch: &Batch, entry: Option<&Entry>) -> Result<Option<Applied>, Er
         Some(0) if entry.receipt == WITHDRAWN => Some(Applied::Receipt(all_deferred(batch))),
         Some(0) => Some(Applied::Receipt(Receipt::from_json(&entry.receipt, batch.key_type())?)),
         Some(1) => None,
+        Some(_) if batch.follows.is_some_and(|follows| entry.number >= follows) => None,
         Some(_) => Some(Applied::Gap),
     })
 }

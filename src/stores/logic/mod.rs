@@ -3,6 +3,7 @@
 //! The meaning of each acknowledged call is in `contract::calls`. Redis does all of this in Lua.
 
 pub mod encoding;
+pub mod fingerprint;
 pub mod holds;
 pub mod ledger;
 pub mod plan;

@@ -77,7 +77,7 @@ impl MemoryStore {
     /// What [`Engine::builder`](crate::Engine::builder) takes.
     #[must_use]
     pub fn connection(&self) -> Connection {
-        Connection(self.0.clone())
+        Connection::to(self.0.clone()).in_memory(true)
     }
 
     /// Begins or ends an outage, in which every request fails as `Unavailable` and no data is lost.

@@ -38,5 +38,5 @@ pub(super) use url::connect;
 /// ```
 #[must_use]
 pub fn from_mongodb_3_database(database: mongodb::Database) -> Connection {
-    Connection(Arc::new(database::Mongo::new(client::Clients::new(&database, None))))
+    Connection::to(Arc::new(database::Mongo::new(client::Clients::new(&database, None))))
 }

@@ -38,7 +38,7 @@ pub async fn connect(url: &Url<'_>) -> Result<Connection, Error> {
         .await
         .map_err(silent)?
         .map_err(explain)?;
-    Ok(Connection(Arc::new(Mongo::new(Clients::new(&database, Some(options))))))
+    Ok(Connection::to(Arc::new(Mongo::new(Clients::new(&database, Some(options))))))
 }
 
 /// Leaves out the options that the driver would refuse as unknown, such as other drivers' own.

@@ -34,7 +34,10 @@ impl Applier {
     }
 
     pub async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
-        let known = self.writers.lock().floors(batch.writer, batch.number);
+        let previous = batch.follows.unwrap_or(batch.number - 1);
+        let known = self.writers.lock().floors(batch.writer, previous);
+        // After a loss the parts stand at different batches, so each must judge its share itself.
+        let known = known.or(batch.follows.map(|_| Floors::default()));
         let floors = match known {
             Some(floors) => floors,
             None => match self.recover(batch).await? {
@@ -52,6 +55,9 @@ impl Applier {
         let applied = combined(batch, shares.values(), all_or_failure(replies.await)?);
         match applied {
             Applied::Receipt(_) => {
+                self.writers.lock().done(batch.writer, batch.number, floors, parts);
+            }
+            Applied::Superseded if batch.follows.is_some() => {
                 self.writers.lock().done(batch.writer, batch.number, floors, parts);
             }
             _ => self.writers.lock().forget(batch.writer),

@@ -9,7 +9,7 @@ use super::layout::{Layout, PARTS};
 use super::progress::Entry;
 use super::script::{KEEP, PRUNE, READ};
 use crate::stores::Error;
-use crate::stores::contract::Writer;
+use crate::stores::contract::{Snapshot, Writer};
 use crate::stores::faults::damaged;
 use crate::stores::logic::encoding::encode_writer;
 
@@ -83,17 +83,19 @@ impl Parts {
         replies.await.into_iter().try_fold(false, |any, more| Ok(any | more?))
     }
 
-    /// For each writer, its last batch that no part has lost anything of.
-    pub async fn last_whole_batches(&self, writers: &[Writer]) -> Result<Vec<Option<u64>>, Error> {
+    /// For each writer, its last batch that no part has lost anything of, and its span.
+    pub async fn standings(&self, writers: &[Writer]) -> Result<Snapshot, Error> {
         let fields: &Vec<_> = &writers.iter().copied().map(encode_writer).collect();
         let ledger = async |part| self.fields(part, &[(self.layout.ledger(part), fields)]).await;
         let ledgers = try_join_all((0..PARTS).map(ledger)).await?;
         let mut ledgers: Vec<_> = ledgers.into_iter().map(Vec::into_iter).collect();
         let next_writer = |_| {
             let entries = ledgers.iter_mut().map(|ledger| parsed_entry(ledger.next().flatten()));
-            Ok(Entry::last_whole_batch(&entries.collect::<Result<Vec<_>, _>>()?))
+            let entries = entries.collect::<Result<Vec<_>, _>>()?;
+            Ok((Entry::last_whole_batch(&entries), Entry::span(&entries)))
         };
-        writers.iter().map(next_writer).collect()
+        let (numbers, spans) = writers.iter().map(next_writer).collect::<Result<_, Error>>()?;
+        Ok(Snapshot { numbers, spans, ..Snapshot::default() })
     }
 }
 

@@ -66,6 +66,17 @@ impl Entry {
             false => newest.number.checked_sub(1).filter(|_| reach(newest.floors)),
         }
     }
+
+    /// From the same entries, a batch up to which no part has lost anything, and the newest batch.
+    pub fn span(entries: &[Option<Self>]) -> (u64, u64) {
+        let Some(newest) = entries.iter().flatten().max_by_key(|entry| entry.number) else {
+            return (0, 0);
+        };
+        let numbers = entries.iter().map(|entry| entry.as_ref().map_or(0, |entry| entry.number));
+        let behind = numbers.zip(newest.floors).filter(|(number, floor)| number < floor);
+        let intact = behind.map(|(number, _)| number).min();
+        (Self::last_whole_batch(entries).or(intact).unwrap_or(0), newest.number)
+    }
 }
 
 fn raised(floors: Floors, parts: u16, number: u64) -> Floors {
@@ -77,9 +88,9 @@ fn raised(floors: Floors, parts: u16, number: u64) -> Floors {
 pub struct Writers(HashMap<Writer, (u64, Floors)>);
 
 impl Writers {
-    /// `None` unless the batch follows the last one that was done from here.
-    pub fn floors(&self, writer: Writer, number: u64) -> Option<Floors> {
-        self.0.get(&writer).filter(|(done, _)| done + 1 == number).map(|(_, floors)| *floors)
+    /// The floors of the batch after `previous`, if that is the last one that was done from here.
+    pub fn floors(&self, writer: Writer, previous: u64) -> Option<Floors> {
+        self.0.get(&writer).filter(|(done, _)| *done == previous).map(|(_, floors)| *floors)
     }
 
     pub fn registered(&mut self, writer: Writer) {

@@ -32,7 +32,7 @@ struct Redis {
 
 pub fn connection(client: Client, layout: Layout) -> Connection {
     let parts = Arc::new(Parts::new(Connector::new(client), layout));
-    Connection(Arc::new(Redis { applier: Applier::new(Arc::clone(&parts)), parts }))
+    Connection::to(Arc::new(Redis { applier: Applier::new(Arc::clone(&parts)), parts }))
 }
 
 /// One part's share of a read: fields, each with its position among the keys or requests asked for.
@@ -143,8 +143,7 @@ impl Store for Redis {
             reads.entry(part_of(&encoded)).or_default().records.extend([(place, field)]);
         }
         if reads.is_empty() {
-            let numbers = self.parts.last_whole_batches(writers).await?;
-            return Ok(Snapshot { numbers, ..Snapshot::default() });
+            return self.parts.standings(writers).await;
         }
         let fields: &Vec<_> = &writers.iter().copied().map(encode_writer).collect();
         let replies = try_join_all(reads.iter().map(|(&part, read)| async move {

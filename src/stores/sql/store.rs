@@ -29,7 +29,11 @@ use crate::stores::{Connection, Error, ErrorKind, Key, Place};
 const PRUNE_ROWS: u64 = 2000;
 
 pub fn connection(database: impl Database) -> Connection {
-    Connection(Arc::new(SqlStore { database, opened: Mutex::default(), has_holds: false.into() }))
+    Connection::to(Arc::new(SqlStore {
+        database,
+        opened: Mutex::default(),
+        has_holds: false.into(),
+    }))
 }
 
 struct SqlStore<D> {
@@ -323,6 +327,7 @@ impl<D: Database> Store for SqlStore<D> {
         let found = found.map_err(|error| naming_column(name, error))?;
         let mut cells = found.cells.into_iter();
         Ok(Snapshot {
+            spans: Vec::new(),
             numbers: found.numbers,
             numbers_by_key: Vec::new(),
             values: keys

@@ -31,5 +31,7 @@ pub const DDL: &str = database::DDL;
 /// ```
 #[must_use]
 pub fn from_sqlx_0_9_pool(pool: sqlx::SqlitePool) -> Connection {
-    sql::connection(database::Sqlite::new(pool, None))
+    let file = pool.connect_options().get_filename().to_string_lossy().into_owned();
+    let is_in_memory = file == ":memory:" || file.starts_with("file:sqlx-in-memory");
+    sql::connection(database::Sqlite::new(pool, None)).in_memory(is_in_memory)
 }

@@ -186,14 +186,15 @@ impl Transaction for WriteTransaction<'_> {
     }
 
     async fn commit(&mut self, changes: &[EntryChange]) -> Result<(), Fault> {
-        const ADVANCE: &str =
-            "UPDATE hotcount_ledger SET batch = batch + 1, receipt = ? WHERE writer = ?";
+        const ADVANCE: &str = "UPDATE hotcount_ledger SET batch = ?, receipt = ? WHERE writer = ?";
         const TOUCH: &str =
             "UPDATE hotcount_ledger SET expires_at = expires_at + 1 WHERE writer = ?";
         for (batch, change) in self.batches.iter().zip(changes) {
             let query = match change {
                 EntryChange::Nothing => continue,
-                EntryChange::Advance(receipt) => sqlx::query(ADVANCE).bind(receipt),
+                EntryChange::Advance(receipt) => {
+                    sqlx::query(ADVANCE).bind(batch.number.cast_signed()).bind(receipt)
+                }
                 EntryChange::Touch => sqlx::query(TOUCH),
             };
             query

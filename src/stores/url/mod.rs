@@ -2,12 +2,14 @@
 //!
 //! Any part of a mistyped URL may be its password, so a message shows parameters' names at most.
 
+mod address;
 mod database;
 mod parameters;
 #[cfg(any(feature = "clickhouse", feature = "mysql", feature = "postgres", feature = "redis"))]
 mod tls;
 
 use super::{Error, ErrorKind};
+pub use address::fingerprint;
 pub use database::Database;
 pub use parameters::{Parameter, Parameters, decoded};
 #[cfg(any(

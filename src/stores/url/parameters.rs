@@ -83,6 +83,15 @@ impl<'a> Parameters<'a> {
         Ok(Self { database, list })
     }
 
+    /// Those that choose the server or the data, as the URL has them. None holds a password.
+    pub fn that_choose_data(&self) -> impl Iterator<Item = &str> {
+        let chooses = |Parameter { key, .. }: &&Parameter<'_>| {
+            (is_among(key, BEARS_ON_DATA) || key == "options")
+                && !PASSWORDS.iter().any(|word| key.contains(word))
+        };
+        self.list.iter().filter(chooses).map(|parameter| parameter.written)
+    }
+
     /// Takes the parameters with any of these space-separated names, in the URL's order.
     pub fn take_all(&mut self, keys: &str) -> Vec<Parameter<'a>> {
         self.list.extract_if(.., |parameter| is_among(&parameter.key, keys)).collect()

@@ -1,0 +1,256 @@
+//! The ways in which an engine ends: a shutdown, the drop of its last handle, and its runtime's end.
+//!
+//! Each closes the names, stores what it can, and then seals: the names hand over what is left as
+//! numbered batches, which go to the journal. Sealing happens once, and needs no runtime.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use futures_util::future::{join, join_all, select};
+use tokio::runtime::RuntimeFlavor;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::{Member, Registry, heartbeat, journalling};
+use crate::engine::client::backoff::Backoff;
+use crate::engine::journal::off_thread;
+use crate::engine::options::LONGEST;
+use crate::engine::saved::replay::replay;
+use crate::engine::saved::shutdown::ShutdownError;
+use crate::engine::saved::unflushed::Unflushed;
+use crate::stores::{Connection, Error, ErrorKind};
+
+/// How long an engine that was not shut down goes on storing.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Ending {
+    left: OnceLock<Left>,
+    sealed: Notify,
+    /// What `shutdown` has returned, once it has.
+    result: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
+}
+
+/// What the engine had not stored when it was sealed.
+#[derive(Clone)]
+struct Left {
+    unflushed: Arc<Unflushed>,
+    journal: Option<PathBuf>,
+}
+
+impl Left {
+    fn is_empty(&self) -> bool {
+        self.unflushed.writers().is_empty()
+    }
+
+    /// Tells the operator what no caller will hear of.
+    fn log(&self) {
+        let deltas = self.unflushed.adds().count();
+        match &self.journal {
+            _ if self.is_empty() => {}
+            Some(file) => {
+                let file = file.display();
+                tracing::warn!(deltas, %file, "unstored adds wait in the journal for the next start");
+            }
+            None => tracing::error!(deltas, "counts are lost, since no journal holds them"),
+        }
+    }
+}
+
+/// Returns what is left, and whether this call was the one to seal. It blocks.
+fn seal(registry: &Registry) -> (&Left, bool) {
+    let mut is_first = false;
+    let left = registry.ending().left.get_or_init(|| {
+        is_first = true;
+        let hand_over = || registry.names().iter().flat_map(|name| name.hand_over()).collect();
+        let (saved, journal) = match registry.journal() {
+            Some(journal) => journal.seal(hand_over),
+            None => (hand_over(), None),
+        };
+        Left { unflushed: Arc::new(Unflushed::new(saved)), journal }
+    });
+    registry.ending().sealed.notify_one();
+    (left, is_first)
+}
+
+fn seal_and_log(registry: &Registry) {
+    if let (left, true) = seal(registry) {
+        left.log();
+    }
+}
+
+/// Runs `work` off the async workers if it may use the disk.
+async fn blocking<T: Send + 'static>(registry: &Arc<Registry>, work: fn(&Registry) -> T) -> T {
+    let shared = Arc::clone(registry);
+    if registry.journal().is_some()
+        && let Ok(result) = off_thread(move || work(&shared)).await
+    {
+        return result;
+    }
+    work(registry)
+}
+
+/// Runs until a closed engine has nothing left to send.
+async fn finish(registry: &Registry) {
+    let members = registry.members();
+    let own = async {
+        join_all(members.iter().map(Member::finish)).await;
+        heartbeat::last_check(registry.client(), &registry.names()).await;
+    };
+    join(own, registry.catch_up()).await;
+}
+
+/// Stores what an earlier sealing has left, and returns whether that succeeded.
+async fn store_left(registry: &Registry, left: &Left) -> bool {
+    let mut backoff = Backoff::new();
+    loop {
+        match registry.replay_all(&left.unflushed).await {
+            Err(error) if error.is_transient() => backoff.pause().await,
+            result => return result.is_ok(),
+        }
+    }
+}
+
+fn remove_sealed(registry: &Registry) {
+    let file = registry.ending().left.get().and_then(|left| left.journal.as_ref());
+    registry.journal().zip(file).inspect(|(journal, file)| journal.remove_sealed(file));
+}
+
+/// Seals, and leaves no other numbering of the adds on disk, since the caller may replay these.
+fn seal_for_caller(registry: &Registry) -> Left {
+    let mut left = seal(registry).0.clone();
+    if let Some(journal) = registry.journal().filter(|journal| journal.has_older_file()) {
+        left.journal = journal.seal_again(left.unflushed.writers());
+    }
+    left
+}
+
+pub(crate) async fn shutdown(
+    registry: &Arc<Registry>,
+    patience: Duration,
+) -> Result<(), ShutdownError> {
+    registry.close();
+    let mut result = registry.ending().result.lock().await;
+    if let Some(result) = &*result {
+        return result.clone();
+    }
+    let (monitor, limit) = (registry.client().monitor(), patience.min(LONGEST));
+    let (errors_before, was_sealed) =
+        (monitor.stats().errors, registry.ending().left.get().is_some());
+    if !was_sealed {
+        _ = timeout(limit, finish(registry)).await;
+    }
+    let left = blocking(registry, seal_for_caller).await;
+    if left.is_empty() {
+        return result.insert(Ok(())).clone();
+    }
+    if was_sealed && timeout(limit, store_left(registry, &left)).await == Ok(true) {
+        blocking(registry, remove_sealed).await;
+        return result.insert(Ok(())).clone();
+    }
+    let stats = monitor.stats();
+    let cause = stats.last_error.filter(|_| stats.errors > errors_before).unwrap_or_else(|| {
+        let message = format!(
+            "the store did not take them within {patience:?}; it is slow, their rows are locked, or \
+             their table refuses them so far"
+        );
+        Error::new(ErrorKind::Unavailable, message)
+    });
+    result.insert(Err(ShutdownError::new(cause, left.unflushed, left.journal))).clone()
+}
+
+/// Seals the engine if its runtime drops the task that holds this.
+struct RuntimeGuard(Arc<Registry>, Connection);
+
+impl Drop for RuntimeGuard {
+    fn drop(&mut self) {
+        let Self(registry, store) = self;
+        registry.close();
+        let (left, true) = seal(registry) else { return };
+        let may_store = !left.is_empty()
+            && registry.client().monitor().outage().is_none()
+            && !registry.journal().is_some_and(|journal| journal.has_older_file());
+        match may_store && store_on_new_runtime(registry, store, left) {
+            true => remove_sealed(registry),
+            false => left.log(),
+        }
+    }
+}
+
+/// A connection dies with its runtime, so this needs a new one, which only a URL can give.
+fn store_on_new_runtime(registry: &Registry, store: &Connection, left: &Left) -> bool {
+    let Some(store) = store.reconnect() else { return false };
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+        let client = registry.client().moved_to(store, runtime.handle().clone());
+        let replays = async move {
+            client.store().start(false).await.ok()?;
+            for saved in left.unflushed.writers() {
+                replay(&client, &saved.name, saved).await.ok()?;
+            }
+            Some(())
+        };
+        let stored = runtime.block_on(async { timeout(PATIENCE, replays).await.ok()? });
+        // A look-up of the host's name may still be running, and must not be waited for.
+        runtime.shutdown_background();
+        stored
+    };
+    // This thread belongs to the runtime that is ending, and may not enter another.
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, run).ok()?.join().ok()?
+    })
+    .is_some()
+}
+
+/// The user's handles hold this and the engine's tasks do not, so its drop means that the user is done.
+pub(crate) struct Owner(Arc<Registry>);
+
+impl Owner {
+    /// Starts the one task that outlasts the closing of the engine. It keeps the journal, so that a
+    /// kill during a shutdown loses no more than any other.
+    pub(crate) fn start(registry: Arc<Registry>, store: Connection) -> Arc<Self> {
+        let guard = RuntimeGuard(Arc::clone(&registry), store);
+        registry.client().runtime().spawn(async move {
+            // Naming the whole guard makes the task own it, and not only its field.
+            let guard = guard;
+            select(pin!(guard.0.ending().sealed.notified()), pin!(journalling::run(&guard.0)))
+                .await;
+        });
+        Arc::new(Self(registry))
+    }
+
+    pub(crate) fn registry(&self) -> &Arc<Registry> {
+        &self.0
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let (registry, runtime) = (Arc::clone(&self.0), self.0.client().runtime());
+        registry.close();
+        if registry.ending().left.get().is_some() {
+            return;
+        }
+        registry.note_abandoned();
+        let (alive, ended) = mpsc::channel::<()>();
+        runtime.spawn(async move {
+            _ = timeout(PATIENCE, finish(&registry)).await;
+            drop(alive);
+            blocking(&registry, seal_and_log).await;
+        });
+        // A task must not block its worker. If the runtime ends before the task above, the guard seals.
+        if tokio::task::try_id().is_some() {
+            return;
+        }
+        // This is `main` or a plain thread, and the process may end as soon as this returns.
+        if runtime.runtime_flavor() == RuntimeFlavor::CurrentThread {
+            // The task cannot run while this thread waits, and perhaps nothing will ever run it.
+            journalling::record_now(&self.0);
+        } else {
+            _ = ended.recv_timeout(PATIENCE);
+            seal_and_log(&self.0);
+        }
+    }
+}

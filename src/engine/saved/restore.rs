@@ -1,0 +1,96 @@
+//! Stores a writer's acknowledged adds again, after the store has lost them.
+//!
+//! The batches go under their old writer and numbers, so the ledger skips any that the store still
+//! has, even if it has since come forward again. Each names the batch that it follows, which lets it
+//! pass over the numbers of those that had no adds or are no longer kept.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use super::replay::{Resender, unless_back_again};
+use crate::engine::client::kept::{Replayed, Share};
+use crate::engine::client::{Client, WITNESS};
+use crate::stores::Error;
+use crate::stores::contract::{Name, Writer};
+
+/// How many of the latest kept adds are looked for in a store whose ledger is empty.
+const SAMPLE: usize = 100;
+
+/// Records the format and the name again, in case the store has come back without them.
+pub(crate) async fn record_again(client: &Client, name: &Name) -> Result<(), Error> {
+    // A store that may not be set up from here can still take counts.
+    _ = client.ask(client.store().start(client.options().create_tables)).await;
+    client.ask(client.store().open(name)).await
+}
+
+/// Whether the store has really lost the writer's batches, given that it lacks some. If only the entry
+/// has been deleted, the adds are still stored, and restoring them would count them twice.
+pub(crate) async fn has_gone_back(
+    client: &Client,
+    name: &Name,
+    (writer, share): (Writer, &Share),
+) -> Result<bool, Error> {
+    // The keys are read first, since an engine that restores them registers the witness before.
+    let batches = client.kept().after(share, 0).0;
+    let adds = batches.iter().rev().flat_map(|batch| batch.adds(name.key_type));
+    let keys = Vec::from_iter(BTreeSet::from_iter(adds.take(SAMPLE).map(|(key, _)| key)));
+    let values = client.ask(client.store().read(name, &[], &keys, &[])).await?.values;
+    let are_keys_gone = 2 * values.iter().filter(|value| value.is_none()).count() > keys.len();
+
+    let ledger = client.read_ledger(&[writer, WITNESS]).await?;
+    if ledger.knows(0) {
+        return Ok(true);
+    }
+    // A clock that has leapt ahead prunes young entries.
+    let time = client.ask(client.store().time()).await?;
+    let has_leapt = time > SystemTime::now() + client.options().keep_ledger / 2;
+    Ok(!has_leapt && (ledger.knows(1) || are_keys_gone))
+}
+
+/// Returns the batch that the writer's next one is to follow. It starts from where the ledger stands,
+/// so it is safe to repeat after a failure. `on_loss` is told if some lost adds are no longer kept.
+pub(crate) async fn restore(
+    client: &Client,
+    name: &Name,
+    (writer, share): (Writer, &Share),
+    on_loss: impl FnOnce(),
+) -> Result<u64, Error> {
+    record_again(client, name).await?;
+    client.register_witness().await?;
+    client.register(writer).await?;
+    let mut last = client.read_ledger(&[writer]).await?.intact(0);
+    let (batches, is_all) = client.kept().after(share, last);
+    if !is_all {
+        on_loss();
+    }
+    let resender = Resender::new(client, name, writer);
+    for batch in batches {
+        let adds = batch.adds(name.key_type);
+        let sent = resender.send(batch.number, Some(last), &adds).await;
+        client.monitor().note_restored(sent.map_err(unless_back_again)?.stored.len());
+        last = batch.number;
+    }
+    Ok(last)
+}
+
+/// Restores what the store has lost of the saved batches that this engine has replayed. No lane sends
+/// under their writers any more, so nothing else would notice. Returns whether all were whole.
+pub(crate) async fn check_replayed(client: &Client) -> Result<bool, Error> {
+    // Nobody renews their entries, which are trusted for only half of their life.
+    let age = client.options().keep_ledger / 2;
+    let replayed = client.kept().replayed_within(age);
+    if replayed.is_empty() || !client.store().capabilities().restores {
+        return Ok(true);
+    }
+    let ledger = client.read_ledger(&Vec::from_iter(replayed.iter().map(|one| one.writer))).await?;
+    let mut is_whole = true;
+    for (index, Replayed { name, writer, share, .. }) in replayed.iter().enumerate() {
+        let is_lost = !client.kept().after(share, ledger.intact(index)).0.is_empty();
+        if is_lost && has_gone_back(client, name, (*writer, share)).await? {
+            client.monitor().note_lost_commits(&name.name);
+            restore(client, name, (*writer, share), || {}).await?;
+            is_whole = false;
+        }
+    }
+    Ok(is_whole)
+}
