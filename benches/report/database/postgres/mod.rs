@@ -7,6 +7,7 @@ mod flushing;
 mod history;
 mod holds;
 mod import;
+mod journal;
 mod lone;
 mod own_table;
 mod plain;
@@ -271,6 +272,7 @@ pub fn measure(report: &mut Report, options: &Options, url: &str) -> Fallible<St
     history::measure(report, options, &bench.server);
     holds::measure(report, &bench);
     // Last, since the server goes on vacuuming and writing out their millions of rows.
+    journal::measure(report, &bench);
     import::measure(report, &bench);
     bench.flushing(report);
     let connections: Vec<String> =
