@@ -298,7 +298,7 @@ impl Store for Link {
         requests: &[(Key, String)],
     ) -> Result<Snapshot, Error> {
         let read = self.store.read(name, writers, keys, requests);
-        // The upkeep's reads of the ledger have no keys, and are not what tests count.
+        // The heartbeat's reads of the ledger have no keys, and are not what tests count.
         if keys.is_empty() {
             return self.ask(read).await;
         }

@@ -50,7 +50,7 @@ async fn stats_follow_an_outage() -> Outcome {
     let stats = rig.engine.stats();
     assert_eq!((stats.pending_keys, stats.batches, stats.last_flush), (2, 0, None));
     assert!((30 * SECOND..=31 * SECOND).contains(&stats.oldest_unflushed.unwrap()));
-    // The upkeep has also tried, every two seconds since the first batch failed.
+    // The heartbeat has also tried, every two seconds since the first batch failed.
     assert_eq!(stats.errors, rig.link.plan().batches.len() as u64 + 15);
     assert_eq!(stats.last_error.unwrap().kind(), ErrorKind::Unavailable);
 

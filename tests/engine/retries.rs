@@ -83,7 +83,7 @@ async fn the_stats_time_an_outage_until_a_request_succeeds() -> Outcome {
     assert!(rig.views.get("k").await.is_err());
     assert_eq!(rig.engine.stats().unreachable_for, Some(5 * SECOND));
 
-    // With no call to notice it, the upkeep of the ledger does.
+    // With no call to notice it, the heartbeat does.
     rig.set_down(false);
     sleep(60 * SECOND).await;
     assert_eq!(rig.engine.stats().unreachable_for, None);

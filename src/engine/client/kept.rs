@@ -16,13 +16,13 @@ use tokio::time::Instant;
 use crate::stores::Key;
 use crate::stores::contract::{KeyType, Name, Writer};
 
-/// One writer's share of the queue. It holds the number of the writer's last batch with adds that
+/// Tells one writer's batches in the queue from the others. It holds the number of the writer's last batch with adds that
 /// is no longer kept. Relaxed: it is used only under the queue's lock.
 #[derive(Clone, Default)]
-pub(crate) struct Share(Arc<AtomicU64>);
+pub(crate) struct Label(Arc<AtomicU64>);
 
 struct Entry {
-    share: Share,
+    label: Label,
     stored_at: Instant,
     batch: KeptBatch,
 }
@@ -38,7 +38,7 @@ pub(crate) struct KeptBatch {
 pub(crate) struct Replayed {
     pub(crate) name: Arc<Name>,
     pub(crate) writer: Writer,
-    pub(crate) share: Share,
+    pub(crate) label: Label,
     began: Instant,
 }
 
@@ -58,7 +58,7 @@ impl Serialize for AsText {
     }
 }
 
-impl Share {
+impl Label {
     fn is_in_use(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }
@@ -85,26 +85,26 @@ impl Kept {
         self.queue.lock().0.is_empty()
     }
 
-    /// The share under which to keep the batches of a replay.
-    pub(crate) fn begin_replay(&self, name: Arc<Name>, writer: Writer) -> Share {
+    /// The label under which to keep the batches of a replay.
+    pub(crate) fn begin_replay(&self, name: Arc<Name>, writer: Writer) -> Label {
         let mut replayed = self.replayed.lock();
-        replayed.retain(|earlier| earlier.share.is_in_use());
+        replayed.retain(|earlier| earlier.label.is_in_use());
         if let Some(earlier) = replayed.iter().find(|earlier| earlier.writer == writer) {
-            return earlier.share.clone();
+            return earlier.label.clone();
         }
-        let share = Share::default();
-        replayed.push(Replayed { name, writer, share: share.clone(), began: Instant::now() });
-        share
+        let label = Label::default();
+        replayed.push(Replayed { name, writer, label: label.clone(), began: Instant::now() });
+        label
     }
 
     pub(crate) fn replayed_within(&self, age: Duration) -> Vec<Replayed> {
         let mut replayed = self.replayed.lock();
-        replayed.retain(|one| one.share.is_in_use() && one.began.elapsed() < age);
+        replayed.retain(|one| one.label.is_in_use() && one.began.elapsed() < age);
         replayed.clone()
     }
 
     /// Keeps the adds of a batch that the store has just acknowledged.
-    pub(crate) fn push(&self, share: &Share, number: u64, adds: impl Iterator<Item = (Key, i64)>) {
+    pub(crate) fn push(&self, label: &Label, number: u64, adds: impl Iterator<Item = (Key, i64)>) {
         let mut json = Vec::new();
         serde_json::Serializer::new(&mut json)
             .collect_seq(adds.map(|(key, delta)| (AsText(key), delta)))
@@ -112,7 +112,7 @@ impl Kept {
         let batch = KeptBatch { number, json: json.into() };
         let (entries, bytes) = &mut *self.queue.lock();
         *bytes += batch.bytes();
-        entries.push_back(Entry { share: share.clone(), stored_at: Instant::now(), batch });
+        entries.push_back(Entry { label: label.clone(), stored_at: Instant::now(), batch });
         drop_oldest(entries, bytes, |_, bytes| bytes > self.max_bytes);
     }
 
@@ -124,13 +124,13 @@ impl Kept {
     }
 
     /// A writer's batches after this number, in order, and whether that is all of those with adds.
-    pub(crate) fn after(&self, share: &Share, number: u64) -> (Vec<KeptBatch>, bool) {
+    pub(crate) fn after(&self, label: &Label, number: u64) -> (Vec<KeptBatch>, bool) {
         let queue = self.queue.lock();
-        let own = queue.0.iter().filter(|entry| Arc::ptr_eq(&entry.share.0, &share.0));
+        let own = queue.0.iter().filter(|entry| Arc::ptr_eq(&entry.label.0, &label.0));
         let batches = own.map(|entry| &entry.batch).filter(|batch| batch.number > number);
         // A replay that is repeated keeps some of its batches twice.
         let batches = BTreeMap::from_iter(batches.map(|batch| (batch.number, batch.clone())));
-        (batches.into_values().collect(), share.0.load(Relaxed) <= number)
+        (batches.into_values().collect(), label.0.load(Relaxed) <= number)
     }
 }
 
@@ -141,6 +141,6 @@ fn drop_oldest(
 ) {
     while let Some(entry) = entries.pop_front_if(|entry| goes(entry, *bytes)) {
         *bytes -= entry.batch.bytes();
-        entry.share.0.fetch_max(entry.batch.number, Relaxed);
+        entry.label.0.fetch_max(entry.batch.number, Relaxed);
     }
 }

@@ -10,13 +10,13 @@ use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Seek, SeekFrom, Wr
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::format::{Header, Record, encode};
+use super::format::{Header, Line, encode};
 use crate::shards::random;
 
 const PREFIX: &str = "hotcount-";
 
 /// Receives the records of one write.
-pub(crate) type Sink<'a> = &'a mut dyn FnMut(Record) -> io::Result<()>;
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(Line) -> io::Result<()>;
 
 /// One journal, which no other engine touches while this exists. The file itself may be missing.
 pub(crate) struct JournalFile {

@@ -40,10 +40,10 @@ pub(crate) struct Header {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Record {
+pub(crate) enum Line {
     /// What has changed of a running engine's name.
     Change(Change),
-    /// The name in this slot needs the journal no longer.
+    /// The name with this serial number needs the journal no longer.
     Stored(u64),
     /// Batches of an engine that has ended, as `Unflushed` has them.
     Saved(WriterRecord),
@@ -52,12 +52,12 @@ pub(crate) enum Record {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Change {
     /// Tells the engine's names apart, also one that was deleted from its successor.
-    pub(crate) slot: u64,
+    pub(crate) serial: u64,
     #[serde(flatten)]
     pub(crate) name: NameRecord,
     /// The flush lane and the calls lane.
     pub(crate) lanes: [Standing; 2],
-    /// The buffered adds in each lane's next batch, unless they are as in the slot's last record.
+    /// The buffered adds in each lane's next batch, unless they are as in the name's last line.
     pub(crate) in_flight: Option<[TextAdds; 2]>,
     /// The size of the batches in which a replay sends the other adds.
     pub(crate) batch_keys: usize,
@@ -65,7 +65,7 @@ pub(crate) struct Change {
     pub(crate) totals: TextAdds,
 }
 
-impl Record {
+impl Line {
     /// What the record adds to a file's size, counted in keys.
     pub(super) fn weight(&self) -> usize {
         let Self::Change(Change { totals, in_flight, .. }) = self else { return 1 };

@@ -28,15 +28,15 @@ use super::saved::records::{Saved, WriterRecord};
 use crate::stores::Error;
 use crate::stores::contract::Writer;
 use file::{JournalFile, Sink};
-use format::{Header, Record};
+use format::{Header, Line};
 
 /// A file is not rewritten to save fewer keys than this.
 const SLACK: usize = 1000;
 
-/// A name, as the journal sees it. All calls but `slot` come one at a time, and may block.
-pub(crate) trait Source: Send + Sync {
+/// A name, as the journal sees it. All calls but `serial` come one at a time, and may block.
+pub(crate) trait Journalled: Send + Sync {
     /// A number that no other name has had in this process.
-    fn slot(&self) -> u64;
+    fn serial(&self) -> u64;
     /// How many keys have unstored adds, and how many differ from what was last captured.
     fn survey(&self) -> (usize, usize);
     /// Takes the journal to hold nothing of the name. With `true`, its batches wait for their records
@@ -48,7 +48,7 @@ pub(crate) trait Source: Send + Sync {
     fn confirm(&self);
 }
 
-type Sources = BTreeMap<u64, Arc<dyn Source>>;
+type Names = BTreeMap<u64, Arc<dyn Journalled>>;
 
 pub(crate) struct Journal {
     client: Arc<Client>,
@@ -64,7 +64,7 @@ pub(crate) struct Journal {
 struct State {
     written: Option<Written>,
     /// The names whose batches must be recorded.
-    sources: Sources,
+    sources: Names,
     is_sealed: bool,
 }
 
@@ -86,8 +86,8 @@ pub(crate) async fn off_thread<T: Send + 'static>(
 }
 
 /// Captures the sources into `sink`, and adds the records' weights to `weight`.
-fn capture(sources: &Sources, adds: bool, weight: &mut usize, sink: Sink<'_>) -> io::Result<()> {
-    let mut weighed = |record: Record| {
+fn capture(sources: &Names, adds: bool, weight: &mut usize, sink: Sink<'_>) -> io::Result<()> {
+    let mut weighed = |record: Line| {
         *weight += record.weight();
         sink(record)
     };
@@ -96,9 +96,9 @@ fn capture(sources: &Sources, adds: bool, weight: &mut usize, sink: Sink<'_>) ->
 
 impl Written {
     /// Records that the names in `stored` have left, and what has changed of the others.
-    fn append(&mut self, stored: &Sources, sources: &Sources, adds: bool) -> io::Result<()> {
+    fn append(&mut self, stored: &Names, sources: &Names, adds: bool) -> io::Result<()> {
         let appended = self.file.append(&mut self.header, |sink| {
-            stored.keys().try_for_each(|slot| sink(Record::Stored(*slot)))?;
+            stored.keys().try_for_each(|serial| sink(Line::Stored(*serial)))?;
             capture(sources, adds, &mut self.weight, sink)
         });
         appended.inspect_err(|_| self.is_behind = true)
@@ -175,17 +175,17 @@ impl Journal {
 
     /// Makes the journal hold the unstored adds of the names that are `late`, and of no others. It
     /// asks under its lock, so that an older answer cannot undo a newer one. It blocks.
-    pub(crate) fn hold_only(&self, late: impl FnOnce() -> Vec<Arc<dyn Source>>) {
+    pub(crate) fn hold_only(&self, late: impl FnOnce() -> Vec<Arc<dyn Journalled>>) {
         let state = &mut *self.state.lock();
         if state.is_sealed {
             return;
         }
-        let (mut wanted, mut keys, mut changed) = (Sources::new(), 0, 0);
+        let (mut wanted, mut keys, mut changed) = (Names::new(), 0, 0);
         for source in late() {
             let (unstored, differing) = source.survey();
             if unstored > 0 {
                 (keys, changed) = (keys + unstored, changed + differing);
-                wanted.insert(source.slot(), source);
+                wanted.insert(source.serial(), source);
             }
         }
         if wanted.is_empty() && state.written.is_none() {
@@ -201,7 +201,7 @@ impl Journal {
     fn write(
         &self,
         state: &mut State,
-        wanted: Sources,
+        wanted: Names,
         keys: usize,
         changed: usize,
     ) -> io::Result<()> {
@@ -209,9 +209,9 @@ impl Journal {
             state.clear()?;
         }
         let mut stored = state.sources.clone();
-        stored.retain(|slot, _| !wanted.contains_key(slot));
-        for (slot, source) in &wanted {
-            if state.sources.insert(*slot, Arc::clone(source)).is_none() {
+        stored.retain(|serial, _| !wanted.contains_key(serial));
+        for (serial, source) in &wanted {
+            if state.sources.insert(*serial, Arc::clone(source)).is_none() {
                 source.reset(true);
             }
         }
@@ -271,7 +271,7 @@ impl Journal {
             return Some(written.header.id);
         }
         let (id, result) =
-            (written.header.id, written.append(&Sources::new(), &state.sources, false));
+            (written.header.id, written.append(&Names::new(), &state.sources, false));
         self.report(state, None, &result);
         result
             .map(|()| state.sources.values().for_each(|source| source.confirm()))
@@ -320,7 +320,7 @@ impl Journal {
 
     fn write_saved(&self, state: &mut State, saved: &[Saved]) -> Option<PathBuf> {
         let records = |sink: Sink<'_>| {
-            saved.iter().try_for_each(|saved| sink(Record::Saved(WriterRecord::new(saved))))
+            saved.iter().try_for_each(|saved| sink(Line::Saved(WriterRecord::new(saved))))
         };
         let result = match saved {
             [] if state.written.is_none() => return None,

@@ -9,7 +9,7 @@ use std::io::{self, BufRead};
 use std::path::PathBuf;
 
 use super::file::JournalFile;
-use super::format::{Change, Header, Record, decode};
+use super::format::{Change, Header, Line, decode};
 use crate::engine::client::position::new_writer;
 use crate::engine::saved::backlog::{Backlog, Standing};
 use crate::engine::saved::records::{Saved, WriterRecord, parse_adds, parse_batch};
@@ -30,15 +30,15 @@ pub(crate) struct Content {
 }
 
 /// One name, as the records so far describe it.
-struct Slot {
+struct NameSoFar {
     backlog: Backlog,
     totals: HashMap<Key, i128>,
     before_damage: Option<[Standing; 2]>,
 }
 
 #[derive(Default)]
-struct Reading {
-    slots: BTreeMap<u64, Slot>,
+struct FileSoFar {
+    names: BTreeMap<u64, NameSoFar>,
     content: Content,
 }
 
@@ -55,7 +55,7 @@ pub(crate) fn read_header(file: &JournalFile) -> Result<Option<Header>, Error> {
 
 pub(crate) fn read_content(file: &JournalFile, header: &Header) -> Result<Content, Error> {
     let Some(reader) = file.reader().map_err(unreadable)? else { return Ok(Content::default()) };
-    let (mut reading, mut offset, mut number) = (Reading::default(), 0, 2);
+    let (mut reading, mut offset, mut number) = (FileSoFar::default(), 0, 2);
     for line in reader.split(b'\n').skip(1) {
         let line = line.map_err(unreadable)?;
         if decode(&line).and_then(|record| reading.take(record)).is_none() {
@@ -81,18 +81,18 @@ pub(crate) fn mend(file: &JournalFile, old: Header, saved: &[Saved]) -> io::Resu
     let aside = file.copy_aside()?;
     let mut header = Header::new(new_writer(), old.database, old.register_until);
     file.replace(&mut header, |sink| {
-        saved.iter().try_for_each(|saved| sink(Record::Saved(WriterRecord::new(saved))))
+        saved.iter().try_for_each(|saved| sink(Line::Saved(WriterRecord::new(saved))))
     })?;
     Ok(aside)
 }
 
-impl Reading {
+impl FileSoFar {
     /// `None` if the record makes no sense.
-    fn take(&mut self, record: Record) -> Option<()> {
+    fn take(&mut self, record: Line) -> Option<()> {
         match record {
-            Record::Change(change) => self.take_change(change)?,
-            Record::Stored(slot) => _ = self.slots.remove(&slot),
-            Record::Saved(record) => {
+            Line::Change(change) => self.take_change(change)?,
+            Line::Stored(serial) => _ = self.names.remove(&serial),
+            Line::Saved(record) => {
                 let saved = record.parse().ok()?;
                 self.content.writers.push(saved.writer);
                 self.content.saved.push(saved);
@@ -102,7 +102,7 @@ impl Reading {
     }
 
     fn take_change(&mut self, change: Change) -> Option<()> {
-        let Change { slot, name, lanes, in_flight, batch_keys, totals } = change;
+        let Change { serial, name, lanes, in_flight, batch_keys, totals } = change;
         let name = name.parse().ok()?;
         let totals = parse_adds(name.key_type, &totals).ok()?;
         let in_flight = match in_flight.map(|all| all.map(|adds| parse_batch(name.key_type, &adds)))
@@ -110,29 +110,29 @@ impl Reading {
             Some([flush, calls]) => Some([flush.ok()?, calls.ok()?]),
             None => None,
         };
-        let slot = self.slots.entry(slot).or_insert_with(|| Slot {
+        let so_far = self.names.entry(serial).or_insert_with(|| NameSoFar {
             backlog: Backlog { name, lanes, in_flight: Default::default(), batch_keys },
             totals: HashMap::new(),
             before_damage: self.content.damaged_line.map(|_| lanes),
         });
-        (slot.backlog.lanes, slot.backlog.batch_keys) = (lanes, batch_keys);
+        (so_far.backlog.lanes, so_far.backlog.batch_keys) = (lanes, batch_keys);
         if let Some(in_flight) = in_flight {
-            slot.backlog.in_flight = in_flight;
+            so_far.backlog.in_flight = in_flight;
         }
-        slot.totals.extend(totals);
+        so_far.totals.extend(totals);
         Some(())
     }
 
     fn note_damage(&mut self, line: usize) {
         self.content.damaged_line.get_or_insert(line);
-        for slot in self.slots.values_mut() {
-            slot.before_damage.get_or_insert(slot.backlog.lanes);
+        for so_far in self.names.values_mut() {
+            so_far.before_damage.get_or_insert(so_far.backlog.lanes);
         }
     }
 
     fn finish(self, register_until: u64) -> Content {
         let mut content = self.content;
-        for Slot { mut backlog, mut totals, before_damage } in self.slots.into_values() {
+        for NameSoFar { mut backlog, mut totals, before_damage } in self.names.into_values() {
             content.writers.extend(backlog.lanes.map(|lane| lane.writer));
             if let Some(lanes) = before_damage {
                 // The adds in flight are uncertain, so they go with the others, under a writer that

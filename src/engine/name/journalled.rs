@@ -1,79 +1,70 @@
-//! What a name's lanes have changed since the journal last recorded them.
+//! Gives the journal its records of one name.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::io;
 
-use parking_lot::Mutex;
+use super::writes::{Writes, buffered_adds};
+use crate::engine::journal::Journalled;
+use crate::engine::journal::file::Sink;
+use crate::engine::journal::format::{Change, Line};
+use crate::engine::key::StoreKey;
+use crate::engine::saved::records::{NameRecord, add_as_text};
+use crate::keyed::pending::LaneKind;
+use crate::stores::Key;
 
-/// Relaxed: its values need only differ.
-static NEXT_SLOT: AtomicU64 = AtomicU64::new(0);
+/// The keys that are read under one hold of the lanes' locks, which async workers wait for.
+const KEYS_PER_RECORD: usize = 2000;
 
-/// Its lock is taken under a lane's, so a capture that holds both lanes' finds each change whole.
-pub(super) struct Changes<K> {
-    slot: u64,
-    state: Mutex<State<K>>,
+/// A record of these keys and of the lanes, at one instant. It also has the keys of the batches that
+/// have begun or ended since the last. `None` if nothing has changed.
+fn record<K: StoreKey>(writes: &Writes<K>, keys: &[K]) -> Option<Line> {
+    let [flush, calls] = LaneKind::BOTH.map(|kind| writes.lane(kind));
+    let (lanes, in_flight, totals) = flush.inspect(|flush, flushing| {
+        calls.inspect(|calls, calling| {
+            let touched = writes.changes().capture();
+            let in_flight = touched.is_some().then(|| [flushing, calling].map(buffered_adds));
+            let total = |key: &K| writes.buffer().journal(key).map(|total| (key.clone(), total));
+            let totals = Vec::from_iter(touched.iter().flatten().chain(keys).filter_map(total));
+            ([flush, calls], in_flight, totals)
+        })
+    });
+    let as_text = |adds: Vec<(Key, i64)>| adds.iter().map(|(key, n)| add_as_text(key, n)).collect();
+    (in_flight.is_some() || !totals.is_empty()).then(|| {
+        Line::Change(Change {
+            serial: writes.changes().serial(),
+            name: NameRecord::new(writes.name()),
+            lanes,
+            in_flight: in_flight.map(|both| both.map(as_text)),
+            batch_keys: flush.batch_size().last_good(),
+            totals: totals.into_iter().map(|(key, n)| add_as_text(&key.into_key(), n)).collect(),
+        })
+    })
 }
 
-struct State<K> {
-    is_journalled: bool,
-    /// The keys of the batches that have begun or ended since the last capture. No batch is sent
-    /// until they are captured, so they are those of two batches on each lane at most.
-    keys: Vec<K>,
-    /// How many changes there have been, and how many of them have been captured and are on disk.
-    made: u64,
-    captured: u64,
-    recorded: u64,
-}
-
-impl<K> Changes<K> {
-    pub(super) fn new() -> Self {
-        let state =
-            State { is_journalled: false, keys: Vec::new(), made: 0, captured: 0, recorded: 0 };
-        Self { slot: NEXT_SLOT.fetch_add(1, Relaxed), state: Mutex::new(state) }
+impl<K: StoreKey> Journalled for Writes<K> {
+    fn serial(&self) -> u64 {
+        self.changes().serial()
     }
 
-    pub(super) fn slot(&self) -> u64 {
-        self.slot
+    fn survey(&self) -> (usize, usize) {
+        let mut changed = 0;
+        (self.buffer().survey(|_| changed += 1), changed)
     }
 
-    pub(super) fn is_journalled(&self) -> bool {
-        self.state.lock().is_journalled
+    fn reset(&self, is_journalled: bool) {
+        self.changes().reset(is_journalled);
+        self.buffer().forget_journal();
     }
 
-    pub(super) fn reset(&self, is_journalled: bool) {
-        let mut state = self.state.lock();
-        (state.is_journalled, state.keys) = (is_journalled, Vec::new());
-        // A name that enters the journal has a change to capture: the batches that it has in flight.
-        state.made += 1;
-        if !is_journalled {
-            state.recorded = state.made;
+    fn capture(&self, adds: bool, sink: Sink<'_>) -> io::Result<()> {
+        let mut changed = Vec::new();
+        if adds {
+            self.buffer().survey(|key| changed.push(key.clone()));
         }
+        let chunks = [&[][..]].into_iter().chain(changed.chunks(KEYS_PER_RECORD));
+        chunks.filter_map(|keys| record(self, keys)).try_for_each(sink)
     }
 
-    /// Notes that a batch with adds to these keys has begun or ended.
-    pub(super) fn note(&self, keys: impl Iterator<Item = K>) {
-        let mut state = self.state.lock();
-        if state.is_journalled {
-            state.keys.extend(keys);
-            state.made += 1;
-        }
-    }
-
-    /// The keys, if the lanes have changed since the last capture.
-    pub(super) fn capture(&self) -> Option<Vec<K>> {
-        let state = &mut *self.state.lock();
-        let captured_before = std::mem::replace(&mut state.captured, state.made);
-        (captured_before < state.made).then(|| std::mem::take(&mut state.keys))
-    }
-
-    pub(super) fn confirm(&self) {
-        let state = &mut *self.state.lock();
-        state.recorded = state.captured;
-    }
-
-    /// A test of whether all changes up to now are on disk, or need not be.
-    pub(super) fn watch(&self) -> impl Fn() -> bool {
-        let made = self.state.lock().made;
-        move || self.state.lock().recorded >= made
+    fn confirm(&self) {
+        self.changes().confirm();
     }
 }

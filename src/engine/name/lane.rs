@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::RandomState;
 use crate::engine::client::batch_size::{BatchSize, CALLS_PER_KEY};
-use crate::engine::client::kept::Share;
+use crate::engine::client::kept::Label;
 use crate::engine::client::position::{Position, new_writer};
 use crate::engine::client::{Client, Delivery, shut_down};
 use crate::engine::monitor::health::Health;
@@ -54,7 +54,7 @@ pub(crate) struct BatchResult {
     /// The ledger entry is given up, so batch numbers start again under another.
     pub(crate) writer_ended: bool,
     /// Where the adds that it stored are to be kept.
-    pub(crate) share: Share,
+    pub(crate) label: Label,
 }
 
 /// `P` is what the owner needs to act on a batch's result.
@@ -73,7 +73,7 @@ struct State<P> {
     /// The writer that is registered, or else the next. It is chosen early, so that the journal can
     /// name it.
     writer: Writer,
-    share: Share,
+    label: Label,
     /// A loss of buffered adds that no call of `Engine::flush` has returned yet.
     unreported_loss: Option<Error>,
     /// A shutdown has handed this lane's batch numbers to the user.
@@ -123,7 +123,7 @@ impl<P> Lane<P> {
         let state = State {
             in_flight: None,
             writer: new_writer(),
-            share: Share::default(),
+            label: Label::default(),
             unreported_loss: None,
             handed_over: false,
             renewed: Instant::now(),
@@ -252,26 +252,26 @@ impl<P> Lane<P> {
     /// After a loss, tells whether the lane can go on under its writer. A lane of acknowledged calls
     /// alone has nothing to restore, and starts afresh.
     async fn can_restore(&self, writer: Writer, applied: &Applied) -> Result<bool, Error> {
-        let (client, share) = (&self.client, self.state.lock().share.clone());
+        let (client, label) = (&self.client, self.state.lock().label.clone());
         Ok(self.name.kind.is_buffered()
             && client.store().capabilities().restores
             && (!applied.includes(&Applied::UnknownWriter)
-                || has_gone_back(client, &self.name, (writer, &share)).await?))
+                || has_gone_back(client, &self.name, (writer, &label)).await?))
     }
 
     /// Restores the lost batches that the one in flight is waiting for, if it is.
     async fn restore_if_needed(&self, on_restoring: &impl Fn()) -> Result<(), Error> {
-        let (writer, share) = match &*self.state.lock() {
+        let (writer, label) = match &*self.state.lock() {
             State {
                 in_flight: Some(InFlight { awaits_restoring: true, .. }),
                 writer,
-                share,
+                label,
                 ..
-            } => (*writer, share.clone()),
+            } => (*writer, label.clone()),
             _ => return Ok(()),
         };
         let restored =
-            restore(&self.client, &self.name, (writer, &share), || self.note_lost_adds()).await;
+            restore(&self.client, &self.name, (writer, &label), || self.note_lost_adds()).await;
         on_restoring();
         if restored.is_err() {
             self.client.monitor().note_write(&self.health, &restored);
@@ -319,8 +319,8 @@ impl<P> Lane<P> {
     /// Logs and counts why the ledger did not take the batch, and returns that as an error.
     fn report_ended_writer(&self, batch: &Batch, applied: &Applied, was_in_doubt: bool) -> Error {
         if self.shows_a_loss(applied) && batch.number > 1 {
-            let share = self.state.lock().share.clone();
-            if !matches!(self.client.kept().after(&share, 0), (kept, true) if kept.is_empty()) {
+            let label = self.state.lock().label.clone();
+            if !matches!(self.client.kept().after(&label, 0), (kept, true) if kept.is_empty()) {
                 self.note_lost_adds();
             }
             return self.client.monitor().note_lost_commits(&self.name.name);
@@ -416,13 +416,13 @@ impl<P> Sender<'_, P> {
         };
         let mut state = lane.state.lock();
         let Some(in_flight) = state.in_flight.take() else { return (None, Err(shut_down())) };
-        let (writer_ended, share) = (position.writer.is_none(), state.share.clone());
+        let (writer_ended, label) = (position.writer.is_none(), state.label.clone());
         let ended = end(
             in_flight.payload,
-            BatchResult { number: batch.number, results, writer_ended, share },
+            BatchResult { number: batch.number, results, writer_ended, label },
         );
         if writer_ended {
-            (state.writer, state.share) = (new_writer(), Share::default());
+            (state.writer, state.label) = (new_writer(), Label::default());
         }
         lane.position.send_replace(position);
         (Some(ended), result)

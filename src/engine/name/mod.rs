@@ -2,6 +2,7 @@
 
 mod cache;
 pub(crate) mod calls;
+mod changes;
 mod flush;
 mod journalled;
 mod lane;
@@ -9,7 +10,6 @@ mod listing;
 pub(crate) mod queue;
 mod read;
 pub(crate) mod rules;
-mod source;
 pub(crate) mod writes;
 
 use std::any::Any;
@@ -24,7 +24,7 @@ use super::client::Client;
 use super::key::StoreKey;
 use crate::engine::client::position::Position;
 use crate::engine::client::siblings::Announcement;
-use crate::engine::journal::{Journal, Source};
+use crate::engine::journal::{Journal, Journalled};
 use crate::engine::monitor::stats::Stats;
 use crate::engine::saved::records::Saved;
 use crate::keyed::pending::LaneKind;
@@ -121,7 +121,7 @@ pub(crate) trait AnyName: Any + Send + Sync {
     fn add_to_stats(&self, stats: &mut Stats);
     /// The name as the journal sees it, and whether it is in there already, if it has buffered adds
     /// that may have waited this long.
-    fn if_later_than(&self, allowed: Duration) -> Option<(Arc<dyn Source>, bool)>;
+    fn if_later_than(&self, allowed: Duration) -> Option<(Arc<dyn Journalled>, bool)>;
     /// Empties the read cache, for when the store has changed without this name's lanes.
     fn forget_values(&self);
     /// Tells the name's siblings that a flush is about to begin.
@@ -206,7 +206,7 @@ impl<K: StoreKey> AnyName for OpenName<K> {
         }
     }
 
-    fn if_later_than(&self, allowed: Duration) -> Option<(Arc<dyn Source>, bool)> {
+    fn if_later_than(&self, allowed: Duration) -> Option<(Arc<dyn Journalled>, bool)> {
         let is_late = self.flusher.lag() >= allowed && self.writes.buffer().len() > 0;
         is_late.then(|| (Arc::clone(&self.writes) as _, self.writes.changes().is_journalled()))
     }

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::cache::ReadCache;
-use super::journalled::Changes;
+use super::changes::Changes;
 use super::lane::{BatchResult, KeyResult, Lane, Sender};
 use super::queue::{CallQueue, Waiter};
 use super::rules::Rules;
@@ -259,7 +259,7 @@ impl<K: StoreKey> Writes<K> {
             self.cache.write().clear();
         } else if !stored.is_empty() {
             let adds = stored.into_iter().map(|(key, delta)| (key.into_key(), delta));
-            self.client.kept().push(&batch_result.share, batch_result.number, adds);
+            self.client.kept().push(&batch_result.label, batch_result.number, adds);
         }
         follow_up
     }

@@ -7,14 +7,14 @@ use futures_util::future::join;
 use tokio::time::{Instant, sleep};
 
 use super::Registry;
-use crate::engine::journal::{Journal, Source};
+use crate::engine::journal::{Journal, Journalled};
 
 /// How often in a flush interval the names are looked at.
 const LOOKS: u32 = 8;
 
 /// A flush begins when its oldest add has waited one interval, and it is late after half of another.
 /// With the wait for the next look, that leaves three eighths of an interval to write the journal.
-fn late_names(registry: &Registry) -> Vec<(Arc<dyn Source>, bool)> {
+fn late_names(registry: &Registry) -> Vec<(Arc<dyn Journalled>, bool)> {
     let allowed = match registry.is_abandoned() {
         true => Duration::ZERO,
         false => registry.client().options().flush_every * 3 / 2,
@@ -22,7 +22,7 @@ fn late_names(registry: &Registry) -> Vec<(Arc<dyn Source>, bool)> {
     registry.names().into_iter().filter_map(|name| name.if_later_than(allowed)).collect()
 }
 
-fn sources(late: Vec<(Arc<dyn Source>, bool)>) -> Vec<Arc<dyn Source>> {
+fn sources(late: Vec<(Arc<dyn Journalled>, bool)>) -> Vec<Arc<dyn Journalled>> {
     late.into_iter().map(|(source, _)| source).collect()
 }
 

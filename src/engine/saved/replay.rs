@@ -72,11 +72,11 @@ impl<'a> Resender<'a> {
 
     async fn send_all(&self, saved: &Saved, follows: Option<u64>) -> Result<(), Error> {
         let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
-        let share = self.client.kept().begin_replay(Arc::clone(&self.name), self.writer);
+        let label = self.client.kept().begin_replay(Arc::clone(&self.name), self.writer);
         let keep = |number, Sent { stored, deferred }| {
             self.client.monitor().note_replayed(stored.len());
             if !stored.is_empty() {
-                self.client.kept().push(&share, number, stored.into_iter());
+                self.client.kept().push(&label, number, stored.into_iter());
             }
             deferred
         };

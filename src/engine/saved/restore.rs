@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::replay::{Resender, unless_back_again};
-use crate::engine::client::kept::{Replayed, Share};
+use crate::engine::client::kept::{Label, Replayed};
 use crate::engine::client::{Client, WITNESS};
 use crate::stores::Error;
 use crate::stores::contract::{Name, Writer};
@@ -28,10 +28,10 @@ pub(crate) async fn record_again(client: &Client, name: &Name) -> Result<(), Err
 pub(crate) async fn has_gone_back(
     client: &Client,
     name: &Name,
-    (writer, share): (Writer, &Share),
+    (writer, label): (Writer, &Label),
 ) -> Result<bool, Error> {
     // The keys are read first, since an engine that restores them registers the witness before.
-    let batches = client.kept().after(share, 0).0;
+    let batches = client.kept().after(label, 0).0;
     let adds = batches.iter().rev().flat_map(|batch| batch.adds(name.key_type));
     let keys = Vec::from_iter(BTreeSet::from_iter(adds.take(SAMPLE).map(|(key, _)| key)));
     let values = client.ask(client.store().read(name, &[], &keys, &[])).await?.values;
@@ -52,14 +52,14 @@ pub(crate) async fn has_gone_back(
 pub(crate) async fn restore(
     client: &Client,
     name: &Name,
-    (writer, share): (Writer, &Share),
+    (writer, label): (Writer, &Label),
     on_loss: impl FnOnce(),
 ) -> Result<u64, Error> {
     record_again(client, name).await?;
     client.register_witness().await?;
     client.register(writer).await?;
     let mut last = client.read_ledger(&[writer]).await?.intact(0);
-    let (batches, is_all) = client.kept().after(share, last);
+    let (batches, is_all) = client.kept().after(label, last);
     if !is_all {
         on_loss();
     }
@@ -84,11 +84,11 @@ pub(crate) async fn check_replayed(client: &Client) -> Result<bool, Error> {
     }
     let ledger = client.read_ledger(&Vec::from_iter(replayed.iter().map(|one| one.writer))).await?;
     let mut is_whole = true;
-    for (index, Replayed { name, writer, share, .. }) in replayed.iter().enumerate() {
-        let is_lost = !client.kept().after(share, ledger.intact(index)).0.is_empty();
-        if is_lost && has_gone_back(client, name, (*writer, share)).await? {
+    for (index, Replayed { name, writer, label, .. }) in replayed.iter().enumerate() {
+        let is_lost = !client.kept().after(label, ledger.intact(index)).0.is_empty();
+        if is_lost && has_gone_back(client, name, (*writer, label)).await? {
             client.monitor().note_lost_commits(&name.name);
-            restore(client, name, (*writer, share), || {}).await?;
+            restore(client, name, (*writer, label), || {}).await?;
             is_whole = false;
         }
     }

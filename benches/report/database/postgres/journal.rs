@@ -128,9 +128,7 @@ fn healthy(report: &mut Report, bench @ Bench { options, server, rounds, .. }: &
             .iter()
             .for_each(|(case, bytes)| table.record(case, ADD, Role::Subject, *bytes as f64));
     });
-    shapes.iter().for_each(|shape| {
-        report.ceiling(title, &shape.label(), 0.0)
-    });
+    shapes.iter().for_each(|shape| report.ceiling(title, &shape.label(), 0.0));
 }
 
 fn in_outage(report: &mut Report, bench @ Bench { options, server, rounds, .. }: &Bench<'_>) {
