@@ -1,6 +1,8 @@
 //! Thread slots, per-thread storage, fences, clocks and the atomics facade. All `unsafe` lives here.
 #![allow(unsafe_code)]
 
+#[cfg(feature = "engine")]
+mod at_exit;
 mod biased;
 mod cached_sum;
 pub(crate) mod clock;
@@ -18,6 +20,8 @@ mod shortcut;
 pub(crate) mod slot;
 pub(crate) mod sync;
 
+#[cfg(feature = "engine")]
+pub(crate) use at_exit::at_exit;
 pub(crate) use cached_sum::CachedSum;
 pub(crate) use inline_key::{InlineKey, KeyMatcher};
 pub(crate) use masked::Masked;

@@ -3,6 +3,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use hotcount::store::{self, Connection, ErrorKind};
@@ -13,7 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::support::{HOUR, Outcome, SECOND, journals, kind};
 
 /// A database and a journal. The database is out of reach while its folder is missing.
-struct Machine(TempDir);
+struct Machine(PathBuf, #[expect(dead_code, reason = "it deletes the folder")] Option<TempDir>);
 
 fn runtimes() -> [Runtime; 2] {
     [Builder::new_multi_thread().worker_threads(1), &mut Builder::new_current_thread()]
@@ -22,7 +23,8 @@ fn runtimes() -> [Runtime; 2] {
 
 impl Machine {
     fn down() -> Self {
-        Self(TempDir::new().unwrap())
+        let folder = TempDir::new().unwrap();
+        Self(folder.path().into(), Some(folder))
     }
 
     fn up() -> Self {
@@ -32,15 +34,15 @@ impl Machine {
     }
 
     fn mount(&self, folder: &str) {
-        std::fs::create_dir(self.0.path().join(folder)).unwrap();
+        std::fs::create_dir(self.0.join(folder)).unwrap();
     }
 
     fn url(&self, folder: &str) -> String {
-        format!("sqlite://{}/{folder}/counts.db", self.0.path().display())
+        format!("sqlite://{}/{folder}/counts.db", self.0.display())
     }
 
     fn journal(&self) -> PathBuf {
-        self.0.path().join("journal")
+        self.0.join("journal")
     }
 
     async fn start(&self, store: Connection) -> (Engine, StoredCounters<String>) {
@@ -184,7 +186,7 @@ async fn a_journal_whose_database_was_replaced_is_reported_and_kept() -> Outcome
     let lock = pool.begin_with("BEGIN IMMEDIATE").await.unwrap();
     views.add("k", 300)?;
     engine.shutdown(Duration::ZERO).await.unwrap_err();
-    std::fs::remove_dir_all(machine.0.path().join("data")).unwrap();
+    std::fs::remove_dir_all(machine.0.join("data")).unwrap();
     drop(lock);
 
     machine.mount("data");
@@ -212,4 +214,41 @@ async fn a_lazy_names_failed_check_is_a_lasting_fault_and_its_adds_wait() -> Out
     engine.flush().await?;
     assert_eq!(sale.get_fresh("k").await?, 2);
     Ok(())
+}
+
+#[test]
+fn a_journal_is_stored_in_a_snapshot_from_before_its_engine_started() {
+    let (machine, [runtime, _]) = (Machine::up(), runtimes());
+    let sql = |statement| {
+        runtime.block_on(async {
+            let pool = sqlx::SqlitePool::connect(&machine.url("data")).await.unwrap();
+            sqlx::query(statement).execute(&pool).await.unwrap();
+        })
+    };
+    let (engine, views) = runtime.block_on(async {
+        machine.start(store::connect(&machine.url("data")).await.unwrap()).await
+    });
+    sql("CREATE TRIGGER down BEFORE UPDATE ON hotcount_ledger BEGIN SELECT * FROM missing; END");
+    views.add("k", 300).unwrap();
+    runtime.block_on(engine.shutdown(Duration::ZERO)).unwrap_err();
+    sql("DROP TRIGGER down");
+    sql("DELETE FROM hotcount_ledger WHERE writer NOT LIKE '00000000000%'");
+    assert_eq!(machine.stored(), [0, 300]);
+}
+
+/// The test runs itself again as the process that exits, with nothing ever dropped.
+#[test]
+fn an_exit_with_a_running_runtime_loses_nothing() {
+    const FOLDER: &str = "HOTCOUNT_TEST_EXIT_FOLDER";
+    if let Some(folder) = std::env::var_os(FOLDER) {
+        let (machine, runtimes) = (Machine(folder.into(), None), runtimes());
+        let handles = runtimes.each_ref().map(|runtime| runtime.block_on(machine.by_url()));
+        handles.iter().for_each(|views| views.add("k", 150).unwrap());
+        std::process::exit(0);
+    }
+    let (machine, mut test) = (Machine::up(), Command::new(std::env::current_exe().unwrap()));
+    test.args(["--exact", "endings::an_exit_with_a_running_runtime_loses_nothing"]);
+    assert!(test.env(FOLDER, &machine.0).output().unwrap().status.success());
+    // The runtime with a single thread cannot run, so its adds are in the journal.
+    assert_eq!(machine.stored(), [150, 300]);
 }

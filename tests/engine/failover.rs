@@ -227,3 +227,16 @@ async fn a_loss_is_found_and_mended_by_just_the_engines_that_had_one() -> Outcom
     }
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_add_does_not_come_back_on_top_of_a_later_set() -> Outcome {
+    let rig = Rig::new().await;
+    let standby = rig.link.database().clone();
+    rig.views.add("other", 7)?;
+    flush_each(&rig, &[5]).await?;
+    *rig.link.database() = standby;
+    rig.views.set("k", 100).await?;
+    flush_each(&rig, &[1]).await?;
+    assert_eq!((rig.stored("k"), rig.stored("other")), (101, 7));
+    Ok(())
+}

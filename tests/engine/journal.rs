@@ -315,3 +315,39 @@ async fn adds_that_a_lasting_fault_holds_up_are_journalled() -> Outcome {
     );
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_on_a_failing_disk_keeps_the_older_file_and_agrees_with_it() -> Outcome {
+    let (rig, folder) = in_outage(1200).await;
+    fs::create_dir(journals(folder.path())[0].with_extension("draft")).unwrap();
+    rig.views.add("new", 30)?;
+    rig.views.add("7", 4)?;
+    let error = rig.engine.shutdown(Duration::ZERO).await.unwrap_err();
+    assert_eq!(error.journal(), None);
+    let next = Rig::on(rig.link.another(), on(folder.path())).await;
+    assert_eq!(total(&next), 1200);
+    next.engine.replay(error.unflushed()).await?;
+    assert_eq!((total(&next), next.stored("7")), (1234, 5));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_journal_that_meets_a_locked_row_holds_up_no_other() -> Outcome {
+    let (folder, link) = (TempDir::new().unwrap(), Link::default());
+    let mut rigs = Vec::new();
+    for key in ["locked", "a", "locked", "b"] {
+        rigs.push(Rig::on(link.another(), on(folder.path())).await);
+        rigs.last().unwrap().views.inc(key)?;
+    }
+    for rig in &rigs {
+        rig.set_down(true);
+        rig.engine.shutdown(Duration::ZERO).await.unwrap_err();
+    }
+    rigs[0].lock_row("locked");
+    let next = Rig::on(link.another(), on(folder.path())).await;
+    assert_eq!((total(&next), journals(folder.path()).len()), (2, 2));
+    next.unlock_rows();
+    next.engine.flush().await?;
+    assert_eq!(total(&next), 4);
+    Ok(())
+}

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 /// The size of a first batch. It is small enough that a store which takes a millisecond a row is
 /// not held for long.
-const FIRST: usize = 500;
+pub(crate) const FIRST: usize = 500;
 
 const TARGET: Duration = Duration::from_millis(500);
 

@@ -6,9 +6,10 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::shards::clock as monotonic;
 use crate::stores::Error;
@@ -95,5 +96,20 @@ impl StoreClock {
     pub(crate) fn rough(&self) -> Option<i64> {
         let read = || monotonic::coarse().cast_signed().wrapping_add(self.offset.load(Relaxed));
         self.local.is_none().then(read)
+    }
+}
+
+/// A time by both of this machine's clocks, since the monotonic one stops while the machine sleeps.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment(Instant, SystemTime);
+
+impl Moment {
+    pub(crate) fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    /// The longer of the two clocks' answers.
+    pub(crate) fn elapsed(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
     }
 }

@@ -3,7 +3,7 @@
 //! All names share one queue and one limit. The adds are kept as JSON, which takes a third of the
 //! memory of keys that each have an allocation.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 use tokio::time::Instant;
 
+use super::clock::Moment;
 use crate::stores::Key;
 use crate::stores::contract::{KeyType, Name, Writer};
 
@@ -22,15 +23,35 @@ use crate::stores::contract::{KeyType, Name, Writer};
 pub(crate) struct Label(Arc<AtomicU64>);
 
 struct Entry {
-    label: Label,
     stored_at: Instant,
-    batch: KeptBatch,
+    bytes: usize,
+    event: Event,
+}
+
+enum Event {
+    Stored(Label, KeptBatch),
+    /// These keys of the name were set or removed, so their earlier adds must not come back.
+    Overwritten(Arc<Name>, Vec<Key>),
 }
 
 #[derive(Clone)]
 pub(crate) struct KeptBatch {
     pub(crate) number: u64,
+    /// Its place among all events.
+    order: u64,
     json: Arc<[u8]>,
+}
+
+/// For each key of a name that has been set or removed, the place of that event.
+pub(crate) struct Overwritten(HashMap<Key, u64>);
+
+#[derive(Default)]
+struct Queue {
+    /// Oldest first.
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    /// How many entries have been dropped, which is the place of the oldest.
+    dropped: u64,
 }
 
 /// A writer of saved batches that this engine has replayed.
@@ -39,15 +60,14 @@ pub(crate) struct Replayed {
     pub(crate) name: Arc<Name>,
     pub(crate) writer: Writer,
     pub(crate) label: Label,
-    began: Instant,
+    began: Moment,
 }
 
 pub(crate) struct Kept {
     /// Each stays for as long as the queue has a batch of its own.
     replayed: Mutex<Vec<Replayed>>,
     max_bytes: usize,
-    /// Oldest first, and their bytes.
-    queue: Mutex<(VecDeque<Entry>, usize)>,
+    queue: Mutex<Queue>,
 }
 
 struct AsText(Key);
@@ -65,14 +85,22 @@ impl Label {
 }
 
 impl KeptBatch {
-    pub(crate) fn adds(&self, key_type: KeyType) -> Vec<(Key, i64)> {
+    /// Its adds, but for those to keys that have been overwritten since.
+    pub(crate) fn adds(&self, key_type: KeyType, overwritten: &Overwritten) -> Vec<(Key, i64)> {
         let adds: Vec<(String, i64)> = serde_json::from_slice(&self.json).unwrap_or_default();
-        adds.into_iter().filter_map(|(key, delta)| Some((key_type.parse(&key)?, delta))).collect()
+        let adds = adds.into_iter().filter_map(|(key, delta)| Some((key_type.parse(&key)?, delta)));
+        adds.filter(|(key, _)| overwritten.0.get(key).is_none_or(|at| *at < self.order)).collect()
     }
+}
 
-    /// With the queue's spare room for its entry, and what the allocator adds.
-    fn bytes(&self) -> usize {
-        self.json.len() + 2 * size_of::<Entry>() + 32
+impl Queue {
+    fn drop_oldest(&mut self, goes: impl Fn(&Entry, usize) -> bool) {
+        while let Some(entry) = self.entries.pop_front_if(|entry| goes(entry, self.bytes)) {
+            (self.bytes, self.dropped) = (self.bytes - entry.bytes, self.dropped + 1);
+            if let Event::Stored(label, batch) = entry.event {
+                label.0.fetch_max(batch.number, Relaxed);
+            }
+        }
     }
 }
 
@@ -82,7 +110,7 @@ impl Kept {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.queue.lock().0.is_empty()
+        self.queue.lock().entries.is_empty()
     }
 
     /// The label under which to keep the batches of a replay.
@@ -93,7 +121,7 @@ impl Kept {
             return earlier.label.clone();
         }
         let label = Label::default();
-        replayed.push(Replayed { name, writer, label: label.clone(), began: Instant::now() });
+        replayed.push(Replayed { name, writer, label: label.clone(), began: Moment::now() });
         label
     }
 
@@ -109,38 +137,55 @@ impl Kept {
         serde_json::Serializer::new(&mut json)
             .collect_seq(adds.map(|(key, delta)| (AsText(key), delta)))
             .expect("strings and integers always serialise");
-        let batch = KeptBatch { number, json: json.into() };
-        let (entries, bytes) = &mut *self.queue.lock();
-        *bytes += batch.bytes();
-        entries.push_back(Entry { label: label.clone(), stored_at: Instant::now(), batch });
-        drop_oldest(entries, bytes, |_, bytes| bytes > self.max_bytes);
+        let (bytes, json) = (json.len(), json.into());
+        self.append(bytes, |order| Event::Stored(label.clone(), KeptBatch { number, order, json }));
+    }
+
+    /// Notes keys that the store has just set or removed.
+    pub(crate) fn note_overwritten(&self, name: &Arc<Name>, keys: Vec<Key>) {
+        let bytes = keys.iter().map(|key| 2 * size_of::<Key>() + key.bytes()).sum();
+        self.append(bytes, |_| Event::Overwritten(Arc::clone(name), keys));
+    }
+
+    fn append(&self, bytes: usize, event: impl FnOnce(u64) -> Event) {
+        // An entry also takes the queue's spare room, and what the allocator adds.
+        let (bytes, queue) = (bytes + 2 * size_of::<Entry>() + 32, &mut *self.queue.lock());
+        let event = event(queue.dropped + queue.entries.len() as u64);
+        queue.entries.push_back(Entry { stored_at: Instant::now(), bytes, event });
+        queue.bytes += bytes;
+        queue.drop_oldest(|_, bytes| bytes > self.max_bytes);
     }
 
     /// Call this only when the store is known to have had all batches a moment ago. Otherwise a long
     /// outage would age the very batches that it may have cost.
     pub(crate) fn drop_older_than(&self, age: Duration) {
-        let (entries, bytes) = &mut *self.queue.lock();
-        drop_oldest(entries, bytes, |entry, _| entry.stored_at.elapsed() >= age);
+        self.queue.lock().drop_oldest(|entry, _| entry.stored_at.elapsed() >= age);
     }
 
     /// A writer's batches after this number, in order, and whether that is all of those with adds.
     pub(crate) fn after(&self, label: &Label, number: u64) -> (Vec<KeptBatch>, bool) {
-        let queue = self.queue.lock();
-        let own = queue.0.iter().filter(|entry| Arc::ptr_eq(&entry.label.0, &label.0));
-        let batches = own.map(|entry| &entry.batch).filter(|batch| batch.number > number);
         // A replay that is repeated keeps some of its batches twice.
-        let batches = BTreeMap::from_iter(batches.map(|batch| (batch.number, batch.clone())));
+        let (queue, mut batches) = (self.queue.lock(), BTreeMap::new());
+        for entry in &queue.entries {
+            if let Event::Stored(of, batch) = &entry.event
+                && Arc::ptr_eq(&of.0, &label.0)
+                && batch.number > number
+            {
+                batches.entry(batch.number).or_insert_with(|| batch.clone());
+            }
+        }
         (batches.into_values().collect(), label.0.load(Relaxed) <= number)
     }
-}
 
-fn drop_oldest(
-    entries: &mut VecDeque<Entry>,
-    bytes: &mut usize,
-    goes: impl Fn(&Entry, usize) -> bool,
-) {
-    while let Some(entry) = entries.pop_front_if(|entry| goes(entry, *bytes)) {
-        *bytes -= entry.batch.bytes();
-        entry.label.0.fetch_max(entry.batch.number, Relaxed);
+    pub(crate) fn overwritten(&self, name: &Name) -> Overwritten {
+        let (queue, mut places) = (self.queue.lock(), HashMap::new());
+        for (place, entry) in (queue.dropped..).zip(&queue.entries) {
+            if let Event::Overwritten(of, keys) = &entry.event
+                && of.name == name.name
+            {
+                places.extend(keys.iter().map(|key| (key.clone(), place)));
+            }
+        }
+        Overwritten(places)
     }
 }

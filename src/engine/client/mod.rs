@@ -246,6 +246,11 @@ impl Client {
         self.timed_write(self.store.register(writer, self.options.keep_ledger)).await
     }
 
+    /// Whether this engine may be the one that registered the witness.
+    pub(crate) fn has_registered(&self) -> bool {
+        self.has_witness.load(Relaxed)
+    }
+
     pub(crate) async fn register_witness(&self) -> Result<(), Error> {
         self.ask(self.store.register(WITNESS, LONGEST)).await
     }

@@ -212,8 +212,8 @@ impl Engine {
     /// # Errors
     /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`
     /// if the ledger does not know the batches, because they are older than its retention or from
-    /// another database. `WentBackInTime` if the store has lost the batches before these, which it
-    /// now has all the same. One name's failure does not hold up the others.
+    /// another database. `WentBackInTime` if the store lacks the batches before these, which
+    /// are stored all the same, except on replicated ClickHouse. One name's failure does not hold up the others.
     pub async fn replay(&self, unflushed: &Unflushed) -> Result<(), Error> {
         self.registry().replay_all(unflushed).await
     }

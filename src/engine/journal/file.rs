@@ -96,6 +96,9 @@ impl JournalFile {
 
     /// False once someone has deleted the lock, as by emptying the folder.
     pub(super) fn is_in_place(&self) -> bool {
+        #[cfg(unix)]
+        return self.lock.metadata().is_ok_and(|lock| lock.nlink() > 0);
+        #[cfg(not(unix))]
         self.path.with_extension("lock").exists()
     }
 

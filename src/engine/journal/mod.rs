@@ -24,6 +24,7 @@ use tokio::sync::Semaphore;
 use super::client::position::new_writer;
 use super::client::{Client, shut_down};
 use super::options::LONGEST;
+use super::saved::backlog::continued;
 use super::saved::records::{Saved, WriterRecord};
 use crate::stores::Error;
 use crate::stores::contract::Writer;
@@ -314,7 +315,20 @@ impl Journal {
         let (saved, sources) = (hand_over(), std::mem::take(&mut state.sources));
         state.is_sealed = true;
         sources.values().for_each(|source| source.reset(false));
-        let path = self.write_saved(state, &saved);
+        if let path @ Some(_) = self.write_saved(state, &saved) {
+            return (saved, path);
+        }
+        let Some(Written { file, header, .. }) = &state.written else { return (saved, None) };
+        // The disk has failed, and an older file numbers the adds in another way. If the caller gets
+        // that file's batches and then the rest, the file can stay, and both can be replayed.
+        let older =
+            orphan::read_content(file, header).ok().filter(|old| old.damaged_line.is_none());
+        let until = self.client.register_until();
+        if let Some(both) = older.and_then(|older| continued(older.saved, &saved, until)) {
+            state.written = None;
+            return (both, None);
+        }
+        let path = state.clear().ok().and_then(|()| self.write_saved(state, &saved));
         (saved, path)
     }
 
@@ -330,18 +344,6 @@ impl Journal {
         let keys = saved.iter().flat_map(|saved| &saved.batches).map(Vec::len).sum();
         self.report(state, result.is_ok().then_some(keys), &result);
         state.written.take_if(|_| result.is_ok()).map(|written| written.file.path().to_owned())
-    }
-
-    /// Whether sealing has failed, and has left an older file. That file numbers the adds in another
-    /// way, so only one of the two may ever be replayed.
-    pub(crate) fn has_older_file(&self) -> bool {
-        self.state.lock().written.is_some()
-    }
-
-    /// Deletes that older file, which may make room to seal after all. It blocks.
-    pub(crate) fn seal_again(&self, saved: &[Saved]) -> Option<PathBuf> {
-        let state = &mut *self.state.lock();
-        state.clear().ok().and_then(|()| self.write_saved(state, saved))
     }
 
     /// Deletes a sealed journal whose adds have been stored after all. It blocks.

@@ -42,8 +42,11 @@ struct FileSoFar {
     content: Content,
 }
 
-fn unreadable(error: io::Error) -> Error {
-    Error::new(ErrorKind::Unavailable, format_args!("it cannot be read: {error}"))
+/// Only a lack of permission is taken to last.
+pub(crate) fn unreadable(error: io::Error) -> Error {
+    let lasts = error.kind() == io::ErrorKind::PermissionDenied;
+    let kind = if lasts { ErrorKind::Unsupported } else { ErrorKind::Unavailable };
+    Error::new(kind, format_args!("it cannot be read: {error}"))
 }
 
 /// `None` if there is no file. Fails as `Invalid` only if the header is damaged.
@@ -137,8 +140,7 @@ impl FileSoFar {
             if let Some(lanes) = before_damage {
                 // The adds in flight are uncertain, so they go with the others, under a writer that
                 // no late copy of an old batch can share.
-                let fresh = Standing { writer: new_writer(), is_registered: false, number: 0 };
-                (backlog.lanes, backlog.in_flight) = ([fresh; 2], Default::default());
+                (backlog.lanes, backlog.in_flight) = ([Standing::fresh(); 2], Default::default());
                 content.doubtful.push((lanes, backlog.into_saved(totals, register_until)));
                 continue;
             }

@@ -120,6 +120,10 @@ impl Monitor {
         note_fault(&mut journal.own.1, fault);
     }
 
+    pub(crate) fn note_stalled_journal(&self, error: Error) {
+        note_fault(&mut self.journal.lock().own.1, Some(error));
+    }
+
     pub(crate) fn note_journal_emptied(&self) {
         let journal = &mut *self.journal.lock();
         (journal.keys, journal.own.0) = (0, 0);

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::Instant;
 
 use crate::RandomState;
 use crate::engine::client::batch_size::{BatchSize, CALLS_PER_KEY};
+use crate::engine::client::clock::Moment;
 use crate::engine::client::kept::Label;
 use crate::engine::client::position::{Position, new_writer};
 use crate::engine::client::{Client, Delivery, shut_down};
@@ -79,7 +79,7 @@ struct State<P> {
     /// A shutdown has handed this lane's batch numbers to the user.
     handed_over: bool,
     /// When the writer's entry was last registered or renewed, at the earliest.
-    renewed: Instant,
+    renewed: Moment,
     size: BatchSize,
     /// The last batch had a fault of its own, such as a locked row, so the next should not share a
     /// transaction.
@@ -126,7 +126,7 @@ impl<P> Lane<P> {
             label: Label::default(),
             unreported_loss: None,
             handed_over: false,
-            renewed: Instant::now(),
+            renewed: Moment::now(),
             size: BatchSize::new(client.options().max_batch_keys),
             goes_alone: false,
             batches_at_failure: None,
@@ -160,7 +160,7 @@ impl<P> Lane<P> {
     }
 
     /// Notes that the writer's entry was there after a renewal that began at `asked`.
-    pub(crate) fn note_renewal(&self, writer: Writer, asked: Instant) {
+    pub(crate) fn note_renewal(&self, writer: Writer, asked: Moment) {
         let mut state = self.state.lock();
         if self.position().writer == Some(writer) {
             state.renewed = asked;
@@ -345,7 +345,7 @@ impl<P> Sender<'_, P> {
     pub(crate) async fn register(&self) -> Result<(), Error> {
         let lane = self.lane;
         if lane.position().writer.is_none() {
-            let (writer, asked) = (lane.state.lock().writer, Instant::now());
+            let (writer, asked) = (lane.state.lock().writer, Moment::now());
             let registered = lane.client.register(writer).await;
             lane.client.monitor().note_write(&lane.health, &registered);
             registered?;

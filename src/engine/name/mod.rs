@@ -22,6 +22,7 @@ use tokio::time::Instant;
 
 use super::client::Client;
 use super::key::StoreKey;
+use crate::engine::client::clock::Moment;
 use crate::engine::client::position::Position;
 use crate::engine::client::siblings::Announcement;
 use crate::engine::journal::{Journal, Journalled};
@@ -113,7 +114,7 @@ pub(crate) trait AnyName: Any + Send + Sync {
     fn spawn_tasks(self: Arc<Self>) -> [AbortHandle; 2];
     fn position(&self, lane: LaneKind) -> Position;
     /// Notes that the writer's ledger entry was there after a renewal that began at `asked`.
-    fn note_renewal(&self, lane: LaneKind, writer: Writer, asked: Instant);
+    fn note_renewal(&self, lane: LaneKind, writer: Writer, asked: Moment);
     /// Learns from an empty batch whether the store still has the lane's earlier ones.
     async fn check_for_loss(&self, lane: LaneKind);
     /// Tries a write on a lane whose last one failed, if it has nothing of its own to try again with.
@@ -161,7 +162,7 @@ impl<K: StoreKey> AnyName for OpenName<K> {
         self.writes.lane(lane).position()
     }
 
-    fn note_renewal(&self, lane: LaneKind, writer: Writer, asked: Instant) {
+    fn note_renewal(&self, lane: LaneKind, writer: Writer, asked: Moment) {
         self.writes.lane(lane).note_renewal(writer, asked);
     }
 

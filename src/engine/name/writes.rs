@@ -213,7 +213,11 @@ impl<K: StoreKey> Writes<K> {
     async fn wait_for_journal(&self) -> Result<(), Error> {
         let is_recorded = self.changes.watch();
         let Some(journal) = self.journal.as_ref().filter(|_| !is_recorded()) else { return Ok(()) };
-        let stalled = |_| Error::new(ErrorKind::Unavailable, "the journal's disk does not answer");
+        let stalled = |_| {
+            let error = Error::new(ErrorKind::Unavailable, "the journal's disk does not answer");
+            self.client.monitor().note_stalled_journal(error.clone());
+            error
+        };
         // The wait may include one request to the store.
         let limit = 2 * self.client.options().timeout;
         timeout(limit, journal.wait_for_record(is_recorded)).await.map_err(stalled)?
@@ -230,6 +234,7 @@ impl<K: StoreKey> Writes<K> {
             FollowUp { retries: Vec::new(), rejects: Vec::new(), callers: Vec::new() };
         self.note_change(kind, &entries);
         let (mut ended, mut stored) = (entries.into_iter().zip(batch_result.results), Vec::new());
+        let mut overwritten = Vec::new();
         while ended.len() > 0 {
             let mut cache = self.cache.write();
             for (entry, result) in ended.by_ref().take(KEYS_PER_LOCK) {
@@ -249,6 +254,11 @@ impl<K: StoreKey> Writes<K> {
                         }
                     }
                 }
+                let overwrites =
+                    |waiter: &Waiter<K>| matches!(waiter.call(), Call::Set(_) | Call::Remove);
+                if matches!(result, KeyResult::Answered(_)) && waiters.iter().any(overwrites) {
+                    overwritten.push(key.clone().into_key());
+                }
                 if !waiters.is_empty() {
                     cache.invalidate(key);
                     follow_up.callers.push((entry, result));
@@ -260,6 +270,9 @@ impl<K: StoreKey> Writes<K> {
         } else if !stored.is_empty() {
             let adds = stored.into_iter().map(|(key, delta)| (key.into_key(), delta));
             self.client.kept().push(&batch_result.label, batch_result.number, adds);
+        }
+        if !overwritten.is_empty() {
+            self.client.kept().note_overwritten(&self.name, overwritten);
         }
         follow_up
     }

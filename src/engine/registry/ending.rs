@@ -1,4 +1,5 @@
-//! The ways in which an engine ends: a shutdown, the drop of its last handle, and its runtime's end.
+//! The ways in which an engine ends: a shutdown, the drop of its last handle, the end of its runtime, and
+//! the exit of its process.
 //!
 //! Each closes the names, stores what it can, and then seals: the names hand over what is left as
 //! numbered batches, which go to the journal. Sealing happens once, and needs no runtime.
@@ -13,7 +14,7 @@ use tokio::runtime::RuntimeFlavor;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{Member, Registry, heartbeat, journalling};
+use super::{Member, Registry, exit, heartbeat, journalling};
 use crate::engine::client::backoff::Backoff;
 use crate::engine::journal::off_thread;
 use crate::engine::options::LONGEST;
@@ -54,7 +55,7 @@ impl Left {
                 let file = file.display();
                 tracing::warn!(deltas, %file, "unstored adds wait in the journal for the next start");
             }
-            None => tracing::error!(deltas, "counts are lost, since no journal holds them"),
+            None => tracing::error!(deltas, "counts are lost, since no journal holds them all"),
         }
     }
 }
@@ -118,15 +119,6 @@ fn remove_sealed(registry: &Registry) {
     registry.journal().zip(file).inspect(|(journal, file)| journal.remove_sealed(file));
 }
 
-/// Seals, and leaves no other numbering of the adds on disk, since the caller may replay these.
-fn seal_for_caller(registry: &Registry) -> Left {
-    let mut left = seal(registry).0.clone();
-    if let Some(journal) = registry.journal().filter(|journal| journal.has_older_file()) {
-        left.journal = journal.seal_again(left.unflushed.writers());
-    }
-    left
-}
-
 pub(crate) async fn shutdown(
     registry: &Arc<Registry>,
     patience: Duration,
@@ -142,7 +134,7 @@ pub(crate) async fn shutdown(
     if !was_sealed {
         _ = timeout(limit, finish(registry)).await;
     }
-    let left = blocking(registry, seal_for_caller).await;
+    let left = blocking(registry, |registry| seal(registry).0.clone()).await;
     if left.is_empty() {
         return result.insert(Ok(())).clone();
     }
@@ -169,9 +161,7 @@ impl Drop for RuntimeGuard {
         let Self(registry, store) = self;
         registry.close();
         let (left, true) = seal(registry) else { return };
-        let may_store = !left.is_empty()
-            && registry.client().monitor().outage().is_none()
-            && !registry.journal().is_some_and(|journal| journal.has_older_file());
+        let may_store = !left.is_empty() && registry.client().monitor().outage().is_none();
         match may_store && store_on_new_runtime(registry, store, left) {
             true => remove_sealed(registry),
             false => left.log(),
@@ -211,6 +201,7 @@ impl Owner {
     /// Starts the one task that outlasts the closing of the engine. It keeps the journal, so that a
     /// kill during a shutdown loses no more than any other.
     pub(crate) fn start(registry: Arc<Registry>, store: Connection) -> Arc<Self> {
+        exit::end_at_exit(&registry, abandon);
         let guard = RuntimeGuard(Arc::clone(&registry), store);
         registry.client().runtime().spawn(async move {
             // Naming the whole guard makes the task own it, and not only its field.
@@ -228,29 +219,34 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let (registry, runtime) = (Arc::clone(&self.0), self.0.client().runtime());
-        registry.close();
-        if registry.ending().left.get().is_some() {
-            return;
-        }
-        registry.note_abandoned();
-        let (alive, ended) = mpsc::channel::<()>();
-        runtime.spawn(async move {
-            _ = timeout(PATIENCE, finish(&registry)).await;
-            drop(alive);
-            blocking(&registry, seal_and_log).await;
-        });
-        // A task must not block its worker. If the runtime ends before the task above, the guard seals.
-        if tokio::task::try_id().is_some() {
-            return;
-        }
-        // This is `main` or a plain thread, and the process may end as soon as this returns.
-        if runtime.runtime_flavor() == RuntimeFlavor::CurrentThread {
-            // The task cannot run while this thread waits, and perhaps nothing will ever run it.
-            journalling::record_now(&self.0);
-        } else {
-            _ = ended.recv_timeout(PATIENCE);
-            seal_and_log(&self.0);
-        }
+        abandon(&self.0);
+    }
+}
+
+/// Ends an engine that nobody will shut down.
+fn abandon(registry: &Arc<Registry>) {
+    registry.close();
+    if registry.ending().left.get().is_some() {
+        return;
+    }
+    registry.note_abandoned();
+    let (runtime, shared) = (registry.client().runtime(), Arc::clone(registry));
+    let (finishing, finished) = mpsc::channel::<()>();
+    runtime.spawn(async move {
+        _ = timeout(PATIENCE, finish(&shared)).await;
+        drop(finishing);
+        blocking(&shared, seal_and_log).await;
+    });
+    // A task must not block its worker. If the runtime ends before the task above, the guard seals.
+    if tokio::task::try_id().is_some() {
+        return;
+    }
+    // This is `main` or a plain thread, and the process may end as soon as this returns.
+    if runtime.runtime_flavor() == RuntimeFlavor::CurrentThread {
+        // The task cannot run while this thread waits, and perhaps nothing will ever run it.
+        journalling::record_now(registry);
+    } else {
+        _ = finished.recv_timeout(PATIENCE);
+        seal_and_log(registry);
     }
 }

@@ -8,11 +8,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::Registry;
 use super::recovery::Recovery;
 use crate::engine::client::Client;
+use crate::engine::client::clock::Moment;
 use crate::engine::name::AnyName;
 use crate::engine::saved::restore::check_replayed;
 use crate::keyed::pending::LaneKind;
@@ -100,7 +101,7 @@ async fn check(
 }
 
 async fn renew_and_check(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> {
-    let (lanes, asked) = (registered(names), Instant::now());
+    let (lanes, asked) = (registered(names), Moment::now());
     let mut is_whole = true;
     if !lanes.is_empty() {
         client.renew(&writers(&lanes)).await?;

@@ -1,6 +1,7 @@
 //! An engine's open names, and what is done to all of them: flushing, replays and figures.
 
 mod ending;
+mod exit;
 pub(crate) mod heartbeat;
 mod journalling;
 pub(crate) mod recovery;

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Registry;
-use crate::engine::client::{Client, unix_seconds};
+use crate::engine::client::{Client, WITNESS, unix_seconds};
 use crate::engine::journal::file::JournalFile;
 use crate::engine::journal::format::Header;
-use crate::engine::journal::orphan::{Content, mend, read_content, read_header};
+use crate::engine::journal::orphan::{Content, mend, read_content, read_header, unreadable};
 use crate::engine::journal::{Journal, off_thread};
 use crate::engine::saved::backlog::Standing;
 use crate::engine::saved::records::Saved;
@@ -90,7 +90,9 @@ impl Recovery {
     pub(super) async fn run(&self, registry: &Registry) {
         loop {
             self.passes.send_if_modified(|(begun, _)| (*begun += 1, false).1);
-            let pause = self.pass(registry).await;
+            // A pass may parse a large file only to find one of its rows locked.
+            let began = Instant::now();
+            let pause = self.pass(registry).await.max(began.elapsed().min(LOOK_EVERY));
             self.passes.send_modify(|(begun, ended)| *ended = *begun);
             _ = timeout(pause, self.wake.notified()).await;
         }
@@ -109,7 +111,7 @@ impl Recovery {
             if self.state.lock().settled.contains(&path) {
                 continue;
             }
-            let Err(error) = self.recover(registry, &path, !is_due).await else { continue };
+            let Err(error) = self.recover(registry, &path).await else { continue };
             let error = error.context(format_args!("{} is not replayed yet", path.display()));
             waiting +=
                 off_thread(move || path.metadata().map_or(0, |f| f.len())).await.unwrap_or(0);
@@ -130,25 +132,39 @@ impl Recovery {
     }
 
     /// Fails if the journal is to be tried again.
-    async fn recover(&self, registry: &Registry, path: &Path, may_ask: bool) -> Result<(), Error> {
-        let (client, owned) = (registry.client(), path.to_owned());
+    async fn recover(&self, registry: &Registry, path: &Path) -> Result<(), Error> {
+        let owned = path.to_owned();
         let claimed = off_thread(move || {
-            let file = JournalFile::claim(&owned).map_err(io_error)?;
-            Ok(file.and_then(|file| Some((read_header(&file).transpose()?, file))))
+            let file = JournalFile::claim(&owned).map_err(unreadable)?;
+            Ok(file.and_then(|file| Some((read_header(&file).transpose()?, Arc::new(file)))))
         });
-        let (header, file) = match claimed.await? {
+        let error = match claimed.await? {
             Ok(None) => return Ok(()),
-            Ok(Some((Ok(header), file))) => (header, Arc::new(file)),
+            Ok(Some((Ok(header), file))) => {
+                let replayed = self.replay(registry, &file, header).await;
+                return off_thread(move || drop(file)).await.and(replayed);
+            }
             Ok(Some((Err(error), file))) if error.kind() == ErrorKind::Invalid => {
-                return give_up(client, Arc::new(file), error).await;
+                return give_up(registry.client(), file, error).await;
             }
-            // A later release, or another user, may yet replay it.
-            Ok(Some((Err(error), _))) | Err(error) => {
-                let error = error.context(format_args!("{} is not replayed", path.display()));
-                client.monitor().note_failed_journal(error);
-                return self.settle(path);
-            }
+            Ok(Some((Err(error), _))) | Err(error) => error,
         };
+        if error.is_transient() {
+            return Err(error);
+        }
+        // A later release, or another user, may yet replay it.
+        let error = error.context(format_args!("{} is not replayed", path.display()));
+        registry.client().monitor().note_failed_journal(error);
+        self.settle(path)
+    }
+
+    async fn replay(
+        &self,
+        registry: &Registry,
+        file: &Arc<JournalFile>,
+        header: Header,
+    ) -> Result<(), Error> {
+        let (client, path, file) = (registry.client(), file.path(), Arc::clone(file));
         let (theirs, ours) = (header.database.as_ref(), self.journal.database());
         let is_here = theirs.is_some() && theirs == ours;
         let is_elsewhere = theirs.is_some() && ours.is_some() && !is_here;
@@ -156,10 +172,14 @@ impl Recovery {
         if is_elsewhere && is_old {
             return self.settle(path);
         }
-        if !may_ask {
-            return Err(Error::new(ErrorKind::Unavailable, "the store is down"));
-        }
-        if client.read_ledger(&[header.id]).await?.knows(0) {
+        let marks = client.read_ledger(&[header.id, WITNESS]).await?;
+        // If the witness is older than this engine, the database at this address has not been replaced.
+        // A young entry that is missing has then been lost with all of its batches.
+        let is_young =
+            header.register_until > unix_seconds() + client.options().keep_ledger.as_secs() / 2;
+        let register_until = (is_here && is_young && marks.knows(1) && !client.has_registered())
+            .then_some(header.register_until);
+        if marks.knows(0) {
             let cause =
                 "it fell behind when its disk failed, so some of its adds are stored already";
             return give_up(client, file, Error::invalid(cause)).await;
@@ -167,7 +187,7 @@ impl Recovery {
         let reading = Arc::clone(&file);
         let (content, header) =
             off_thread(move || (read_content(&reading, &header), header)).await?;
-        let content = content.map_err(Error::lasting)?;
+        let content = content?;
         let ledger = client.read_ledger(&content.writers).await?;
         // A file with no adds is of use to no database.
         let has_adds = !(content.saved.is_empty() && content.doubtful.is_empty());
@@ -176,7 +196,8 @@ impl Recovery {
             tracing::info!(%file, "a journal of another database is left for its own engine");
             return self.settle(path);
         }
-        let saved = trusted(client, &file, header, content).await?;
+        let mut saved = trusted(client, &file, header, content).await?;
+        saved.iter_mut().for_each(|one| one.register_until = one.register_until.or(register_until));
         match store(registry, &saved).await? {
             Some(unknown) => give_up(client, file, unknown).await,
             // This database may be a copy of the one at the other address, which needs the adds too.
@@ -242,11 +263,12 @@ async fn trusted(
 /// Replays each writer's batches. Returns the error of any whose outcome the ledger cannot tell.
 async fn store(registry: &Registry, saved: &[Saved]) -> Result<Option<Error>, Error> {
     let (mut unknown, mut result) = (None, Ok(()));
+    let restores = || registry.client().store().capabilities().restores;
     for saved in saved {
         match registry.replay(saved).await {
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown => unknown = Some(error),
             // The store has lost earlier batches, which is reported, but it has these now.
-            Err(error) if error.kind() == ErrorKind::WentBackInTime => {}
+            Err(error) if error.kind() == ErrorKind::WentBackInTime && restores() => {}
             replayed => result = result.and(replayed),
         }
     }

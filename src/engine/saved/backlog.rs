@@ -3,9 +3,13 @@
 //! A journal's replay may be cut short and go on in another process, so this numbering is a part of
 //! the journal's stored format.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::records::{Saved, hexadecimal};
+use crate::engine::client::batch_size::FIRST;
+use crate::engine::client::position::new_writer;
 use crate::keyed::pending::pieces;
 use crate::stores::Key;
 use crate::stores::contract::{Name, Writer};
@@ -17,6 +21,13 @@ pub(crate) struct Standing {
     pub(crate) writer: Writer,
     pub(crate) is_registered: bool,
     pub(crate) number: u64,
+}
+
+impl Standing {
+    /// That of a writer which nothing has been sent under.
+    pub(crate) fn fresh() -> Self {
+        Self { writer: new_writer(), is_registered: false, number: 0 }
+    }
 }
 
 /// Where a name's flush lane and calls lane have stopped.
@@ -56,4 +67,29 @@ impl Backlog {
         let has_adds = |saved: &Saved| saved.batches.iter().any(|batch| !batch.is_empty());
         self.lanes.into_iter().zip(batches).map(saved).filter(has_adds).collect()
     }
+}
+
+/// The same adds as `now`, as the `older` batches unchanged and then the difference. The lanes have
+/// sent nothing since `older`. `None` if a batch that was in flight then has ended since.
+pub(crate) fn continued(older: Vec<Saved>, now: &[Saved], until: u64) -> Option<Vec<Saved>> {
+    let is_still_in_flight = |old: &Saved| {
+        old.batches.first().is_none_or(Vec::is_empty)
+            || now.iter().any(|new| (new.writer, new.first) == (old.writer, old.first))
+    };
+    older.iter().all(is_still_in_flight).then_some(())?;
+    let names = HashSet::<&Name>::from_iter(older.iter().map(|old| &old.name));
+    let mut later = Vec::from_iter(now.iter().filter(|new| !names.contains(&new.name)).cloned());
+    for name in names {
+        let mut difference = HashMap::<Key, i128>::new();
+        for (sign, all) in [(1, now), (-1, &older)] {
+            let batches = all.iter().filter(|one| one.name == *name).flat_map(|one| &one.batches);
+            for (key, delta) in batches.flatten() {
+                *difference.entry(key.clone()).or_default() += sign * i128::from(*delta);
+            }
+        }
+        let (name, lanes) = (name.clone(), [Standing::fresh(); 2]);
+        let backlog = Backlog { name, lanes, in_flight: Default::default(), batch_keys: FIRST };
+        later.extend(backlog.into_saved(difference, until));
+    }
+    Some([older, later].concat())
 }

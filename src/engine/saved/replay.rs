@@ -13,8 +13,8 @@ use crate::stores::{Error, ErrorKind, Key};
 
 /// `name` is the saved name as it is now, since its column may have been renamed.
 ///
-/// If the store has lost the writer's earlier batches, it still stores these, and then fails as
-/// `WentBackInTime`.
+/// If the store has lost the writer's earlier batches, it fails as `WentBackInTime`, but first stores
+/// these if the store restores.
 pub(crate) async fn replay(client: &Client, name: &Name, saved: &Saved) -> Result<(), Error> {
     // The entry must outlast the time in which another replay would register it anew.
     let open_for = saved.register_until.unwrap_or(0).saturating_sub(unix_seconds());
@@ -27,10 +27,7 @@ pub(crate) async fn replay(client: &Client, name: &Name, saved: &Saved) -> Resul
     client.ask(store.renew(&[saved.writer], keep)).await?;
     let resender = Resender::new(client, name, saved.writer);
     match resender.send_all(saved, None).await {
-        Err(loss) if loss.kind() == ErrorKind::WentBackInTime => {
-            if !store.capabilities().restores {
-                return Err(loss.with_kind(ErrorKind::OutcomeUnknown));
-            }
+        Err(loss) if loss.kind() == ErrorKind::WentBackInTime && store.capabilities().restores => {
             let again = resender.send_all(saved, Some(0)).await;
             again.map_err(unless_back_again).and(Err(loss))
         }

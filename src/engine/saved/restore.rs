@@ -31,8 +31,8 @@ pub(crate) async fn has_gone_back(
     (writer, label): (Writer, &Label),
 ) -> Result<bool, Error> {
     // The keys are read first, since an engine that restores them registers the witness before.
-    let batches = client.kept().after(label, 0).0;
-    let adds = batches.iter().rev().flat_map(|batch| batch.adds(name.key_type));
+    let (batches, overwritten) = (client.kept().after(label, 0).0, client.kept().overwritten(name));
+    let adds = batches.iter().rev().flat_map(|batch| batch.adds(name.key_type, &overwritten));
     let keys = Vec::from_iter(BTreeSet::from_iter(adds.take(SAMPLE).map(|(key, _)| key)));
     let values = client.ask(client.store().read(name, &[], &keys, &[])).await?.values;
     let are_keys_gone = 2 * values.iter().filter(|value| value.is_none()).count() > keys.len();
@@ -63,9 +63,10 @@ pub(crate) async fn restore(
     if !is_all {
         on_loss();
     }
-    let resender = Resender::new(client, name, writer);
+    let (resender, overwritten) =
+        (Resender::new(client, name, writer), client.kept().overwritten(name));
     for batch in batches {
-        let adds = batch.adds(name.key_type);
+        let adds = batch.adds(name.key_type, &overwritten);
         let sent = resender.send(batch.number, Some(last), &adds).await;
         client.monitor().note_restored(sent.map_err(unless_back_again)?.stored.len());
         last = batch.number;
@@ -82,10 +83,13 @@ pub(crate) async fn check_replayed(client: &Client) -> Result<bool, Error> {
     if replayed.is_empty() || !client.store().capabilities().restores {
         return Ok(true);
     }
+    // A replay may be under way, so only the batches from before the read must be in it.
+    let last_kept = |one: &Replayed| client.kept().after(&one.label, 0).0.last().map(|b| b.number);
+    let last_kept = Vec::from_iter(replayed.iter().map(last_kept));
     let ledger = client.read_ledger(&Vec::from_iter(replayed.iter().map(|one| one.writer))).await?;
     let mut is_whole = true;
     for (index, Replayed { name, writer, label, .. }) in replayed.iter().enumerate() {
-        let is_lost = !client.kept().after(label, ledger.intact(index)).0.is_empty();
+        let is_lost = last_kept[index] > Some(ledger.intact(index));
         if is_lost && has_gone_back(client, name, (*writer, label)).await? {
             client.monitor().note_lost_commits(&name.name);
             restore(client, name, (*writer, label), || {}).await?;

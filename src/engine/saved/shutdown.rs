@@ -41,7 +41,7 @@ impl ShutdownError {
         &self.unflushed
     }
 
-    /// The journal's file that holds the adds, unless the engine has no journal or cannot write it.
+    /// The journal's file that holds all of the adds, unless the engine has no journal or cannot write it.
     #[must_use]
     pub fn journal(&self) -> Option<&Path> {
         self.journal.as_deref()
@@ -60,7 +60,7 @@ impl fmt::Display for ShutdownError {
         write!(f, "the engine shut down with adds that sum to {sum} not stored, ")?;
         match self.journal() {
             Some(file) => write!(f, "which the next start takes from {}", file.display())?,
-            None => f.write_str("which no journal holds")?,
+            None => f.write_str("and no journal holds them all")?,
         }
         write!(f, ": {:#}", self.cause)
     }

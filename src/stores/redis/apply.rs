@@ -36,8 +36,8 @@ impl Applier {
     pub async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
         let previous = batch.follows.unwrap_or(batch.number - 1);
         let known = self.writers.lock().floors(batch.writer, previous);
-        // After a loss the parts stand at different batches, so each must judge its share itself.
-        let known = known.or(batch.follows.map(|_| Floors::default()));
+        // A writer that has just been registered again has floors of 0, which say nothing.
+        let known = known.filter(|_| batch.follows != Some(0));
         let floors = match known {
             Some(floors) => floors,
             None => match self.recover(batch).await? {
@@ -70,8 +70,13 @@ impl Applier {
     /// before is done.
     async fn recover(&self, batch: &Batch) -> Result<ControlFlow<Applied, Floors>, Error> {
         let entries = (0..PARTS).map(|part| self.parts.entry(part, batch.writer));
-        let entries = try_join_all(entries).await?.into_iter().flatten();
-        Ok(match entries.max_by_key(|entry| entry.number) {
+        let entries = try_join_all(entries).await?;
+        // After a loss the parts stand at different batches, so each must judge its share itself.
+        if batch.follows.is_some() {
+            let number = |part: usize| entries[part].as_ref().map_or(0, |entry| entry.number);
+            return Ok(Continue(std::array::from_fn(number)));
+        }
+        Ok(match entries.into_iter().flatten().max_by_key(|entry| entry.number) {
             None => Break(Applied::UnknownWriter),
             // If this batch was withdrawn, the next carries its keys, and may have reached only some
             // of its parts. The others still have the receipt that tells which keys are owed.

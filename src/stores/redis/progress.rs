@@ -80,7 +80,9 @@ impl Entry {
 }
 
 fn raised(floors: Floors, parts: u16, number: u64) -> Floors {
-    std::array::from_fn(|part| if parts >> part & 1 == 1 { number } else { floors[part] })
+    std::array::from_fn(|part| {
+        if parts >> part & 1 == 1 { number.max(floors[part]) } else { floors[part] }
+    })
 }
 
 /// For each writer, its last batch that all of its parts have applied, and the next one's floors.
