@@ -5,6 +5,7 @@ use hotcount::store::contract::{Applied, Expired, Outcome, Receipt, Refusal};
 
 use crate::common::direct::{CLEAN, text};
 use crate::common::servers::OwnServer;
+use crate::common::snapshot::lost_adds_are_stored_again;
 use crate::common::time::HOUR;
 use crate::support::{Database, VARIABLE, views_writer};
 use crate::tap::{Tap, resend};
@@ -125,4 +126,19 @@ async fn pruning_deletes_only_entries_that_expired_long_ago() {
     assert_eq!(database.rows::<String>(keys).await, left);
     let read = writer.store.read(writer.name(), &[1, 2], &[text("writer:0")], &[]).await.unwrap();
     assert_eq!((read.numbers, read.values), (vec![Some(1), None], vec![Some(5)]));
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse"]
+async fn a_table_that_is_restored_from_a_copy_gets_its_adds_again() {
+    let database = Database::new().await;
+    let take_copy = async || {
+        database.run("CREATE TABLE copy AS hotcount_counters").await;
+        database.run("INSERT INTO copy SELECT * FROM hotcount_counters").await;
+    };
+    let go_back = async || {
+        database.run("DROP TABLE hotcount_counters").await;
+        database.run("RENAME TABLE copy TO hotcount_counters").await;
+    };
+    lost_adds_are_stored_again(database.connect().await, false, take_copy, go_back).await;
 }

@@ -7,4 +7,5 @@ pub mod errors;
 #[cfg(feature = "uuid-1")]
 pub mod released;
 pub mod servers;
+pub mod snapshot;
 pub mod time;

@@ -12,7 +12,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// An engine that flushes only when told to, and waits for a busy machine.
 pub fn builder(store: Connection) -> EngineBuilder {
-    Engine::builder(store).flush_every(HOUR).timeout(PATIENCE)
+    Engine::builder(store).no_journal().flush_every(HOUR).timeout(PATIENCE)
 }
 
 pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {

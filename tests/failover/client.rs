@@ -27,16 +27,20 @@ impl Client {
         store: Connection,
         configure: impl FnOnce(EngineBuilder) -> EngineBuilder,
     ) -> Self {
-        let builder = configure(Engine::builder(store).timeout(TIMEOUT));
+        let builder = configure(Engine::builder(store).no_journal().timeout(TIMEOUT));
         Self::open(builder, format!("failover_{:016x}", rand::random::<u64>())).await
     }
 
     /// A second engine on the same name.
     pub async fn replica(&self, url: &str) -> Self {
-        Self::open(Engine::builder(connect(url).await).timeout(TIMEOUT), self.name.clone()).await
+        Self::open(
+            Engine::builder(connect(url).await).no_journal().timeout(TIMEOUT),
+            self.name.clone(),
+        )
+        .await
     }
 
-    async fn open(builder: EngineBuilder, name: String) -> Self {
+    pub async fn open(builder: EngineBuilder, name: String) -> Self {
         let engine = settled(|| builder.clone().start()).await.unwrap();
         let counters = settled(|| engine.counters(&name)).await.unwrap();
         Self { engine, counters, name }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 
-use hotcount::store::ErrorKind;
 use tokio::task::JoinSet;
 
 use crate::client::Client;
@@ -58,11 +57,7 @@ impl Load {
         self.progress.stop.store(true, SeqCst);
         let mut tickets = self.callers.join_all().await.concat();
         tickets.sort_unstable();
-        if let Err(error) = self.client.flush().await {
-            // The engine's statistics tell the test of a loss, whichever flush found it.
-            assert_eq!(error.kind(), ErrorKind::WentBackInTime, "{error}");
-            self.client.flush().await.unwrap();
-        }
+        self.client.flush().await.unwrap();
         let rounds = self.progress.rounds.iter().map(|rounds| rounds.load(SeqCst)).sum();
         Account { rounds, tickets }
     }

@@ -26,6 +26,7 @@ mod load;
 mod pools;
 mod support;
 
+mod deploy;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "redis"))]
 mod promotion;
 mod read_only;

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use hotcount::store::ErrorKind;
-
 use crate::client::{Client, connect};
 use crate::deployment::{Deployment, Store, address, behind_a_relay};
 use crate::relay::Relay;
@@ -94,7 +92,7 @@ fn a_caught_up_failover_loses_and_reports_nothing() {
 
 #[test]
 #[ignore = "needs PostgreSQL, MySQL or Redis"]
-fn a_lagging_failover_is_reported_and_counting_goes_on() {
+fn a_lagging_failover_is_reported_and_loses_no_buffered_add() {
     side_by_side(stores_with_a_standby(), async |store| {
         let deployment = Deployment::start(store);
         let (relay, url) = behind_a_relay(&deployment.primary_url());
@@ -114,13 +112,10 @@ fn a_lagging_failover_is_reported_and_counting_goes_on() {
 
 async fn go_on(Case { lacks, then, client }: Case, promoted: &str) {
     let has_lost = lacks != Lacks::Nothing;
-    let (mut views, tickets) = if lacks == Lacks::LedgerEntry { (0, 0) } else { (100, 1) };
+    let views = if lacks == Lacks::LaterBatches { 200 } else { 100 };
+    let tickets = if lacks == Lacks::LedgerEntry { 0 } else { 1 };
     match then {
-        Then::Flushes => {
-            client.counters.inc("views").unwrap();
-            let flushed = client.flush().await.map_err(|error| error.kind());
-            assert_eq!(flushed, if has_lost { Err(ErrorKind::WentBackInTime) } else { Ok(()) });
-        }
+        Then::Flushes => client.store("views", 1).await,
         Then::TakesATicket => assert_eq!(client.ticket("new").await, Some(tickets + 1)),
         Then::Idles if has_lost => {
             until("the loss to be found", async || client.losses() > 0).await
@@ -131,18 +126,8 @@ async fn go_on(Case { lacks, then, client }: Case, promoted: &str) {
     assert_eq!(client.losses() > 0, has_lost, "{:?}", client.engine.stats());
 
     if then != Then::Flushes {
-        client.counters.inc("views").unwrap();
-        // The flushes have a ledger entry of their own, and this one may find that lost too.
-        if let Err(error) = client.flush().await {
-            assert!(has_lost && error.kind() == ErrorKind::WentBackInTime, "{error:?}");
-        }
+        client.store("views", 1).await;
     }
-    client.flush().await.unwrap();
-    // A batch that was sent on a connection to the dead primary is in doubt. With no ledger entry
-    // to settle that, its add is reported and not sent again.
-    let rejects = client.engine.stats().rejects;
-    assert!(rejects <= u64::from((lacks, then) == (Lacks::LedgerEntry, Then::Flushes)));
-    views -= rejects.cast_signed();
     assert_eq!(client.ticket("new").await, Some(tickets + 1));
     let losses = client.losses();
     client.store("views", 1).await;
@@ -150,9 +135,5 @@ async fn go_on(Case { lacks, then, client }: Case, promoted: &str) {
     assert_eq!(client.stored_at(promoted, ["views", "tickets"]).await, [views + 2, tickets + 2]);
     assert_eq!(client.counters.get("views").await.ok(), Some(views + 2));
     let stats = client.engine.stats();
-    assert_eq!(
-        (client.losses(), losses > 0, stats.rejects),
-        (losses, has_lost, rejects),
-        "{stats:?}"
-    );
+    assert_eq!((client.losses(), losses > 0, stats.rejects), (losses, has_lost, 0), "{stats:?}");
 }

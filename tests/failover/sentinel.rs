@@ -49,11 +49,11 @@ fn writes_resume_after_a_sentinel_failover() {
         load.wait_for_progress().await;
         let account = load.finish().await;
 
-        // Replication is asynchronous, so the last writes may be lost; but never silently.
+        // Replication is asynchronous, so the last tickets may be lost; but never silently.
         let [views, tickets] = client.stored_at(&promoted, ["views", "tickets"]).await;
-        assert!(views.max(tickets) <= account.rounds, "{views}, {tickets} of {}", account.rounds);
-        let is_whole = views.min(tickets) == account.rounds;
-        assert!(is_whole || client.losses() > 0, "{views}, {tickets} of {}", account.rounds);
+        assert_eq!(views, account.rounds);
+        let is_reported = tickets < views && client.losses() > 0;
+        assert!(tickets == views || is_reported, "{tickets} of {views}");
         client.store("views", 100).await;
         assert_eq!(client.ticket("last").await, Some(tickets + 1));
         assert_eq!(client.stored_at(&promoted, ["views"]).await, [views + 100]);

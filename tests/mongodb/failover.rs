@@ -1,14 +1,16 @@
-//! Three members, whose primary is killed under load.
+//! Three members whose primary is killed under load, and a database that is restored from a copy.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use hotcount::store::ErrorKind::{OutcomeUnknown, Unavailable};
+use mongodb::bson::doc;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::sleep;
 
 use crate::common::servers::OwnServer;
+use crate::common::snapshot::lost_adds_are_stored_again;
 use crate::common::time::PATIENCE;
 use crate::support::Db;
 
@@ -68,4 +70,24 @@ async fn killed_primaries_lose_and_double_nothing() {
     tickets.sort_unstable();
     assert!(tickets.iter().copied().eq(1..=orders), "{tickets:?}");
     assert_eq!([db.value("views").await, db.value("tickets").await], [Some(orders); 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn a_database_that_is_restored_from_a_copy_gets_its_adds_again() {
+    let db = Db::empty().await;
+    let copy = async |from: &str, to: &str| {
+        for name in ["counters", "ledger"] {
+            let out = doc! { "$out": format!("hotcount_{name}{to}") };
+            db.collection(&format!("{name}{from}")).aggregate([out]).await.unwrap();
+        }
+    };
+    let store = hotcount::store::connect(&db.url).await.unwrap();
+    lost_adds_are_stored_again(
+        store,
+        true,
+        async || copy("", "_copy").await,
+        async || copy("_copy", "").await,
+    )
+    .await;
 }

@@ -64,8 +64,11 @@ pub fn faults_lose_no_unit(database: &dyn Database, url: &str, more_faults: impl
     let (told, mut books) =
         (BTreeSet::from_iter(shops.iter().flat_map(sold)), database.totals("flash_sale"));
     block_on(async {
-        let engine =
-            Engine::builder(store::connect(database.url()).await.unwrap()).start().await.unwrap();
+        let engine = Engine::builder(store::connect(database.url()).await.unwrap())
+            .no_journal()
+            .start()
+            .await
+            .unwrap();
         let (stock, mut confirmed) =
             (engine.stock::<String>("flash_sale").await.unwrap(), BTreeSet::new());
         for order in COPIES.iter().flat_map(|copy| (0..BUYERS).map(move |n| format!("{copy}-{n}")))

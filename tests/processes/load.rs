@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::client::Client;
 use crate::database::Totals;
@@ -20,6 +20,8 @@ pub struct Books {
     /// Includes the requests that got no answer.
     pub sent: Totals,
     pub accepted: Totals,
+    /// Each accepted view's page, with the time of its answer.
+    pub answers: Vec<(Instant, String)>,
 }
 
 /// Stops when dropped.
@@ -31,11 +33,22 @@ pub struct Load {
 
 impl Load {
     pub fn on(services: &[&Service]) -> Self {
+        let page = |n| if n % 2 == 0 { "/hot".to_owned() } else { format!("/tail/{}", n % 41) };
+        Self::of(&services.repeat(CLIENTS_PER_SERVICE), (0..MAX_VIEWS_PER_CLIENT).map(page), PAUSE)
+    }
+
+    /// One client for each service, which posts these pages with a pause after each.
+    pub fn of(
+        services: &[&Service],
+        pages: impl Iterator<Item = String> + Clone + Send + 'static,
+        pause: Duration,
+    ) -> Self {
         let mut load = Self { books: Arc::default(), stopped: Arc::default(), clients: Vec::new() };
-        for service in services.repeat(CLIENTS_PER_SERVICE) {
+        for service in services {
             let (books, stopped) = (Arc::clone(&load.books), Arc::clone(&load.stopped));
             let client = service.client();
-            load.clients.push(thread::spawn(move || post(client, &books, &stopped)));
+            let pages = pages.clone().take_while(move |_| !stopped.load(SeqCst));
+            load.clients.push(thread::spawn(move || post(client, pages, pause, &books)));
         }
         load
     }
@@ -65,13 +78,18 @@ impl Drop for Load {
 }
 
 /// Ends early if the service does.
-fn post(mut client: Client, books: &Mutex<Books>, stopped: &AtomicBool) {
-    for n in (0..MAX_VIEWS_PER_CLIENT).take_while(|_| !stopped.load(SeqCst)) {
-        let page = if n % 2 == 0 { "/hot".to_owned() } else { format!("/tail/{}", n % 41) };
+fn post(
+    mut client: Client,
+    pages: impl Iterator<Item = String>,
+    pause: Duration,
+    books: &Mutex<Books>,
+) {
+    for page in pages {
         *books.lock().unwrap().sent.entry(page.clone()).or_default() += 1;
         let Ok(reply) = client.try_request("POST", &format!("/views{page}")) else { return };
         assert!(matches!(reply.status, 200 | 202), "{reply:?}");
+        books.lock().unwrap().answers.push((Instant::now(), page.clone()));
         *books.lock().unwrap().accepted.entry(page).or_default() += 1;
-        thread::sleep(PAUSE);
+        thread::sleep(pause);
     }
 }

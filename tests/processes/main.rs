@@ -1,6 +1,6 @@
 //! Real faults, with the examples as real processes on a real database.
 //!
-//! `views`, `sales` and `outages` hold the scenarios; the `on_` modules run them. `--test` builds
+//! `views`, `kills`, `sales` and `outages` hold the scenarios; the `on_` modules run them. `--test` builds
 //! no example, so run `cargo build --examples` first, with the same features.
 #![cfg(all(unix, not(hotcount_loom), feature = "engine"))]
 // Each store uses a part of what is shared.
@@ -9,6 +9,9 @@
 #[allow(dead_code, reason = "shared with another test")]
 #[path = "../view_counter/client.rs"]
 mod client;
+#[allow(dead_code, reason = "shared with another test")]
+#[path = "../common/deployment.rs"]
+mod deployment;
 #[path = "../view_counter/process.rs"]
 mod process;
 #[allow(dead_code, reason = "shared with another test")]
@@ -39,6 +42,7 @@ mod shop;
 mod sqlite;
 
 mod checkout;
+mod kills;
 mod limits;
 mod outages;
 mod sales;

@@ -16,6 +16,7 @@ scenarios! {
     #[ignore = "needs ClickHouse"]
     on ClickHouse::new() =>
     views::a_signal_flushes_everything,
+    kills::a_kill_during_an_outage_loses_no_older_view,
     views::a_kill_loses_only_the_unflushed,
     views::two_copies_converge,
     views::the_page_limit_counts_stored_pages,

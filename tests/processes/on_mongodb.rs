@@ -64,6 +64,7 @@ scenarios! {
     #[ignore = "needs MongoDB"]
     on Mongo::new() =>
     views::a_signal_flushes_everything,
+    kills::a_kill_during_an_outage_loses_no_older_view,
     views::two_copies_converge,
     views::the_page_limit_counts_stored_pages,
     sales::a_killed_replica_loses_no_sale,

@@ -89,5 +89,11 @@ macro_rules! on_server {
     };
 }
 
+scenarios! {
+    #[ignore = "needs MySQL"]
+    on fresh("mysql") =>
+    kills::a_kill_during_an_outage_loses_no_older_view,
+}
+
 on_server! { #[ignore = "needs MySQL"] mysql }
 on_server! { #[ignore = "needs MariaDB"] mariadb }

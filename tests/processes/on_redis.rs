@@ -3,6 +3,7 @@
 
 use crate::cutter::{Cutter, contains};
 use crate::database::Database;
+use crate::kills::{self, Kill};
 use crate::redis::Redis;
 use crate::servers::{OwnServer, variable};
 use crate::shop::Shop;
@@ -37,6 +38,7 @@ scenarios! {
     #[ignore = "needs Redis"]
     on shared("redis") =>
     views::a_signal_flushes_everything,
+    kills::a_kill_during_an_outage_loses_no_older_view,
     views::a_kill_loses_only_the_unflushed,
     limits::a_kill_and_a_pause_across_a_periods_end_pass_no_limit,
 }
@@ -64,6 +66,22 @@ fn a_failed_shutdown_is_replayed_once() {
 #[ignore = "needs a Redis Cluster"]
 fn a_shutdown_with_one_node_down_is_replayed_once() {
     a_failed_shutdown_is_replayed_once_on("cluster");
+}
+
+#[test]
+#[ignore = "needs a Redis Cluster"]
+fn a_kill_with_one_node_down_loses_no_older_view() {
+    let (server, database) = own("cluster");
+    kills::only_the_last_two_intervals_can_be_lost(
+        &database,
+        database.url(),
+        Kill::During,
+        |job| {
+            server.crash();
+            job();
+            server.restart();
+        },
+    );
 }
 
 #[test]

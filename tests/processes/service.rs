@@ -25,6 +25,13 @@ impl Service {
         Self { server: Server::spawn(command.stderr(File::create(&log).unwrap())), log }
     }
 
+    /// Starts it, and waits until the journals in `dir` are gone.
+    pub fn recover(url: &str, dir: &Path) -> Self {
+        let service = Self::start(url, dir, OFTEN);
+        wait_for("the replay", || files(dir, "journal").is_empty().then_some(()));
+        service
+    }
+
     pub fn client(&self) -> Client {
         self.server.client()
     }
@@ -60,12 +67,25 @@ impl Service {
                 (reply.status == 200 && reply.ok()["views"] == *views).then_some(())
             });
         }
-        wait_for("the totals in /top", || {
-            let top = Some(client.get("/top?n=1000")).filter(|reply| reply.status == 200)?.ok();
-            let rows = top.as_array()?.iter();
-            let shown =
-                rows.map(|row| Some((row["page"].as_str()?.into(), row["views"].as_i64()?)));
-            shown.collect::<Option<Totals>>().filter(|shown| shown == totals)
-        });
+        wait_for("the totals in /top", || self.ranking("/top?").filter(|shown| shown == totals));
     }
+
+    /// The views of each page in the histories by minute, hour and day.
+    pub fn histories(&self) -> [Totals; 3] {
+        ["hour", "day", "month"]
+            .map(|span| wait_for("a history", || self.ranking(&format!("/trending?span={span}&"))))
+    }
+
+    fn ranking(&self, route: &str) -> Option<Totals> {
+        let reply = self.client().get(&format!("{route}n=1000"));
+        let top = Some(reply).filter(|reply| reply.status == 200)?.ok();
+        let rows = top.as_array()?.iter();
+        rows.map(|row| Some((row["page"].as_str()?.into(), row["views"].as_i64()?))).collect()
+    }
+}
+
+/// The files in `dir` with this extension.
+pub fn files(dir: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
 }

@@ -1,13 +1,12 @@
 //! Scenarios for buffered adds, through the view counter.
 
 use std::fs;
-use std::path::PathBuf;
 use std::time::Instant;
 
 use crate::database::{Database, Totals};
 use crate::load::Load;
 use crate::process::wait_for;
-use crate::service::{NEVER, OFTEN, Service};
+use crate::service::{NEVER, OFTEN, Service, files};
 
 pub fn a_signal_flushes_everything(database: &dyn Database) {
     let mut expected = Totals::new();
@@ -42,7 +41,7 @@ pub fn a_kill_loses_only_the_unflushed(database: &dyn Database) {
             *at_most.entry(page).or_default() += sent;
         }
     }
-    Service::start(database.url(), database.dir(), OFTEN).stop();
+    Service::recover(database.url(), database.dir()).stop();
     let stored = database.totals("views");
     for (page, most) in at_most {
         let (least, views) = (at_least[&page], *stored.get(&page).unwrap_or(&0));
@@ -98,22 +97,20 @@ pub fn a_failed_shutdown_is_replayed_once(
     let expected = load.finish().accepted;
     assert_ne!(database.totals("views"), expected);
 
-    let files = fs::read_dir(database.dir()).unwrap().map(|entry| entry.unwrap().path());
-    let is_saved =
-        |path: &PathBuf| path.to_str().is_some_and(|path| path.contains("unflushed-views"));
-    let [path]: [PathBuf; 1] = files.filter(is_saved).collect::<Vec<_>>().try_into().unwrap();
-    let (name, saved) = (path.file_name().unwrap().to_str().unwrap(), fs::read(&path).unwrap());
-    assert!(service.log().contains(name), "{}", service.log());
-
-    // The second time stands for a crash between the replay and the file's removal.
-    for _ in 0..2 {
-        fs::write(&path, &saved).unwrap();
-        Service::start(database.url(), database.dir(), OFTEN).stop();
-        assert_eq!(database.totals("views"), expected);
-        assert!(!path.exists());
+    // One for the totals, and one for the histories.
+    let paths: [_; 2] = files(database.dir(), "journal").try_into().unwrap();
+    let journals = paths.map(|path| (fs::read(&path).unwrap(), path));
+    for (_, path) in &journals {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        assert!(service.log().contains(name), "{}", service.log());
     }
 
-    fs::write(&path, &saved[..saved.len() / 2]).unwrap();
-    let log = Service::start(database.url(), database.dir(), OFTEN).log();
-    assert!(path.exists() && log.contains("warning") && log.contains(name), "{log}");
+    // The second time stands for a crash between the replay and the files' removal.
+    for _ in 0..2 {
+        journals.iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+        let service = Service::recover(database.url(), database.dir());
+        assert_eq!(service.histories().each_ref(), [&expected; 3], "{}", service.log());
+        service.stop();
+        assert_eq!(database.totals("views"), expected);
+    }
 }

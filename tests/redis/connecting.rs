@@ -12,7 +12,7 @@ use crate::support::{A, B, CLUSTER, Place, REDIS, VALKEY, opened};
 
 /// Runs every script, and every command in them.
 async fn exercise(store: Connection, place: &Place) {
-    let (engine, counters) = opened(Engine::builder(store.clone())).await;
+    let (engine, counters) = opened(Engine::builder(store.clone()).no_journal()).await;
     counters.add(A.0, 5).unwrap();
     engine.flush().await.unwrap();
     assert_eq!(counters.add_once("id", B.0, 7).await.unwrap(), 7);
@@ -56,7 +56,8 @@ async fn a_password_and_a_client_certificate_are_sent() {
     refusal(&tls).await;
     let with_password = place.url.replace("://", "://:hunter2%40%2F,@");
     for url in [with_password, format!("{tls}&sslcert={dir}/server.crt&sslkey={dir}/server.key")] {
-        let (_, counters) = opened(Engine::builder(connect(&url).await.unwrap())).await;
+        let (_, counters) =
+            opened(Engine::builder(connect(&url).await.unwrap()).no_journal()).await;
         assert_eq!(counters.add_and_get(A.0, 1).await.unwrap(), 1);
     }
 }
@@ -69,7 +70,7 @@ async fn a_user_without_a_password_is_not_taken_for_the_default_user() {
     assert_eq!(refusal(&as_user("absent")).await.kind(), ErrorKind::Invalid);
     place.ask::<()>(&["ACL", "SETUSER", "open", "on", "nopass", "~*", "+@all"]);
     for user in ["default", "open"] {
-        opened(Engine::builder(connect(&as_user(user)).await.unwrap())).await;
+        opened(Engine::builder(connect(&as_user(user)).await.unwrap()).no_journal()).await;
     }
 }
 
@@ -128,7 +129,7 @@ async fn the_users_own_clients() {
     exercise(from_redis_1_cluster_client(own, &cluster.prefix).unwrap(), &cluster).await;
 
     let mistaken = from_redis_1_client(client(&cluster), &cluster.prefix).unwrap();
-    let error = Engine::builder(mistaken).start().await.unwrap_err();
+    let error = Engine::builder(mistaken).no_journal().start().await.unwrap_err();
     assert!(error.to_string().contains("part of a Cluster"), "{error}");
     for prefix in ["", "{a}"] {
         assert_eq!(

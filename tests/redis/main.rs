@@ -13,4 +13,5 @@ mod format;
 mod holds;
 mod network;
 mod parts;
+mod restarts;
 mod traps;

@@ -107,7 +107,7 @@ async fn a_silent_connection_is_replaced() {
     let place = Place::shared(REDIS);
     let relay = Relay::before(&place.nodes[0], Then::FallSilent).await;
     let url = format!("redis://127.0.0.1:{}?prefix={}", relay.port, place.prefix);
-    let builder = Engine::builder(connect(&url).await.unwrap()).flush_every(HOUR);
+    let builder = Engine::builder(connect(&url).await.unwrap()).no_journal().flush_every(HOUR);
     let (engine, counters) = opened(builder.timeout(Duration::from_secs(3))).await;
     relay.to_lose.store(1, SeqCst);
     counters.add(A.0, 5).unwrap();

@@ -162,7 +162,7 @@ async fn a_half_applied_batch_is_saved_and_replayed_once() {
 
 #[tokio::test]
 #[ignore = "needs Redis and a Redis Cluster"]
-async fn a_gap_in_one_part_is_reported_and_doubles_nothing_in_the_others() {
+async fn a_gap_in_one_part_is_mended_and_doubles_nothing_in_the_others() {
     for place in [REDIS, CLUSTER].map(Place::shared) {
         let (engine, counters) = place.counters().await;
         let go_back = checkpoint(&place);
@@ -172,10 +172,10 @@ async fn a_gap_in_one_part_is_reported_and_doubles_nothing_in_the_others() {
         }
         go_back();
         [A, B].iter().for_each(|(key, _)| counters.add(key, 5).unwrap());
-        assert_eq!(kind(engine.flush().await), Err(ErrorKind::WentBackInTime));
-        assert_eq!(counters.get_many(&[A.0, B.0]).await.unwrap(), [105, 5]);
         engine.flush().await.unwrap();
-        assert_eq!((stored(&place), engine.stats().rejects), ([105, 5, 0], 0));
+        assert_eq!(counters.get_many(&[A.0, B.0]).await.unwrap(), [105, 105]);
+        let stats = engine.stats();
+        assert_eq!((stored(&place), stats.went_back_in_time, stats.rejects), ([105, 105, 0], 1, 0));
     }
 }
 
@@ -235,7 +235,7 @@ async fn only_the_keys_of_a_part_that_forgot_a_batch_in_doubt_are_rejected() {
 
 #[tokio::test]
 #[ignore = "needs Redis and a Redis Cluster"]
-async fn an_idle_name_finds_a_gap_in_one_part() {
+async fn an_idle_name_mends_a_gap_in_one_part() {
     for (server, batches) in [(REDIS, [B, A]), (CLUSTER, [A, B])] {
         let place = Place::shared(server);
         let builder = place.builder().await.keep_ledger_for(Duration::from_secs(16));
@@ -247,7 +247,9 @@ async fn an_idle_name_finds_a_gap_in_one_part() {
         }
         go_back();
         until("the loss", async || engine.stats().went_back_in_time == 1).await;
-        assert_eq!(kind(engine.flush().await), Err(ErrorKind::WentBackInTime));
+        until("the lost add", async || place.stored(B).is_some()).await;
+        engine.flush().await.unwrap();
+        assert_eq!(stored(&place), [1, 1, 2]);
     }
 }
 

@@ -132,20 +132,6 @@ async fn a_policy_that_evicts_counters_is_refused() {
     assert!(keyspace.contains("expires=0"), "{keyspace}");
 }
 
-#[tokio::test]
-#[ignore = "needs Redis"]
-async fn a_server_that_lost_everything_is_reported() {
-    let (_server, place) = Place::own("redis");
-    let (engine, counters) = place.counters().await;
-    counters.add(A.0, 100).unwrap();
-    engine.flush().await.unwrap();
-    place.ask::<()>(&["FLUSHALL"]);
-    counters.add(A.0, 5).unwrap();
-    assert_eq!(kind(engine.flush().await), Err(ErrorKind::WentBackInTime));
-    engine.flush().await.unwrap();
-    assert_eq!(place.stored(A), Some(5));
-}
-
 /// By default the driver gives up after half a second.
 #[tokio::test]
 #[ignore = "needs Redis"]

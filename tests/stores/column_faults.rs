@@ -254,7 +254,8 @@ async fn take_inside_a_transaction(
         ($database:ty, $module:ident) => {{
             let options = sqlx::pool::PoolOptions::<$database>::new().acquire_timeout(PATIENCE);
             let pool = options.max_connections(connections).connect_lazy(&db.url).unwrap();
-            let builder = Engine::builder(store::$module::from_sqlx_0_9_pool(pool.clone()));
+            let builder =
+                Engine::builder(store::$module::from_sqlx_0_9_pool(pool.clone())).no_journal();
             let engine = builder.start().await.unwrap();
             let stock = engine.stock_in::<i64>("sale", column).await.unwrap();
             let mut transaction = pool.begin().await.unwrap();

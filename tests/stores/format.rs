@@ -105,7 +105,8 @@ async fn first_starts_may_race(db: Db) {
     for _ in 0..8 {
         let url = db.url.clone();
         starts.spawn(async move {
-            let engine = hotcount::Engine::builder(store::connect(&url).await?).start().await?;
+            let engine =
+                hotcount::Engine::builder(store::connect(&url).await?).no_journal().start().await?;
             engine.counters::<String>("views").await?.add_and_get("/", 1).await
         });
     }

@@ -118,7 +118,7 @@ async fn a_role_with_the_first_releases_privileges_still_sells() {
     ))
     .await;
     let store = store::connect(&format!("{}&user={role}", db.url)).await.unwrap();
-    let engine = hotcount::Engine::builder(store).start().await.unwrap();
+    let engine = hotcount::Engine::builder(store).no_journal().start().await.unwrap();
     let stock = engine.stock::<i64>("sale").await.unwrap();
     for _ in 0..20 {
         fails(stock.take("t", &1, 1).await, ErrorKind::Insufficient, "");

@@ -17,7 +17,7 @@ on_all!(
 
 pub async fn counting_into_a_column(db: &Db, url: &str) -> (Engine, StoredCounters<i64>) {
     db.fill("t", 2).await;
-    let builder = Engine::builder(hotcount::store::connect(url).await.unwrap());
+    let builder = Engine::builder(hotcount::store::connect(url).await.unwrap()).no_journal();
     let engine = builder.flush_every(Duration::from_millis(20)).start().await.unwrap();
     let counters = engine.counters_in("n", Column::new("t", "score")).await.unwrap();
     assert_eq!(counters.add_and_get(&2, 1).await.unwrap(), 1);

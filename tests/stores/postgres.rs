@@ -65,7 +65,8 @@ async fn a_uuid_is_canonical_text_or_sixteen_bytes() {
 async fn tls_checks_the_server_and_errors_hide_the_password() {
     let db = Db::postgres().await;
     let url = db.through("HOTCOUNT_TEST_POSTGRES_TLS").replace("postgres://", "postgresql://");
-    let engine = Engine::builder(store::connect(&url).await.unwrap()).start().await.unwrap();
+    let engine =
+        Engine::builder(store::connect(&url).await.unwrap()).no_journal().start().await.unwrap();
     let views = engine.counters::<String>("views").await.unwrap();
     assert_eq!(views.add_and_get("/", 1).await.unwrap(), 1);
 
@@ -97,7 +98,7 @@ async fn replicas_share_two_pooled_connections() {
     let mut replicas = JoinSet::new();
     for store in [own_pool, by_url().await, by_url().await] {
         replicas.spawn(async move {
-            let engine = Engine::builder(store).start().await.unwrap();
+            let engine = Engine::builder(store).no_journal().start().await.unwrap();
             let views = engine.counters::<String>("views").await.unwrap();
             for round in 1..=100 {
                 views.add("/", 1).unwrap();
@@ -126,7 +127,7 @@ async fn the_users_pool_keeps_its_settings() {
     };
     let before = settings().await;
     let store = store::postgres::from_sqlx_0_9_pool(pool.clone());
-    let engine = Engine::builder(store).start().await.unwrap();
+    let engine = Engine::builder(store).no_journal().start().await.unwrap();
     let views = engine.counters::<String>("\\'").await.unwrap();
     views.set("\\'", i64::MAX).await.unwrap();
     (0..1000).for_each(|key| views.add(&key.to_string(), 1).unwrap());
@@ -179,7 +180,7 @@ async fn a_schema_is_accepted_only_if_the_connection_reaches_it() {
         connect(&format!("{name}=public&pgbouncer=true&connection_limit=1")).await.unwrap();
     }
     let staged = connect("schema=staging&options=-csearch_path%3Dstaging").await.unwrap();
-    Engine::builder(staged).start().await.unwrap();
+    Engine::builder(staged).no_journal().start().await.unwrap();
     assert_eq!(db.number("SELECT version FROM staging.hotcount_format").await, 1);
 }
 
@@ -187,7 +188,7 @@ async fn a_schema_is_accepted_only_if_the_connection_reaches_it() {
 #[ignore = "needs PostgreSQL"]
 async fn target_session_attrs_refuses_a_read_only_server() {
     let url = format!("{}&target_session_attrs=read-write", variable("HOTCOUNT_TEST_POSTGRES"));
-    Engine::builder(store::connect(&url).await.unwrap()).start().await.unwrap();
+    Engine::builder(store::connect(&url).await.unwrap()).no_journal().start().await.unwrap();
     let read_only = format!("{url}&options=-cdefault_transaction_read_only%3Don");
     fails(store::connect(&read_only).await, Unavailable, "target_session_attrs");
 }

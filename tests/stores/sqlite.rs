@@ -21,7 +21,7 @@ async fn memory_is_shared_by_clones_only() {
     let first = store::connect("sqlite::memory:").await.unwrap();
     let second = store::connect("sqlite::memory:").await.unwrap();
     for (store, expected) in [(first.clone(), 1), (first, 2), (second, 1)] {
-        let engine = Engine::builder(store).start().await.unwrap();
+        let engine = Engine::builder(store).no_journal().start().await.unwrap();
         let views = engine.counters::<String>("views").await.unwrap();
         assert_eq!(views.add_and_get("/", 1).await.unwrap(), expected);
     }
@@ -43,7 +43,11 @@ async fn the_users_pool_works_and_text_in_a_column_is_left_alone() {
     )
     .await;
     let pool = sqlx::SqlitePool::connect(&db.url).await.unwrap();
-    let engine = Engine::builder(store::sqlite::from_sqlx_0_9_pool(pool)).start().await.unwrap();
+    let engine = Engine::builder(store::sqlite::from_sqlx_0_9_pool(pool))
+        .no_journal()
+        .start()
+        .await
+        .unwrap();
     let counters = engine.counters_in::<i64>("n", Column::new("t", "n")).await.unwrap();
     for id in [1, 2] {
         fails(counters.add_and_get(&id, 1).await, ErrorKind::Unstorable, "");
@@ -55,7 +59,8 @@ async fn the_users_pool_works_and_text_in_a_column_is_left_alone() {
 }
 
 async fn count_once(url: &str) -> i64 {
-    let engine = Engine::builder(store::connect(url).await.expect(url)).start().await.unwrap();
+    let engine =
+        Engine::builder(store::connect(url).await.expect(url)).no_journal().start().await.unwrap();
     engine.counters::<i64>("n").await.unwrap().add_and_get(&1, 1).await.unwrap()
 }
 
@@ -95,7 +100,7 @@ async fn a_connection_that_turns_read_only_is_replaced() {
     let db = Db::sqlite();
     let pool = sqlx::pool::PoolOptions::new().max_connections(1).connect_lazy(&db.url).unwrap();
     let store = store::sqlite::from_sqlx_0_9_pool(pool.clone());
-    let engine = Engine::builder(store).start().await.unwrap();
+    let engine = Engine::builder(store).no_journal().start().await.unwrap();
     let counters = engine.counters::<i64>("n").await.unwrap();
     sqlx::query("PRAGMA query_only = ON").execute(&pool).await.unwrap();
     counters.add(&1, 3).unwrap();

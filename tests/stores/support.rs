@@ -148,7 +148,7 @@ impl Db {
     /// Flushes only when told to, and keeps the default timeout.
     pub async fn builder(&self) -> EngineBuilder {
         let store = store::connect(&self.url).await.unwrap();
-        Engine::builder(store).flush_every(HOUR)
+        Engine::builder(store).no_journal().flush_every(HOUR)
     }
 
     pub async fn engine(&self) -> Engine {

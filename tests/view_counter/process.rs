@@ -13,7 +13,10 @@ pub fn example(name: &str) -> Command {
     let examples = test.ancestors().nth(2).unwrap().join("examples");
     let binary = examples.join(format!("{name}{}", env::consts::EXE_SUFFIX));
     assert!(binary.exists(), "run `cargo build --examples`: `--test` builds no example");
-    Command::new(binary)
+    let mut command = Command::new(binary);
+    // The default journal must stay out of the user's data folder.
+    command.envs(["XDG_DATA_HOME", "HOME"].map(|name| (name, env!("CARGO_TARGET_TMPDIR"))));
+    command
 }
 
 #[track_caller]

@@ -171,7 +171,7 @@ async fn the_documented_privileges_suffice(db: Db) {
         ("SELECT", "seen"),
     ];
     let store = store::connect(&user(&db, &grants).await).await.unwrap();
-    let engine = Engine::builder(store.clone()).start().await.unwrap();
+    let engine = Engine::builder(store.clone()).no_journal().start().await.unwrap();
     fails(engine.counters_in::<i64>("seen", Column::new("seen", "n")).await, Invalid, "privilege");
     let column = Column::new("t", "n").in_schema(&other);
     fails(engine.counters_in::<i64>("n", column.clone().insert_missing()).await, Invalid, "INSERT");

@@ -22,7 +22,8 @@ on_mysql!(
 );
 
 async fn count_once(url: &str) {
-    let engine = Engine::builder(store::connect(url).await.unwrap()).start().await.unwrap();
+    let engine =
+        Engine::builder(store::connect(url).await.unwrap()).no_journal().start().await.unwrap();
     let views = engine.counters::<String>("views").await.unwrap();
     assert_eq!(views.add_and_get("/", 1).await.unwrap(), 1);
 }
@@ -103,7 +104,7 @@ async fn a_first_login_needs_no_tls_and_errors_hide_the_password(db: Db) {
         fails(refused, Invalid, cause);
     }
     let nowhere = store::connect(&db.url.replace(db.name(), "")).await.unwrap();
-    fails(Engine::builder(nowhere).start().await, Invalid, "no database");
+    fails(Engine::builder(nowhere).no_journal().start().await, Invalid, "no database");
 }
 
 /// The connection's id and settings, and its user variables where the server lists them.
@@ -149,7 +150,7 @@ async fn the_users_pool_keeps_its_settings(db: Db) {
         pool.execute("DO (SELECT 1 FROM mysql.servers LIMIT 1)").await.unwrap();
 
         let store = store::mysql::from_sqlx_0_9_pool(pool.clone());
-        let engine = Engine::builder(store).start().await.unwrap();
+        let engine = Engine::builder(store).no_journal().start().await.unwrap();
         let views = engine.counters::<String>("ж\\'").await.unwrap();
         views.set("ж\\'", i64::MAX).await.unwrap();
         (0..1000).for_each(|key| views.add(&"x".repeat(key), 1).unwrap());
@@ -174,7 +175,7 @@ async fn the_users_pool_keeps_its_settings(db: Db) {
 async fn a_connection_that_turns_read_only_is_replaced(db: Db) {
     let pool = MySqlPoolOptions::new().max_connections(1).connect_lazy(&db.url).unwrap();
     let store = store::mysql::from_sqlx_0_9_pool(pool.clone());
-    let engine = Engine::builder(store).start().await.unwrap();
+    let engine = Engine::builder(store).no_journal().start().await.unwrap();
     let views = engine.counters::<String>("views").await.unwrap();
     pool.execute("SET SESSION TRANSACTION READ ONLY").await.unwrap();
     assert_eq!(views.add_and_get("/", 1).await.unwrap(), 1);
