@@ -234,6 +234,19 @@ async fn only_the_keys_of_a_part_that_forgot_a_batch_in_doubt_are_rejected() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_part_that_lost_only_its_ledger_counts_nothing_twice() {
+    let place = Place::shared(REDIS);
+    let (engine, counters) = place.counters().await;
+    [A, B].iter().for_each(|(key, _)| counters.add(key, 100).unwrap());
+    engine.flush().await.unwrap();
+    place.ask::<()>(&["DEL", &place.key(B.1, "ledger")]);
+    counters.add(B.0, 5).unwrap();
+    flush_until_it_succeeds(engine).await;
+    assert_eq!(stored(&place), [100, 105, 0]);
+}
+
+#[tokio::test]
 #[ignore = "needs Redis and a Redis Cluster"]
 async fn an_idle_name_mends_a_gap_in_one_part() {
     for (server, batches) in [(REDIS, [B, A]), (CLUSTER, [A, B])] {

@@ -13,7 +13,7 @@ use crate::engine::client::{Client, WITNESS};
 use crate::stores::Error;
 use crate::stores::contract::{Name, Writer};
 
-/// How many of the latest kept adds are looked for in a store whose ledger is empty.
+/// How many keys of the latest kept adds are looked for in a store whose ledger is empty.
 const SAMPLE: usize = 100;
 
 /// Records the format and the name again, in case the store has come back without them.
@@ -33,14 +33,18 @@ pub(crate) async fn has_gone_back(
     // The keys are read first, since an engine that restores them registers the witness before.
     let (batches, overwritten) = (client.kept().after(label, 0).0, client.kept().overwritten(name));
     let adds = batches.iter().rev().flat_map(|batch| batch.adds(name.key_type, &overwritten));
-    let keys = Vec::from_iter(BTreeSet::from_iter(adds.take(SAMPLE).map(|(key, _)| key)));
+    let mut seen = BTreeSet::new();
+    let keys = adds.map(|(key, _)| key).filter(|key| seen.insert(key.clone()));
+    let keys = Vec::from_iter(BTreeSet::from_iter(keys.take(SAMPLE)));
     let values = client.ask(client.store().read(name, &[], &keys, &[])).await?.values;
-    let are_keys_gone = 2 * values.iter().filter(|value| value.is_none()).count() > keys.len();
+    let gone = values.iter().filter(|value| value.is_none()).count();
 
     let ledger = client.read_ledger(&[writer, WITNESS]).await?;
-    if ledger.knows(0) {
+    if ledger.numbers.first().is_some_and(Option::is_some) {
         return Ok(true);
     }
+    // If some of the store's parts still have the entry, only the keys of the others can be gone.
+    let are_keys_gone = if ledger.knows(0) { gone > 0 } else { 2 * gone > keys.len() };
     // A clock that has leapt ahead prunes young entries.
     let time = client.ask(client.store().time()).await?;
     let has_leapt = time > SystemTime::now() + client.options().keep_ledger / 2;
