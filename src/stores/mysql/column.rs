@@ -4,11 +4,11 @@ use sqlx::mysql::MySqlRow;
 
 use super::errors::{failed, forbidden};
 use super::literal::bytes;
-use super::session::{self, Isolation, Pool, Session, WAIT, field, nullable, tagged};
+use super::session::{self, Isolation, Pool, Session, WAIT};
 use super::statements::Source;
 use crate::stores::contract::KeyType;
 use crate::stores::sql::catalogue::{Attribute, Catalogue, decimal_range, no_table, unfit};
-use crate::stores::sql::{KeyColumn, Table, UserColumn};
+use crate::stores::sql::{KeyColumn, Row, Table, UserColumn, tagged};
 use crate::stores::{Column, Error, Place};
 
 pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
@@ -20,14 +20,15 @@ pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<
     }
     let rows = session::read(pool, queries(&column.place)).await?;
     let table = tagged(&rows, "table").next().ok_or_else(|| no_table(column))?;
-    let engine = nullable(table, 3)?.unwrap_or_default();
+    let engine = table.nullable(3)?.unwrap_or_default();
     if engine != "InnoDB" {
         return Err(unfit(column, format_args!("the table's engine is {engine:?}, not InnoDB")));
     }
-    let unique = |row| Ok::<_, Error>((field(row, 1)?, nullable(row, 2)?.map(String::from)));
+    let unique =
+        |row: &MySqlRow| Ok::<_, Error>((row.field(1)?, row.nullable(2)?.map(String::from)));
     let catalogue = Catalogue {
-        schema: field(table, 1)?,
-        table: field(table, 2)?,
+        schema: table.field(1)?,
+        table: table.field(2)?,
         attributes: tagged(&rows, "column").map(attribute).collect::<Result<_, _>>()?,
         unique_columns: tagged(&rows, "index").map(unique).collect::<Result<_, _>>()?,
         ignores_case: true,
@@ -77,8 +78,8 @@ fn queries(place: &Place) -> Vec<String> {
 }
 
 fn attribute(row: &MySqlRow) -> Result<Attribute, Error> {
-    let owned = |column| nullable(row, column).map(|text| text.map(String::from));
-    let (base_type, declared): (String, String) = (field(row, 2)?, field(row, 3)?);
+    let owned = |column| row.nullable(column).map(|text| text.map(String::from));
+    let (base_type, declared): (String, String) = (row.field(2)?, row.field(3)?);
     let (is_unsigned, extra) = (declared.contains("unsigned"), owned(7)?.unwrap_or_default());
     let range = range(&base_type, &declared, is_unsigned);
     let key_column = match &*base_type {
@@ -90,17 +91,17 @@ fn attribute(row: &MySqlRow) -> Result<Attribute, Error> {
         name if name.ends_with("binary") || name.ends_with("blob") => Some(KeyColumn::Bytes),
         _ => range.map(|_| if is_unsigned { KeyColumn::Unsigned } else { KeyColumn::Integer }),
     };
-    let is_generated = !nullable(row, 4)?.unwrap_or_default().is_empty();
+    let is_generated = !row.nullable(4)?.unwrap_or_default().is_empty();
     // An enum with no default gets its first value.
     let fills_itself = is_generated || extra.contains("auto_increment") || base_type == "enum";
     Ok(Attribute {
-        name: field(row, 1)?,
+        name: row.field(1)?,
         declared,
         range,
         key_column,
         collation: owned(5)?.zip(owned(6)?),
         is_generated,
-        needs_value: field::<u8>(row, 8)? == 1 && !fills_itself,
+        needs_value: row.field::<u8>(8)? == 1 && !fills_itself,
         is_set_on_update: extra.contains("on update"),
         ..Attribute::default()
     })

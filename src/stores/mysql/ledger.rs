@@ -4,16 +4,19 @@
 
 use std::time::Duration;
 
+use sqlx::Row as _;
 use sqlx::mysql::MySqlRow;
 
-use super::literal::{Probe, bytes, expiry, probes};
-use super::session::{PACKET_BYTES, field, raw, tagged};
+use super::errors::failed;
+use super::literal::{Visit, bytes, expiry, visits};
+use super::session::PACKET_BYTES;
 use super::statements::FOR_UPDATE;
 use crate::stores::Error;
 use crate::stores::contract::{Batch, Writer};
 use crate::stores::faults::damaged;
 use crate::stores::logic::encoding::encode_writer;
 use crate::stores::logic::ledger::Entry;
+use crate::stores::sql::{Row, tagged};
 
 const LEDGER: &str = "hotcount_ledger t FORCE INDEX (PRIMARY)";
 const INSERT: &str = "INSERT INTO hotcount_ledger (writer, part, batch, receipt, expires_at)";
@@ -25,33 +28,24 @@ fn literal(writer: Writer) -> String {
     bytes(encode_writer(writer))
 }
 
-fn for_each(writers: &[String], statement: impl Fn(&Probe, &str) -> String) -> Vec<String> {
-    let targets: Vec<_> =
-        (0..).zip(writers).map(|(at, writer)| (at, vec![writer.into()])).collect();
-    probes(&targets).iter().map(|probe| statement(probe, &probe.texts[0])).collect()
-}
-
-pub fn register(writer: Writer, keep: Duration) -> String {
-    let (writer, expiry) = (literal(writer), expiry(keep));
-    format!("{INSERT} VALUES ({writer}, 0, 0, '[]', {expiry}) ON DUPLICATE KEY UPDATE part = 0")
+fn for_each(writers: &[Writer], statement: impl Fn(Visit) -> String) -> Vec<String> {
+    let rows = writers.iter().map(|writer| vec![encode_writer(*writer).into()]);
+    visits("hotcount_ledger", None, &["writer"], rows).into_iter().map(statement).collect()
 }
 
 /// Selects `number`, the position and the last batch for each writer that has an entry.
-pub fn numbers(writers: &[String], lock: &str) -> Vec<String> {
-    for_each(writers, |Probe { join, number, .. }, key| {
+pub fn numbers(writers: &[Writer], lock: &str) -> Vec<String> {
+    for_each(writers, |Visit { from, condition, position }| {
         format!(
-            "SELECT 'number', {number}, t.batch FROM {join}{LEDGER} \
-             WHERE t.writer = {key} AND t.part = 0 {lock}"
+            "SELECT 'number', {position}, t.batch FROM {from} WHERE {condition} AND t.part = 0 {lock}"
         )
     })
 }
 
-pub fn renew(writers: &[String], keep: Duration) -> Vec<String> {
+pub fn renew(writers: &[Writer], keep: Duration) -> Vec<String> {
     let expiry = expiry(keep);
-    for_each(writers, |Probe { join, .. }, key| {
-        format!(
-            "UPDATE {join}{LEDGER} SET t.expires_at = {expiry} WHERE t.writer = {key} AND t.part = 0"
-        )
+    for_each(writers, |Visit { from, condition, .. }| {
+        format!("UPDATE {from} SET t.expires_at = {expiry} WHERE {condition} AND t.part = 0")
     })
 }
 
@@ -62,12 +56,6 @@ pub fn touch(writer: Writer) -> String {
          WHERE writer = {} AND part = 0",
         literal(writer)
     )
-}
-
-pub fn delete(writers: &[String]) -> Vec<String> {
-    for_each(writers, |Probe { join, .. }, key| {
-        format!("DELETE t FROM {join}{LEDGER} WHERE t.writer = {key}")
-    })
 }
 
 /// Locks the writer's entry, and fetches its receipt only if the batch is a replay.
@@ -84,8 +72,10 @@ pub fn lock(position: usize, batch: &Batch) -> String {
 pub fn entries(rows: &[MySqlRow], count: usize) -> Result<Vec<(Option<Entry>, usize)>, Error> {
     let mut found: Vec<Vec<(usize, u64, &[u8])>> = vec![Vec::new(); count];
     for row in tagged(rows, "entry") {
-        let parts = found.get_mut(field::<usize>(row, 1)?).ok_or_else(|| damaged("position"))?;
-        parts.push((field(row, 2)?, field(row, 3)?, raw(row, 4)?.unwrap_or_default()));
+        let parts = found.get_mut(row.field::<usize>(1)?).ok_or_else(|| damaged("position"))?;
+        // A chunk is read as bytes, since it may end inside a character.
+        let chunk: &[u8] = row.try_get_unchecked(4).map_err(failed)?;
+        parts.push((row.field(2)?, row.field(3)?, chunk));
     }
     let joined = |mut parts: Vec<(usize, u64, &[u8])>| {
         parts.sort_unstable();

@@ -7,6 +7,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use crate::stores::logic::encoding::millis;
+use crate::stores::sql::joined;
 
 /// A list ends with the item that takes it past this many bytes.
 const LIST_BYTES: usize = 128 * 1024;
@@ -78,4 +79,34 @@ pub fn probes(targets: &[Target<'_>]) -> Vec<Probe> {
         texts: fields.clone().map(|at| format!("UNHEX(u.k{at})")).collect(),
     };
     lists(targets.iter().map(row)).into_iter().map(probe).collect()
+}
+
+/// The clauses of a statement that visits some rows of one of hotcount's tables by its primary key.
+pub struct Visit {
+    /// The table, under the alias `t`.
+    pub from: String,
+    pub condition: String,
+    /// An expression for each row's position among those that were asked for.
+    pub position: String,
+}
+
+/// One visit for each statement that the rows need. Each row has a text for each of the `columns`, and
+/// all are of the `name`, if one is given.
+pub fn visits<'a>(
+    table: &str,
+    name: Option<&str>,
+    columns: &[&str],
+    rows: impl IntoIterator<Item = Vec<Cow<'a, str>>>,
+) -> Vec<Visit> {
+    let visit = |Probe { join, number, texts }| {
+        let of_name = name.map(|name| format!("t.name = {}", bytes(name)));
+        let equal = columns.iter().zip(texts).map(|(column, text)| format!("t.{column} = {text}"));
+        let condition = joined(of_name.into_iter().chain(equal), " AND ");
+        Visit {
+            from: format!("{join}{table} t FORCE INDEX (PRIMARY)"),
+            condition,
+            position: number,
+        }
+    };
+    probes(&Vec::from_iter((0..).zip(rows))).into_iter().map(visit).collect()
 }

@@ -6,6 +6,7 @@
 
 mod column;
 mod database;
+mod dialect;
 mod errors;
 pub(crate) mod holds;
 mod ledger;
@@ -25,7 +26,7 @@ pub(super) use url::connect;
 /// sqlx::raw_sql(hotcount::store::mysql::DDL).execute(&pool).await?;
 /// # Ok(()) }
 /// ```
-pub const DDL: &str = database::DDL;
+pub const DDL: &str = dialect::DIALECT.ddl;
 
 /// A store on your own pool. It leaves no setting or prepared statement on a connection, and works
 /// with any `sql_mode`, isolation level, `autocommit` and character set.

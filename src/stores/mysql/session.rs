@@ -1,14 +1,12 @@
 //! One transaction on a borrowed connection. Statements queue up until a reply is needed.
 
-use std::str::FromStr;
 use std::sync::LazyLock;
 
 use sqlx::mysql::MySqlRow;
-use sqlx::{AssertSqlSafe, Executor, MySql, Row};
+use sqlx::{AssertSqlSafe, Executor, MySql};
 
 use super::errors::{failed, not_connected, state_after};
 use crate::stores::Error;
-use crate::stores::faults::damaged;
 use crate::stores::sql::pool::{self, Borrowed, State};
 
 pub type Pool = pool::Pool<MySql>;
@@ -152,27 +150,4 @@ impl<'a> Session<'a> {
 /// Runs a whole transaction that only reads.
 pub async fn read(pool: &Pool, statements: Vec<String>) -> Result<Vec<MySqlRow>, Error> {
     Session::begin(pool, Isolation::Snapshot, WAIT).await?.finish(statements).await
-}
-
-/// Runs a whole transaction that writes.
-pub async fn write(pool: &Pool, statements: Vec<String>) -> Result<Vec<MySqlRow>, Error> {
-    Session::begin(pool, Isolation::Latest, WAIT).await?.finish(statements).await
-}
-
-/// A column of a row. The text protocol sends every type as a string.
-pub fn raw(row: &MySqlRow, column: usize) -> Result<Option<&[u8]>, Error> {
-    row.try_get_unchecked(column).map_err(failed)
-}
-
-pub fn nullable(row: &MySqlRow, column: usize) -> Result<Option<&str>, Error> {
-    raw(row, column)?.map(str::from_utf8).transpose().map_err(|_| damaged("row"))
-}
-
-pub fn field<T: FromStr>(row: &MySqlRow, column: usize) -> Result<T, Error> {
-    nullable(row, column)?.and_then(|text| text.parse().ok()).ok_or_else(|| damaged("row"))
-}
-
-/// The rows whose first column is `tag`, which tells apart the replies to one script.
-pub fn tagged<'a>(rows: &'a [MySqlRow], tag: &'a str) -> impl Iterator<Item = &'a MySqlRow> {
-    rows.iter().filter(move |row| raw(row, 0).is_ok_and(|first| first == Some(tag.as_bytes())))
 }

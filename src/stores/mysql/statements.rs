@@ -1,76 +1,23 @@
-//! The statements that find a name's rows, and the reading of their replies.
+//! The statements that find a name's rows.
 
-use sqlx::mysql::MySqlRow;
-
-use super::literal::{Probe, bytes, identifier, lists, probes};
-use super::session::{field, nullable, tagged};
-use crate::stores::Error;
-use crate::stores::faults::damaged;
-use crate::stores::logic::encoding::decode_record;
-use crate::stores::logic::plan::{Cell, Found, Lookup, Update};
-use crate::stores::sql::{KeyColumn, KeyPart, Listing, Table, UserColumn, joined};
+use super::dialect::{DIALECT, as_text, in_t, typed};
+use super::literal::{Probe, Visit, bytes, lists, probes, visits};
+use crate::stores::logic::plan::Update;
+use crate::stores::sql::{KeyPart, Table, joined};
 
 /// Locks the rows of `t`. Only MySQL reads the comment: it needs the words that MariaDB lacks.
 pub const FOR_UPDATE: &str = "FOR UPDATE /*!80000 OF t */";
 
-/// The time of the statement's start, in milliseconds since 1970.
-pub const NOW: &str = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)";
-
-pub const REQUESTS: &str = "hotcount_requests t FORCE INDEX (PRIMARY)";
-
 /// A name's rows, under the alias `t`.
 pub struct Source<'a> {
     table: &'a Table,
-    /// The table's name.
-    path: String,
     from: String,
     value: String,
 }
 
-/// A part of a key in a binary string, as a type that its column's index can compare.
-fn typed(key: &KeyPart, text: &str) -> String {
-    match (key.column, &key.collation) {
-        (KeyColumn::Integer, _) => format!("CAST({text} AS SIGNED)"),
-        (KeyColumn::Unsigned, _) => format!("CAST({text} AS UNSIGNED)"),
-        (KeyColumn::Decimal, _) => format!("CAST({text} AS DECIMAL(20))"),
-        (KeyColumn::Bytes, _) => format!("UNHEX({text})"),
-        (KeyColumn::Uuid, _) => format!("CAST(CONVERT({text} USING ascii) AS uuid)"),
-        (KeyColumn::Date, _) => format!("CAST(CONVERT({text} USING ascii) AS DATE)"),
-        (_, Some((character_set, collation))) => format!(
-            "CONVERT(CONVERT({text} USING utf8mb4) USING {}) COLLATE {}",
-            identifier(character_set),
-            identifier(collation)
-        ),
-        (_, None) => text.into(),
-    }
-}
-
-/// The inverse of [`typed`].
-fn as_text(key: &KeyPart) -> String {
-    let name = in_t(&key.name);
-    let text = match key.column {
-        // The sum drops the padding of ZEROFILL.
-        column if column.is_number() => format!("{name} + 0"),
-        KeyColumn::Bytes => format!("LOWER(HEX({name}))"),
-        _ => format!("CAST({name} AS CHAR)"),
-    };
-    format!("CAST({text} AS BINARY)")
-}
-
-fn in_t(column: &str) -> String {
-    format!("t.{}", identifier(column))
-}
-
 impl<'a> Source<'a> {
     pub fn new(table: &'a Table) -> Self {
-        let (path, index, value) = match &table.column {
-            None => ("hotcount_counters".into(), "PRIMARY", "value"),
-            Some(column) => {
-                (joined(column.path().map(identifier), "."), &*column.index_name, &*column.value)
-            }
-        };
-        let from = format!("{path} t FORCE INDEX ({})", identifier(index));
-        Self { table, path, from, value: in_t(value) }
+        Self { table, from: DIALECT.by_key(table), value: in_t(table.value_column()) }
     }
 
     /// The condition for one key's row, given an expression for each part of the key.
@@ -118,20 +65,15 @@ impl<'a> Source<'a> {
         self.probes(rows).into_iter().map(update).collect()
     }
 
-    fn insert_into(&self, column: &UserColumn) -> String {
-        let names = column.keys.iter().map(|key| &*key.name).chain([&*column.value]);
-        format!("INSERT INTO {} ({})", self.path, joined(names.map(identifier), ", "))
-    }
-
     /// Plain inserts. An upsert would use up an `AUTO_INCREMENT` number for every row that it found,
     /// and would update a row that matches by collation or by another unique index.
-    pub fn insert(&self, column: &UserColumn, updates: &[Update<'_>]) -> Vec<String> {
+    pub fn insert(&self, updates: &[Update<'_>]) -> Vec<String> {
         let row = |update: &Update<'_>| {
-            let parts = column.keys.iter().zip(self.table.split(update.key));
+            let parts = self.table.key_columns().iter().zip(self.table.split(update.key));
             let parts = joined(parts.map(|(key, part)| typed(key, &bytes(&*part))), ",");
             format!("({parts},{})", update.new)
         };
-        let insert = |rows| format!("{} VALUES {rows}", self.insert_into(column));
+        let insert = |rows| format!("{} VALUES {rows}", DIALECT.insert_into(self.table));
         lists(updates.iter().map(row)).into_iter().map(insert).collect()
     }
 
@@ -149,7 +91,8 @@ impl<'a> Source<'a> {
         };
         let keys = joined(column.keys.iter().map(|key| in_t(&key.name)), ", ");
         let nulls = ["NULL"].repeat(column.keys.len() + 1).join(", ");
-        let insert = format!("{} SELECT {nulls} FROM DUAL WHERE FALSE", self.insert_into(column));
+        let insert =
+            format!("{} SELECT {nulls} FROM DUAL WHERE FALSE", DIALECT.insert_into(self.table));
         let mut statements = vec![
             format!("SELECT {keys}, {value} FROM {from} WHERE FALSE {FOR_UPDATE}"),
             format!("UPDATE {from} SET {} WHERE FALSE", self.assignments("0")),
@@ -157,86 +100,15 @@ impl<'a> Source<'a> {
         statements.extend(self.table.inserts_missing().then_some(insert));
         statements
     }
-
-    /// Selects each row's value, and then the parts of its key.
-    pub fn list(&self, listing: Listing<'_>, limit: i64) -> String {
-        let Self { table, from, value, .. } = self;
-        let (texts, filter, order) = match &table.column {
-            None => {
-                ("t.`key`".into(), format!("t.name = {}", bytes(&table.name)), "t.`key`".into())
-            }
-            Some(UserColumn { keys, index_order, .. }) => {
-                let present = keys.iter().map(|key| format!("{} IS NOT NULL", in_t(&key.name)));
-                // An unsigned or decimal column can hold more than a value can.
-                let fits = format!("COALESCE({value}, 0) BETWEEN {} AND {}", i64::MIN, i64::MAX);
-                let order = joined(index_order.iter().map(|at| in_t(&keys[*at].name)), ", ");
-                (
-                    joined(keys.iter().map(as_text), ", "),
-                    joined(present.chain([fits]), " AND "),
-                    order,
-                )
-            }
-        };
-        let select = format!("SELECT COALESCE({value}, 0), {texts} FROM {from} WHERE {filter}");
-        match listing {
-            Listing::Top => format!("{select} ORDER BY 1 DESC, {order} LIMIT {limit}"),
-            Listing::From(start) => {
-                format!("{select} AND t.`key` >= {} ORDER BY {order} LIMIT {limit}", bytes(start))
-            }
-            Listing::After(after) => {
-                let follows = after.map_or("TRUE".into(), |after| self.follows(after));
-                format!("{select} AND {follows} ORDER BY {order} LIMIT {limit}")
-            }
-        }
-    }
-
-    /// The condition for the rows after this key in the index. It is spelt out part by part, because
-    /// the server would scan the index from its start to compare two rows.
-    fn follows(&self, key: &str) -> String {
-        let Some(UserColumn { keys, index_order, .. }) = &self.table.column else {
-            return format!("t.`key` > {}", bytes(key));
-        };
-        let parts = self.table.split(key);
-        index_order.iter().rev().fold("FALSE".into(), |later_parts_follow, &at| {
-            let (name, bound) = match keys[at].column.is_number() {
-                // A plain number may be beyond its column.
-                true => (in_t(&keys[at].name), parts[at].to_string()),
-                false => (in_t(&keys[at].name), typed(&keys[at], &bytes(&*parts[at]))),
-            };
-            format!("({name} > {bound} OR {name} = {bound} AND {later_parts_follow})")
-        })
-    }
-}
-
-/// The condition for the rows of [`REQUESTS`] that a probe of keys and ids visits.
-pub fn request_matches(name: &str, Probe { texts, .. }: &Probe) -> String {
-    format!("t.name = {} AND t.`key` = {} AND t.id = {}", bytes(name), texts[0], texts[1])
 }
 
 pub fn records(table: &Table, requests: &[(&str, &str)]) -> Vec<String> {
-    let targets: Vec<_> =
-        (0..).zip(requests).map(|(at, &(key, id))| (at, vec![key.into(), id.into()])).collect();
-    let select = |probe: Probe| {
-        let (Probe { join, number, .. }, matches) = (&probe, request_matches(&table.name, &probe));
-        format!("SELECT 'record', {number}, t.record FROM {join}{REQUESTS} WHERE {matches}")
+    let rows = requests.iter().map(|&(key, id)| vec![key.into(), id.into()]);
+    let select = |Visit { from, condition, position }| {
+        format!("SELECT 'record', {position}, t.record FROM {from} WHERE {condition}")
     };
-    probes(&targets).into_iter().map(select).collect()
-}
-
-/// Gathers the rows tagged `number`, `value` and `record`.
-pub fn found(lookup: &Lookup<'_>, rows: &[MySqlRow]) -> Result<Found, Error> {
-    fn slot<'a, T>(slots: &'a mut [T], row: &MySqlRow) -> Result<&'a mut T, Error> {
-        slots.get_mut(field::<usize>(row, 1)?).ok_or_else(|| damaged("position"))
-    }
-    let mut found = Found::nothing(lookup);
-    for row in tagged(rows, "number") {
-        *slot(&mut found.numbers, row)? = Some(field(row, 2)?);
-    }
-    for row in tagged(rows, "value") {
-        *slot(&mut found.cells, row)? = Cell::from_text(nullable(row, 2)?);
-    }
-    for row in tagged(rows, "record") {
-        *slot(&mut found.records, row)? = nullable(row, 2)?.map(decode_record).transpose()?;
-    }
-    Ok(found)
+    visits("hotcount_requests", Some(&table.name), &["key", "id"], rows)
+        .into_iter()
+        .map(select)
+        .collect()
 }

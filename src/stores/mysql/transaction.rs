@@ -10,15 +10,16 @@ use super::errors::{self, fault};
 use super::holds;
 use super::ledger;
 use super::literal::{bytes, expiry, lists};
-use super::session::{Isolation, Pool, Session, field, tagged};
+use super::session::{Isolation, Pool, Session};
 use super::statements::{self, FOR_UPDATE, Source};
 use crate::stores::Error;
 use crate::stores::contract::Batch;
 use crate::stores::logic::holds::Written;
 use crate::stores::logic::ledger::Entry;
 use crate::stores::logic::plan::{Changes, Found, Lookup, Request};
-use crate::stores::sql::holds::ReadHolds;
-use crate::stores::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
+use crate::stores::sql::{
+    EntryChange, Fault, ReadHolds, Row, Table, Transaction, WriteMode, found, tagged,
+};
 
 const NO_SUCH_SAVEPOINT: u16 = 1305;
 const NO_PARTITION: u16 = 1526;
@@ -166,7 +167,7 @@ impl Transaction for Script<'_> {
         ));
         let rows = self.send().await?;
         let positions =
-            |tag| tagged(&rows, tag).map(|row| field(row, 1)).collect::<Result<HashSet<_>, _>>();
+            |tag| tagged(&rows, tag).map(|row| row.field(1)).collect::<Result<HashSet<_>, _>>();
         Ok(positions("there")?.difference(&positions("free")?).copied().collect())
     }
 
@@ -180,15 +181,15 @@ impl Transaction for Script<'_> {
             self.session.queue(Source::new(table).values("value", &lookup.keys, ""));
         }
         self.session.queue(statements::records(table, &lookup.requests));
-        Ok(statements::found(lookup, &self.send().await?)?)
+        Ok(found(lookup, &self.send().await?)?)
     }
 
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
         let source = Source::new(table);
-        if let Some(column) = &table.column {
+        if table.column.is_some() {
             let (updates, inserts) = changes.updates_and_inserts();
             self.session.queue(source.update(&updates));
-            self.session.queue(source.insert(column, &inserts));
+            self.session.queue(source.insert(&inserts));
         } else {
             let values = changes.updates.iter().map(|update| (update.key, update.new));
             self.upsert(table, values, "VALUES(value)");
@@ -212,7 +213,7 @@ impl Transaction for Script<'_> {
         lock: bool,
     ) -> Result<ReadHolds, Fault> {
         self.session.queue(holds::read(name, orders, lock));
-        Ok(holds::was_read(&self.send().await?)?)
+        Ok(ReadHolds::from_rows(&self.send().await?)?)
     }
 
     async fn write_holds(

@@ -3,10 +3,10 @@
 use sqlx::postgres::PgRow;
 
 use super::literal::text;
-use super::session::{self, Pool, field, nullable};
+use super::session::{self, Pool};
 use crate::stores::contract::KeyType;
 use crate::stores::sql::catalogue::{Attribute, Catalogue, decimal_range, no_table, unfit};
-use crate::stores::sql::{KeyColumn, UserColumn};
+use crate::stores::sql::{KeyColumn, Row, UserColumn, tagged};
 use crate::stores::{Column, Error};
 
 /// Selects the schema, and the commands that row-level security is on for with no policy that lets
@@ -51,20 +51,18 @@ const UNIQUE_INDEXES: &str = "SELECT 'index', indexrelid::text, attname::text
 
 pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
     let rows = session::run(pool, script(column)).await?;
-    let tagged =
-        |tag| rows.iter().filter(move |row| nullable(row, 0).is_ok_and(|first| first == Some(tag)));
-    let table = tagged("table").next().ok_or_else(|| no_table(column))?;
-    let unique = |row| Ok::<_, Error>((field(row, 1)?, nullable(row, 2)?.map(String::from)));
+    let table = tagged(&rows, "table").next().ok_or_else(|| no_table(column))?;
+    let unique = |row: &PgRow| Ok::<_, Error>((row.field(1)?, row.nullable(2)?.map(String::from)));
     let catalogue = Catalogue {
-        schema: field(table, 1)?,
+        schema: table.field(1)?,
         table: column.place.table.clone(),
-        attributes: tagged("column").map(attribute).collect::<Result<_, _>>()?,
-        unique_columns: tagged("index").map(unique).collect::<Result<_, _>>()?,
+        attributes: tagged(&rows, "column").map(attribute).collect::<Result<_, _>>()?,
+        unique_columns: tagged(&rows, "index").map(unique).collect::<Result<_, _>>()?,
         ignores_case: false,
     };
     let found = catalogue.resolve(column, key_type)?;
     let is_needed = |command: &&str| *command != "INSERT" || column.inserts_missing;
-    match nullable(table, 2)?.unwrap_or_default().split_whitespace().find(is_needed) {
+    match table.nullable(2)?.unwrap_or_default().split_whitespace().find(is_needed) {
         Some(command) => {
             let cause = "row security is on for the table, and this role has no policy for";
             Err(unfit(column, format_args!("{cause} {command}")))
@@ -90,7 +88,7 @@ fn script(column: &Column) -> String {
 }
 
 fn attribute(row: &PgRow) -> Result<Attribute, Error> {
-    let (base_type, declared): (String, String) = (field(row, 2)?, field(row, 3)?);
+    let (base_type, declared): (String, String) = (row.field(2)?, row.field(3)?);
     let range = match &*base_type {
         "smallint" => Some((i16::MIN.into(), i16::MAX.into())),
         "integer" => Some((i32::MIN.into(), i32::MAX.into())),
@@ -109,15 +107,15 @@ fn attribute(row: &PgRow) -> Result<Attribute, Error> {
     };
     let mut denied = Vec::new();
     for (privilege, at) in ["SELECT", "UPDATE", "INSERT", "USAGE"].into_iter().zip(6..) {
-        denied.extend((!field::<bool>(row, at)?).then_some(privilege));
+        denied.extend((!row.field::<bool>(at)?).then_some(privilege));
     }
     Ok(Attribute {
-        name: field(row, 1)?,
+        name: row.field(1)?,
         declared,
         range,
         key_column,
-        is_generated: field(row, 4)?,
-        needs_value: field(row, 5)?,
+        is_generated: row.field(4)?,
+        needs_value: row.field(5)?,
         denied,
         ..Attribute::default()
     })

@@ -6,6 +6,7 @@
 
 mod column;
 mod database;
+mod dialect;
 mod errors;
 pub(crate) mod holds;
 mod literal;
@@ -24,7 +25,7 @@ pub(super) use url::connect;
 /// sqlx::raw_sql(hotcount::store::postgres::DDL).execute(&pool).await?;
 /// # Ok(()) }
 /// ```
-pub const DDL: &str = database::DDL;
+pub const DDL: &str = dialect::DIALECT.ddl;
 
 /// A store on your own pool. It leaves no setting or prepared statement on a connection.
 ///

@@ -1,13 +1,10 @@
 //! A borrowed connection that runs scripts.
 
-use std::str::FromStr;
-
 use sqlx::postgres::PgRow;
-use sqlx::{AssertSqlSafe, Executor, Postgres, Row};
+use sqlx::{AssertSqlSafe, Executor, Postgres};
 
 use super::errors::{failed, not_connected, state_after};
 use crate::stores::Error;
-use crate::stores::faults::damaged;
 use crate::stores::sql::pool::{self, Borrowed, State};
 
 pub type Pool = pool::Pool<Postgres>;
@@ -47,13 +44,4 @@ pub async fn run(pool: &Pool, script: String) -> Result<Vec<PgRow>, Error> {
     let result = session.finish(script).await;
     session.roll_back().await;
     result.map_err(failed)
-}
-
-/// A column of a row. The simple protocol sends every type as text.
-pub fn nullable(row: &PgRow, column: usize) -> Result<Option<&str>, Error> {
-    row.try_get_unchecked(column).map_err(failed)
-}
-
-pub fn field<T: FromStr>(row: &PgRow, column: usize) -> Result<T, Error> {
-    nullable(row, column)?.and_then(|text| text.parse().ok()).ok_or_else(|| damaged("row"))
 }

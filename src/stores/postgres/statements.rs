@@ -1,26 +1,15 @@
-//! The statements that find a name's rows, and the reading of their replies.
+//! The statements that find a name's rows.
 //!
 //! Each key is looked up by a lateral subquery that the planner cannot flatten. That is one index
 //! probe a key, in the keys' order, whatever the statistics say. A lone key gets a plain statement,
 //! because planning is most of a lone call's time.
 
-use sqlx::postgres::PgRow;
-
+use super::dialect::{BY_INDEX, DIALECT, as_text, typed};
 use super::literal::{array_of, integer_column, integers, text, texts};
-use super::session::{field, nullable};
-use crate::stores::Error;
 use crate::stores::contract::Writer;
-use crate::stores::faults::damaged;
-use crate::stores::logic::encoding::{decode_record, encode_writer};
-use crate::stores::logic::plan::{Cell, Found, Lookup, Update};
-use crate::stores::sql::{KeyColumn, Listing, Table, joined, quoted};
-
-/// Settings that make many lookups use the index. Scanning even a small table for each is slow, and
-/// compiling is slower.
-pub const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;";
-
-/// The real time in milliseconds since 1970, not that of the transaction's start.
-pub const NOW: &str = "floor(extract(epoch FROM clock_timestamp()) * 1000)::int8";
+use crate::stores::logic::encoding::encode_writer;
+use crate::stores::logic::plan::Update;
+use crate::stores::sql::{KeyColumn, KeyPart, Table, joined, quoted};
 
 /// Up to this many lookups, [`BY_INDEX`] costs more than it can save.
 pub const FEW: usize = 4;
@@ -31,45 +20,13 @@ pub struct Source<'a> {
     /// The table's name.
     path: String,
     value: String,
-    /// Each key column's quoted name, and its type.
-    keys: Vec<(String, KeyColumn)>,
-}
-
-/// A part of a key in text, as a type that its column's index can compare.
-fn typed(column: KeyColumn, text: &str) -> String {
-    match column {
-        KeyColumn::Text => text.into(),
-        KeyColumn::Padded => format!("{text}::bpchar"),
-        KeyColumn::Integer | KeyColumn::Unsigned => format!("{text}::int8"),
-        KeyColumn::Decimal => format!("{text}::numeric"),
-        KeyColumn::Bytes => format!("decode({text}, 'hex')"),
-        KeyColumn::Uuid => format!("{text}::uuid"),
-        KeyColumn::Date => format!("{text}::date"),
-    }
-}
-
-/// The inverse of [`typed`].
-fn as_text((name, column): &(String, KeyColumn)) -> String {
-    match column {
-        KeyColumn::Bytes => format!("encode(t.{name}, 'hex')"),
-        // JSON has the ISO form whatever the session's `DateStyle`.
-        KeyColumn::Date => format!("to_json(t.{name}) #>> '{{}}'"),
-        _ => format!("t.{name}::text"),
-    }
+    keys: &'a [KeyPart],
 }
 
 impl<'a> Source<'a> {
     pub fn new(table: &'a Table) -> Self {
-        let Some(column) = &table.column else {
-            let keys = vec![("key".into(), KeyColumn::Text)];
-            return Self { table, path: "hotcount_counters".into(), value: "value".into(), keys };
-        };
-        Self {
-            table,
-            path: joined(column.path().map(quoted), "."),
-            value: quoted(&column.value),
-            keys: column.keys.iter().map(|key| (quoted(&key.name), key.column)).collect(),
-        }
+        let (path, value) = (DIALECT.path(table), quoted(table.value_column()));
+        Self { table, path, value, keys: table.key_columns() }
     }
 
     /// The condition for one key's row, given an expression for each part of the key.
@@ -77,9 +34,9 @@ impl<'a> Source<'a> {
         if self.table.column.is_none() {
             return format!("t.name = {} AND t.key = {}", text(&self.table.name), parts[0]);
         }
-        let equal = |(key, part): (&(String, KeyColumn), &String)| {
-            let equal = format!("t.{} = {}", key.0, typed(key.1, part));
-            match key.1 {
+        let equal = |(key, part): (&KeyPart, &String)| {
+            let equal = format!("t.{} = {}", quoted(&key.name), typed(key, part));
+            match key.column {
                 // Padding or a collation may make other spellings equal too.
                 KeyColumn::Text | KeyColumn::Padded => format!(
                     "{equal} AND convert_to({}, 'UTF8') = convert_to({part}, 'UTF8')",
@@ -103,9 +60,9 @@ impl<'a> Source<'a> {
     /// The keys as rows `u`, each with its position from 1 as `i`, and any value as `v`.
     fn unnest(&self, keys: &[&str], values: Option<Vec<i64>>) -> String {
         let split: Vec<_> = keys.iter().map(|key| self.table.split(key)).collect();
-        let array = |(at, (_, column)): (usize, &(String, KeyColumn))| {
+        let array = |(at, key): (usize, &KeyPart)| {
             // An array of the column's type spares a conversion at each use.
-            let element = match column {
+            let element = match key.column {
                 KeyColumn::Integer => "int8",
                 KeyColumn::Uuid => "uuid",
                 KeyColumn::Date => "date",
@@ -135,17 +92,17 @@ impl<'a> Source<'a> {
             let (Self { path, value, .. }, matches) = (self, self.matches(&self.literals(key)));
             let lock = lock.unwrap_or_default();
             return format!(
-                "SELECT 'value', 1, t.{value}::text FROM {path} t WHERE {matches} {lock}"
+                "SELECT 'value', 0, t.{value}::text FROM {path} t WHERE {matches} {lock}"
             );
         }
         let ending = lock.unwrap_or("OFFSET 0");
         let each = self.each(&format!("t.{}::text AS v", self.value), keys, ending);
-        format!("SELECT 'value', u.i, f.v FROM {each}")
+        format!("SELECT 'value', u.i - 1, f.v FROM {each}")
     }
 
     pub fn busy(&self, keys: &[&str]) -> String {
         format!(
-            "SELECT 'busy', u.i FROM {} WHERE (SELECT 1 FROM {} t WHERE {} \
+            "SELECT 'busy', u.i - 1 FROM {} WHERE (SELECT 1 FROM {} t WHERE {} \
              FOR NO KEY UPDATE SKIP LOCKED) IS NULL",
             self.each("1", keys, "OFFSET 0"),
             self.path,
@@ -175,10 +132,8 @@ impl<'a> Source<'a> {
     }
 
     fn insert_from(&self, parts: &[String], new: &str, from: &str) -> String {
-        let Self { path, value, keys, .. } = self;
-        let names = joined(keys.iter().map(|(name, _)| name.clone()), ", ");
-        let parts = joined(keys.iter().zip(parts).map(|(key, part)| typed(key.1, part)), ", ");
-        format!("INSERT INTO {path} ({names}, {value}) SELECT {parts}, {new} {from}")
+        let parts = joined(self.keys.iter().zip(parts).map(|(key, part)| typed(key, part)), ", ");
+        format!("{} SELECT {parts}, {new} {from}", DIALECT.insert_into(self.table))
     }
 
     /// Selects a row if the table and its partitions have no trigger, rule or policy, and the server
@@ -206,7 +161,7 @@ impl<'a> Source<'a> {
         );
         let ending = match self.table.inserts_missing() {
             true => self.insert_from(&parts, "u.v", &missing),
-            false => format!("SELECT 'missing', i {missing}"),
+            false => format!("SELECT 'missing', i - 1 {missing}"),
         };
         format!(
             "{BY_INDEX} SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; \
@@ -217,45 +172,6 @@ impl<'a> Source<'a> {
              SET LOCAL enable_mergejoin TO DEFAULT",
             self.unnest(&keys, Some(deltas)),
             self.matches(&parts)
-        )
-    }
-
-    /// Selects each row's value, and then the parts of its key.
-    pub fn list(&self, listing: Listing<'_>, limit: i64) -> String {
-        let Self { table, path, value, keys } = self;
-        let (filter, order) = match &table.column {
-            None => (format!("t.name = {}", text(&table.name)), &[0][..]),
-            Some(column) => {
-                let present = keys.iter().map(|(name, _)| format!("t.{name} IS NOT NULL"));
-                // A decimal column can hold more than a value can.
-                let fits = format!("coalesce(t.{value}, 0) BETWEEN {} AND {}", i64::MIN, i64::MAX);
-                (joined(present.chain([fits]), " AND "), &column.index_order[..])
-            }
-        };
-        let select = format!(
-            "SELECT coalesce(t.{value}::int8, 0), {} FROM {path} t WHERE {filter}",
-            joined(keys.iter().map(as_text), ", ")
-        );
-        let columns = joined(order.iter().map(|at| format!("t.{}", keys[*at].0)), ", ");
-        let (after, operator) = match listing {
-            Listing::Top => return format!("{select} ORDER BY 1 DESC, {columns} LIMIT {limit}"),
-            Listing::After(after) => (after, ">"),
-            Listing::From(start) => (Some(start), ">="),
-        };
-        let after = after.map(|after| {
-            let parts = table.split(after);
-            let bound = |at: &usize| match keys[*at].1 {
-                // A plain number may be beyond its column.
-                column if column.is_number() => parts[*at].to_string(),
-                column => typed(column, &text(&parts[*at])),
-            };
-            format!("AND ({columns}) {operator} ({})", joined(order.iter().map(bound), ", "))
-        });
-        // With no statistics, the planner would sort the whole name for each page.
-        format!(
-            "SET LOCAL enable_sort = off; SET LOCAL jit = off; \
-             {select} {} ORDER BY {columns} LIMIT {limit}",
-            after.unwrap_or_default()
         )
     }
 }
@@ -274,12 +190,12 @@ pub fn records(table: &Table, requests: &[(&str, &str)]) -> String {
     if let [(key, id)] = requests {
         let [name, key, id] = [&*table.name, key, id].map(text);
         return format!(
-            "SELECT 'record', 1, record FROM hotcount_requests \
+            "SELECT 'record', 0, record FROM hotcount_requests \
              WHERE name = {name} AND key = {key} AND id = {id}"
         );
     }
     format!(
-        "SELECT 'record', u.i, f.record FROM unnest({}, {}) WITH ORDINALITY u(k, id, i), LATERAL \
+        "SELECT 'record', u.i - 1, f.record FROM unnest({}, {}) WITH ORDINALITY u(k, id, i), LATERAL \
          (SELECT record FROM hotcount_requests r \
           WHERE r.name = {} AND r.key = u.k AND r.id = u.id OFFSET 0) f",
         texts(requests.iter().map(|request| request.0)),
@@ -290,32 +206,8 @@ pub fn records(table: &Table, requests: &[(&str, &str)]) -> String {
 
 pub fn numbers(writers: &[Writer]) -> String {
     format!(
-        "SELECT 'number', u.i, f.batch::text FROM unnest({}) WITH ORDINALITY u(w, i), LATERAL \
+        "SELECT 'number', u.i - 1, f.batch::text FROM unnest({}) WITH ORDINALITY u(w, i), LATERAL \
          (SELECT batch FROM hotcount_ledger WHERE writer = u.w OFFSET 0) f",
         texts(writers.iter().map(|writer| encode_writer(*writer)))
     )
-}
-
-/// Gathers the rows of the statements above: a tag, a position from 1, and what was found.
-pub fn found(lookup: &Lookup<'_>, rows: &[PgRow]) -> Result<Found, Error> {
-    fn slot<'a, T>(slots: &'a mut [T], row: &PgRow) -> Result<&'a mut T, Error> {
-        slots.get_mut(field::<usize>(row, 1)?.wrapping_sub(1)).ok_or_else(|| damaged("position"))
-    }
-    let mut found = Found::nothing(lookup);
-    for row in rows {
-        match nullable(row, 0)? {
-            Some("number") => *slot(&mut found.numbers, row)? = Some(field(row, 2)?),
-            Some("value") => *slot(&mut found.cells, row)? = cell(row)?,
-            Some("record") => {
-                *slot(&mut found.records, row)? =
-                    nullable(row, 2)?.map(decode_record).transpose()?;
-            }
-            _ => {}
-        }
-    }
-    Ok(found)
-}
-
-pub fn cell(row: &PgRow) -> Result<Cell, Error> {
-    Ok(Cell::from_text(nullable(row, 2)?))
 }

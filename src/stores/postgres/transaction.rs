@@ -6,19 +6,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 use sqlx::postgres::PgRow;
 
+use super::dialect::BY_INDEX;
 use super::errors::{failed, fault, statement_error};
 use super::holds;
 use super::literal::{expiry, integer_column, integers, text, text_column, texts};
-use super::session::{Session, field, nullable};
-use super::statements::{self, BY_INDEX, FEW, Source};
+use super::session::Session;
+use super::statements::{self, FEW, Source};
 use crate::stores::contract::Batch;
 use crate::stores::faults::damaged;
 use crate::stores::logic::encoding::encode_writer;
 use crate::stores::logic::holds::Written;
 use crate::stores::logic::ledger::Entry;
-use crate::stores::logic::plan::{Changes, Found, Lookup, Request};
-use crate::stores::sql::holds::ReadHolds;
-use crate::stores::sql::{EntryChange, Fault, Table, Transaction, WriteMode};
+use crate::stores::logic::plan::{Cell, Changes, Found, Lookup, Request};
+use crate::stores::sql::{self, EntryChange, Fault, ReadHolds, Row, Table, Transaction, WriteMode};
 
 /// How long a paused client can keep its locks.
 const STALL: &str = "'3s'";
@@ -101,14 +101,18 @@ impl<'a> Script<'a> {
     async fn send(&mut self) -> Result<Vec<PgRow>, Fault> {
         let script = std::mem::take(&mut self.queued);
         let mut rows = self.session.run(script).await.map_err(fault)?;
-        let is_entry = |row: &&PgRow| nullable(row, 0).is_ok_and(|tag| tag == Some("entry"));
-        let entries = rows.iter().take_while(is_entry).count();
+        let entries = rows.iter().take_while(|row| row.has_tag("entry")).count();
         for row in rows.drain(..entries) {
-            let entry = self.entries.get_mut(field::<usize>(&row, 1)?);
+            let entry = self.entries.get_mut(row.field::<usize>(1)?);
             *entry.ok_or_else(|| damaged("position"))? =
-                Some(Entry { number: field(&row, 2)?, receipt: field(&row, 3)? });
+                Some(Entry { number: row.field(2)?, receipt: row.field(3)? });
         }
         Ok(rows)
+    }
+
+    /// Sends a statement that selects a tag and a position for some of its keys.
+    async fn send_for_positions(&mut self) -> Result<Vec<usize>, Fault> {
+        self.send().await?.iter().map(|row| Ok(row.field(1)?)).collect()
     }
 
     /// Runs the statement that locks the keys' rows, and reads their requests.
@@ -125,11 +129,11 @@ impl<'a> Script<'a> {
             self.queue_query(&statements::records(table, &lookup.requests));
         }
         let rows = self.send().await?;
-        let mut found = statements::found(lookup, &rows)?;
+        let mut found = sql::found(lookup, &rows)?;
         if table.column.is_none() {
             let mut cells = HashMap::with_capacity(lookup.keys.len());
             for row in rows.iter().take(lookup.keys.len()) {
-                cells.insert(nullable(row, 1)?, statements::cell(row)?);
+                cells.insert(row.nullable(1)?, Cell::from_text(row.nullable(2)?));
             }
             for (key, cell) in lookup.keys.iter().zip(&mut found.cells) {
                 *cell = *cells.get(&Some(*key)).ok_or_else(|| damaged("key"))?;
@@ -230,11 +234,7 @@ impl<'a> Script<'a> {
             return Ok(None);
         }
         self.queue_query(&source.add(deltas));
-        let rows = self.send().await?;
-        rows.iter()
-            .map(|row| Ok(field::<usize>(row, 1)?.wrapping_sub(1)))
-            .collect::<Result<_, _>>()
-            .map(Some)
+        self.send_for_positions().await.map(Some)
     }
 }
 
@@ -272,8 +272,7 @@ impl Transaction for Script<'_> {
     async fn busy(&mut self, table: &Table, keys: &[&str]) -> Result<Vec<usize>, Fault> {
         self.expect_lookups(keys.len());
         self.queue_query(&Source::new(table).busy(keys));
-        let rows = self.send().await?;
-        rows.iter().map(|row| Ok(field::<usize>(row, 1)?.wrapping_sub(1))).collect()
+        self.send_for_positions().await
     }
 
     async fn lock(&mut self, table: &Table, lookup: &Lookup<'_>) -> Result<Found, Fault> {
@@ -339,7 +338,7 @@ impl Transaction for Script<'_> {
         // Even one lookup needs the index, since the table may have grown since it was analysed.
         self.expect_lookups(usize::MAX);
         self.queue_query(&holds::read(name, orders, lock));
-        Ok(holds::was_read(&self.send().await?)?)
+        Ok(ReadHolds::from_rows(&self.send().await?)?)
     }
 
     async fn write_holds(

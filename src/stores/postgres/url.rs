@@ -5,8 +5,7 @@ use sqlx::{ConnectOptions, Connection as _, Executor, PgConnection};
 
 use super::database::Postgres;
 use super::errors::{failed, not_connected};
-use super::session::{field, nullable};
-use crate::stores::sql::{self, pool};
+use crate::stores::sql::{self, Row, pool};
 use crate::stores::url::{Address, Level, Parameter, Parameters, Tls, Url};
 use crate::stores::{Connection, Error, ErrorKind};
 
@@ -130,7 +129,7 @@ impl Target<'_> {
             return Ok(());
         }
         let row = connection.fetch_one(sqlx::raw_sql(ABOUT_SESSION)).await.map_err(failed)?;
-        let reached = nullable(&row, 1)?.unwrap_or_default();
+        let reached = row.nullable(1)?.unwrap_or_default();
         // A schema parameter is checked and not followed, since counts may already be stored in the
         // schema that the connection reaches.
         for schema in &self.schemas {
@@ -151,7 +150,7 @@ impl Target<'_> {
 fn check_writable(about_session: &sqlx::postgres::PgRow) -> Result<(), Error> {
     let message =
         "the PostgreSQL server is read-only, and target_session_attrs asks for the primary";
-    match field(about_session, 0)? {
+    match about_session.field(0)? {
         true => Ok(()),
         false => Err(Error::new(ErrorKind::Unavailable, message)),
     }

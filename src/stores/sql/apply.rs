@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::dialect::{Database, EntryChange, Fault, Transaction, WriteMode};
+use super::database::Database;
+use super::fault::Fault;
 use super::step::{is_turned_away, split, write, write_part};
 use super::table::Table;
+use super::transaction::{EntryChange, Transaction, WriteMode};
 use super::trial::Trials;
 use crate::stores::contract::{Applied, Batch, Outcome, Refusal, Rejection, Work};
 use crate::stores::logic::holds::only_expires;

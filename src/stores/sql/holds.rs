@@ -1,52 +1,51 @@
-//! Holds in SQL: the step of a transaction that decides them, and the rows that the databases return.
+//! Holds in SQL: the query that finds them, and the step of a transaction that decides them.
 //!
 //! A hold's row is never waited for, since a user's transaction that is confirming it may in turn be
 //! waiting for a stock row. And it is locked only after the stock rows. So a user's confirm never waits
 //! for those, and whoever has them and finds a hold's row locked knows that it is not being returned.
 
-use super::dialect::{Fault, Transaction, WriteMode};
+use super::database::Database;
+use super::dialect::Dialect;
+use super::fault::Fault;
+use super::format::HOLDS;
+use super::row::{HOLD_COLUMNS, HoldRow, ReadHolds, Row as _, last};
 use super::table::Table;
-use crate::stores::contract::{Batch, FoundHolds, KeyType};
+use super::transaction::{Transaction, WriteMode};
+use crate::stores::Error;
+use crate::stores::contract::{Batch, FoundHolds, HoldQuery, Name};
 use crate::stores::faults::damaged;
 use crate::stores::logic::holds::{self, Items, Row, Written, decode_hold};
 use crate::stores::logic::plan::{Lookup, Outcomes, Unit};
-use crate::stores::{Error, ErrorKind};
 
-pub const TABLE: &str = "hotcount_holds";
-
-/// The columns of a [`HoldRow`] after its id, under the alias `t`.
-pub const COLUMNS: &str = "t.state, t.expires_at, t.cart";
-
-/// A row of the table: its id, state, time and cart.
-pub type HoldRow = (String, String, i64, String);
-
-/// What a transaction read of some orders.
-pub struct ReadHolds {
-    /// The rows that it locked.
-    pub locked: Vec<HoldRow>,
-    /// All of the rows, as a read with no lock found them.
-    pub seen: Vec<HoldRow>,
-    /// The real time after the locks were taken.
-    pub now: i64,
-}
-
-pub fn missing_table(ddl: &str) -> Error {
-    let message = format!("holds need the table {TABLE}; turn create_tables on, or run:\n{ddl}");
-    Error::new(ErrorKind::Invalid, message)
-}
-
-pub fn decode_found(
-    (rows, now, has_any): (Vec<HoldRow>, i64, bool),
-    key_type: KeyType,
+pub async fn find<D: Database>(
+    db: &D,
+    name: &Name,
+    query: HoldQuery<'_>,
 ) -> Result<FoundHolds, Error> {
-    let decode = |(order, state, expires_at, cart): HoldRow| {
-        Ok((order, decode_hold((&state, expires_at, &cart), key_type)?))
+    let dialect @ Dialect { text, now, no_scan, no_sort, .. } = D::DIALECT;
+    let (by_id, of_name) =
+        (dialect.by_index(HOLDS, "PRIMARY"), format!("name = {}", text(&name.name)));
+    let wanted = match query {
+        HoldQuery::Order(order) => format!("{by_id} WHERE {of_name} AND id = {}", text(order)),
+        HoldQuery::Held { after: (time, order), only_due, limit } => format!(
+            "{} WHERE {of_name} AND state = 'held' AND {} {} ORDER BY expires_at, id LIMIT {limit}",
+            dialect.by_index(HOLDS, "hotcount_holds_expiry"),
+            dialect
+                .follows(vec![("expires_at".into(), time.to_string()), ("id".into(), text(order))]),
+            if only_due { format!("AND expires_at <= {now}") } else { String::new() }
+        ),
     };
-    Ok(FoundHolds {
-        holds: rows.into_iter().map(decode).collect::<Result<_, Error>>()?,
-        now,
-        has_any,
-    })
+    let script = format!(
+        "{no_scan} {no_sort} SELECT 'seen', {HOLD_COLUMNS} FROM {wanted}; \
+         SELECT 'now', {now}, (SELECT 1 FROM {by_id} WHERE {of_name} LIMIT 1)"
+    );
+    let rows = db.query(script).await?;
+    let ReadHolds { seen, now, .. } = ReadHolds::from_rows(&rows)?;
+    let decode = |(order, state, expires_at, cart): HoldRow| {
+        Ok((order, decode_hold((&state, expires_at, &cart), name.key_type)?))
+    };
+    let holds = seen.into_iter().map(decode).collect::<Result<_, Error>>()?;
+    Ok(FoundHolds { holds, now, has_any: last(&rows)?.nullable(2)?.is_some() })
 }
 
 /// Each order's row. The orders are sorted.

@@ -1,24 +1,47 @@
-//! The store that the SQL databases share. Each supplies a [`Database`], and decides nothing.
+//! The store that the SQL databases share.
+//!
+//! Each database supplies a [`Dialect`], in which the housekeeping here is written, and a [`Database`]
+//! with its own way to lock rows. It decides nothing. Each file imports only from the groups above its own.
 
-mod apply;
+// What a statement is about, and what it returns.
 pub mod catalogue;
+mod fault;
+mod row;
+mod table;
+
+// What each database supplies.
+mod database;
 mod dialect;
-pub mod format;
-pub mod holds;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub mod pool;
+mod transaction;
+
+// Housekeeping.
+pub mod confirm;
+mod deletion;
+pub mod format;
+mod ledger;
+mod listing;
+mod names;
+
+// Holds, and the transactions that apply batches.
+mod apply;
+mod holds;
 mod step;
-mod store;
-mod table;
 mod trial;
 
+mod store;
+
+pub use database::{Database, Deletion, ROWS_PER_DELETION};
+pub use dialect::Dialect;
 #[cfg(feature = "sqlite")]
-pub use dialect::is_empty;
-pub use dialect::{Database, EntryChange, Fault, Listing, Transaction, WriteMode};
-pub use format::{Layout, Recorded};
+pub use dialect::TypeChecks;
+pub use fault::Fault;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub use row::tagged;
+pub use row::{HOLD_COLUMNS, ReadHolds, Row, found};
 pub use store::connection;
-#[cfg(feature = "mysql")]
-pub use table::KeyPart;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use table::quoted;
-pub use table::{KeyColumn, Table, UserColumn, joined};
+pub use table::{KeyColumn, KeyPart, Table, UserColumn, joined};
+pub use transaction::{EntryChange, Transaction, WriteMode};

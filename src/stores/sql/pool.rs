@@ -86,12 +86,8 @@ impl<DB: Database> Pool<DB> {
         Self { inner, last_returned: Mutex::default(), outdated: watch::Sender::new(()) }
     }
 
-    pub fn size(&self) -> usize {
-        self.inner.options().get_max_connections() as usize
-    }
-
-    pub fn is_empty(&self) -> bool {
-        super::dialect::is_empty(&self.inner)
+    pub fn inner(&self) -> &sqlx::Pool<DB> {
+        &self.inner
     }
 
     pub async fn acquire(&self) -> Result<Borrowed<'_, DB>, sqlx::Error> {

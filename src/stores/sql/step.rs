@@ -1,8 +1,9 @@
 //! The step that every transaction repeats: lock some units' rows, decide, write, and check the result.
 
-use super::dialect::{Fault, Transaction, WriteMode};
+use super::fault::Fault;
 use super::holds;
 use super::table::Table;
+use super::transaction::{Transaction, WriteMode};
 use crate::stores::contract::{Answer, Batch, Kind, Outcome, Refusal, Work};
 use crate::stores::logic::encoding::encode_key;
 use crate::stores::logic::plan::{self, Changes, Lookup, Outcomes, Unit, Update};

@@ -10,23 +10,21 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::catalogue::unfit;
-use super::dialect::{Database, Fault, Listing};
-use super::format::Recorded;
+use super::database::Database;
+use super::fault::Fault;
+use super::listing::{self, Listing};
+use super::row::{Row, last};
 use super::step::is_turned_away;
 use super::table::Table;
-use super::{apply, holds};
+use super::{apply, deletion, format, holds, ledger, names};
 use crate::stores::contract::{
-    Applied, Batch, Bookmark, Capabilities, Expired, FoundHolds, HoldQuery, KeyType, Name, Rows,
-    Snapshot, Store, StoredName, Writer,
+    Applied, Batch, Bookmark, Capabilities, Expired, FoundHolds, HoldQuery, Name, Rows, Snapshot,
+    Store, StoredName, Writer,
 };
 use crate::stores::faults::damaged;
-use crate::stores::key::period_bound;
-use crate::stores::logic::encoding::ScanStart;
+use crate::stores::logic::encoding::{ScanStart, decode_time};
 use crate::stores::logic::plan::Lookup;
 use crate::stores::{Connection, Error, ErrorKind, Key, Place};
-
-/// How many rows of a table one step deletes.
-const PRUNE_ROWS: u64 = 2000;
 
 pub fn connection(database: impl Database) -> Connection {
     Connection::to(Arc::new(SqlStore {
@@ -84,10 +82,10 @@ impl<D: Database> SqlStore<D> {
         Ok(table)
     }
 
-    /// A database that release 0.1.0 set up lacks the table for holds, until a hold is first made.
+    /// Whether the database has the table for holds.
     async fn has_holds(&self) -> Result<bool, Error> {
         let is_there = self.has_holds.load(Relaxed)
-            || self.database.layout().await?.tables.iter().any(|table| table == holds::TABLE);
+            || self.database.tables().await?.iter().any(|table| table == format::HOLDS);
         Ok(self.has_holds.fetch_or(is_there, Relaxed) || is_there)
     }
 
@@ -194,7 +192,7 @@ impl<D: Database> SqlStore<D> {
         prefix: &str,
         limit: usize,
     ) -> Result<Rows, Error> {
-        let rows = self.database.list(table, listing, limit.try_into().unwrap_or(i64::MAX)).await;
+        let rows = listing::list(&self.database, table, listing, limit).await;
         let rows = rows.map_err(|error| naming_column(name, error))?;
         rows.into_iter()
             .take_while(|(texts, _)| texts[0].starts_with(prefix))
@@ -206,95 +204,54 @@ impl<D: Database> SqlStore<D> {
 #[async_trait]
 impl<D: Database> Store for SqlStore<D> {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { connections: self.database.connections(), ..Capabilities::ALL }
+        let connections = self.database.pool().options().get_max_connections() as usize;
+        Capabilities { connections, ..Capabilities::ALL }
     }
 
     fn cause_of_delay(&self) -> Option<String> {
-        let size = self.database.connections();
-        (self.database.is_pool_empty())
+        let pool = self.database.pool();
+        let size = pool.options().get_max_connections();
+        (pool.num_idle() == 0 && pool.size() >= size)
             .then(|| format!("the pool was empty, with all {size} of its connections in use"))
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {
-        self.database.time().await
+        decode_time(
+            last(&self.database.query(format!("SELECT {}", D::DIALECT.now)).await?)?.field(0)?,
+        )
     }
 
     async fn start(&self, create: bool) -> Result<(), Error> {
-        // Look first, so that a user with no right to create tables can start.
-        match self.database.layout().await?.check() {
-            Err(error) if create && error.kind() == ErrorKind::Invalid => {
-                self.database.create(D::DDL).await?;
-                self.database.layout().await?.check()
-            }
-            checked => checked,
-        }
+        format::start(&self.database, create).await
     }
 
     async fn open(&self, name: &Name) -> Result<(), Error> {
         let table = self.inspect(name).await?;
-        let wanted = Recorded::new(&table, name);
-        let mut rows = self.database.record(&wanted).await?;
-        if name.column.as_ref().is_some_and(|column| wanted.has_moved_from(&column.former, &rows)) {
-            self.database.rename(&wanted).await?;
-            rows = self.database.record(&wanted).await?;
-        }
-        wanted.check(&rows)?;
+        names::open(&self.database, &table, name).await?;
         self.remember(name, table);
         Ok(())
     }
 
     async fn names(&self) -> Result<Vec<StoredName>, Error> {
-        Ok(self.database.names().await?.iter().map(Recorded::to_stored_name).collect())
+        names::list(&self.database).await
     }
 
     async fn delete(&self, name: &Name, _: Option<Bookmark>) -> Result<Option<Bookmark>, Error> {
-        let holds = self.has_holds().await?.then_some((holds::TABLE, "name, id"));
-        let tables = [("hotcount_counters", "name, key"), ("hotcount_requests", "name, key, id")];
-        for table in holds.into_iter().chain(tables).chain([("hotcount_names", "name")]) {
-            if self.database.delete_rows(table, &name.name, PRUNE_ROWS).await? == PRUNE_ROWS {
-                return Ok(Some(Bookmark::new()));
-            }
-        }
-        Ok(None)
+        let more =
+            deletion::delete_name(&self.database, &name.name, self.has_holds().await?).await?;
+        Ok(more.then(Bookmark::new))
     }
 
     async fn register(&self, writer: Writer, keep: Duration) -> Result<(), Error> {
-        self.database.register(writer, keep).await
+        ledger::register(&self.database, writer, keep).await
     }
 
     async fn renew(&self, writers: &[Writer], keep: Duration) -> Result<(), Error> {
-        // Waiting for one entry while holding the others would hold up their batches. So those that
-        // are held get further passes, for as long as those help, and then go singly.
-        let (mut left, mut before) = (writers.to_vec(), usize::MAX);
-        while (1..before).contains(&left.len()) {
-            before = left.len();
-            left = self.database.renew_free(&left, keep).await?;
-        }
-        if left.is_empty() {
-            return Ok(());
-        }
-        // Missing entries are among those left, and after a restore they can be all of them.
-        let own = Table { name: String::new(), key_type: KeyType::TEXT, column: None };
-        let found = self
-            .database
-            .read(&own, &Lookup { writers: &left, ..Lookup::default() })
-            .await?
-            .numbers;
-        for (writer, _) in left.into_iter().zip(found).filter(|(_, number)| number.is_some()) {
-            self.database.renew_one(writer, keep).await?;
-        }
-        Ok(())
+        ledger::renew(&self.database, writers, keep).await
     }
 
     async fn prune(&self, expired: Expired<'_>) -> Result<bool, Error> {
-        let deleted = match expired {
-            Expired::Records => return self.database.prune(PRUNE_ROWS).await,
-            Expired::Periods(name, before) => {
-                self.database.delete_before(&name.name, &period_bound(before), PRUNE_ROWS).await?
-            }
-            Expired::Holds(name) => self.database.prune_holds(&name.name, PRUNE_ROWS).await?,
-        };
-        Ok(deleted == PRUNE_ROWS)
+        deletion::prune(&self.database, expired).await
     }
 
     async fn apply(&self, batch: &Batch) -> Result<Applied, Error> {
@@ -349,31 +306,16 @@ impl<D: Database> Store for SqlStore<D> {
         limit: usize,
         _: Option<Bookmark>,
     ) -> Result<(Rows, Option<Bookmark>), Error> {
-        let Some(starts) = periods else {
-            return Ok((
-                self.list(name, &*self.table(name).await?, Listing::Top, "", limit).await?,
-                None,
-            ));
+        let rows = match periods {
+            None => self.list(name, &*self.table(name).await?, Listing::Top, "", limit).await?,
+            Some(starts) => listing::sums(&self.database, name, starts, limit).await?,
         };
-        let (bounds, keys) =
-            ([starts.start, starts.end].map(period_bound), name.key_type.without_periods());
-        let sums =
-            self.database.sums(&name.name, bounds, limit.try_into().unwrap_or(i64::MAX)).await?;
-        let rows = sums.into_iter().map(|(key, sum)| Ok((keys.decode(&key)?, sum)));
-        Ok((rows.collect::<Result<_, Error>>()?, None))
+        Ok((rows, None))
     }
 
     async fn open_holds(&self, name: &Name, create: bool) -> Result<(), Error> {
         if !self.has_holds().await? {
-            if !create {
-                return Err(holds::missing_table(D::HOLDS_DDL));
-            }
-            self.database.create(D::HOLDS_DDL).await.map_err(|error| {
-                match error.is_transient() {
-                    true => error,
-                    false => holds::missing_table(D::HOLDS_DDL).context(error),
-                }
-            })?;
+            format::add_holds(&self.database, create).await?;
         }
         self.remember(name, self.inspect(name).await?);
         Ok(())
@@ -383,7 +325,7 @@ impl<D: Database> Store for SqlStore<D> {
         if !self.has_holds().await? {
             return Ok(FoundHolds::default());
         }
-        holds::decode_found(self.database.find_holds(&name.name, query).await?, name.key_type)
+        holds::find(&self.database, name, query).await
     }
 
     async fn scan(
@@ -399,9 +341,9 @@ impl<D: Database> Store for SqlStore<D> {
         }
         let start = ScanStart::new(prefix, after);
         let listing = match start.is_included {
-            true if prefix.is_empty() => Listing::After(None),
+            true if prefix.is_empty() => Listing::First,
             true => Listing::From(&start.text),
-            false => Listing::After(Some(&start.text)),
+            false => Listing::After(&start.text),
         };
         self.list(name, &table, listing, prefix, limit).await
     }

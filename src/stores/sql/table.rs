@@ -1,6 +1,7 @@
 //! Where a name's values are, and how its keys are written there.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use serde_json::value::RawValue;
 
@@ -25,7 +26,6 @@ pub struct UserColumn {
     /// One for each part of the key, in its order.
     pub keys: Vec<KeyPart>,
     pub value: String,
-    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
     pub index_name: String,
     /// The positions in `keys`, in the order of the unique index.
     pub index_order: Vec<usize>,
@@ -128,6 +128,23 @@ impl Table {
     /// The key columns of the user's. hotcount's own table has none.
     fn key_parts(&self) -> &[KeyPart] {
         self.column.as_ref().map_or(&[], |column| &column.keys)
+    }
+
+    /// The columns that find a row, which in hotcount's own table is the one for the encoded key.
+    pub fn key_columns(&self) -> &[KeyPart] {
+        static OWN: LazyLock<[KeyPart; 1]> = LazyLock::new(|| {
+            [KeyPart {
+                name: "key".into(),
+                column: KeyColumn::Text,
+                collation: None,
+                omits_hyphens: false,
+            }]
+        });
+        self.column.as_ref().map_or(&*OWN, |column| &column.keys)
+    }
+
+    pub fn value_column(&self) -> &str {
+        self.column.as_ref().map_or("value", |column| &column.value)
     }
 
     pub fn inserts_missing(&self) -> bool {

@@ -8,15 +8,18 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::dialect::{Database, Fault, Listing, Transaction, WriteMode};
+use super::database::Database;
+use super::fault::Fault;
+use super::listing::{Listing, list};
 use super::step::{is_turned_away, write};
 use super::table::Table;
+use super::transaction::{Transaction, WriteMode};
 use crate::stores::contract::{Batch, Call, Work};
 use crate::stores::logic::plan::{self, Cell, Lookup, Unit};
 use crate::stores::{Error, ErrorKind, Key};
 
 /// How many of the table's first rows are tried, beside three of the batch's keys of each kind.
-const STORED_ROWS: i64 = 3;
+const STORED_ROWS: usize = 3;
 
 /// An error whose cause is to be found.
 pub struct Trials {
@@ -28,7 +31,7 @@ pub struct Trials {
 
 impl Trials {
     pub async fn new(db: &impl Database, table: &Table, error: Error) -> Result<Self, Error> {
-        let rows = match db.list(table, Listing::After(None), STORED_ROWS).await {
+        let rows = match list(db, table, Listing::First, STORED_ROWS).await {
             Err(error) if error.is_transient() => return Err(error),
             listed => listed.unwrap_or_default(),
         };

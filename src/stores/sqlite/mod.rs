@@ -2,6 +2,7 @@
 
 mod column;
 mod database;
+mod dialect;
 mod errors;
 pub(crate) mod holds;
 mod statements;
@@ -19,7 +20,7 @@ pub(super) use url::connect;
 /// sqlx::raw_sql(hotcount::store::sqlite::DDL).execute(&pool).await?;
 /// # Ok(()) }
 /// ```
-pub const DDL: &str = database::DDL;
+pub const DDL: &str = dialect::DIALECT.ddl;
 
 /// A store on your own pool, whose journal mode, durability and busy timeout stay as you set them.
 ///

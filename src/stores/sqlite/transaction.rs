@@ -6,16 +6,18 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, SqliteConnection};
 use tokio::sync::MutexGuard;
 
+use super::dialect::NOW;
 use super::errors::{self, code, failed, fault};
 use super::holds;
-use super::statements::{self, NOW, Source, json};
+use super::statements::{self, json};
 use crate::stores::contract::{Batch, Refusal};
 use crate::stores::logic::encoding::{encode_writer, millis};
 use crate::stores::logic::holds::Written;
 use crate::stores::logic::ledger::Entry;
 use crate::stores::logic::plan::{Changes, Found, Lookup, Update};
-use crate::stores::sql::holds::ReadHolds;
-use crate::stores::sql::{EntryChange, Fault, Table, Transaction, UserColumn, WriteMode, quoted};
+use crate::stores::sql::{
+    EntryChange, Fault, ReadHolds, Table, Transaction, UserColumn, WriteMode, quoted,
+};
 use crate::stores::{Error, ErrorKind};
 
 pub struct WriteTransaction<'a> {
@@ -62,8 +64,10 @@ impl<'a> WriteTransaction<'a> {
     }
 
     async fn write_column(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
-        let (source, (updates, inserts)) = (Source::new(table), changes.updates_and_inserts());
-        for (statement, rows) in [(source.update(), updates), (source.insert(), inserts)] {
+        let (updates, inserts) = changes.updates_and_inserts();
+        for (statement, rows) in
+            [(statements::update(table), updates), (statements::insert(table), inserts)]
+        {
             let statement = Arc::<str>::from(statement);
             for Update { key, old, new } in rows {
                 let query = sqlx::query(AssertSqlSafe(statement.clone()));
@@ -160,7 +164,8 @@ impl Transaction for WriteTransaction<'_> {
         orders: &[&str],
         _: bool,
     ) -> Result<ReadHolds, Fault> {
-        holds::read(self.connection()?, name, orders).await.map_err(fault)
+        let rows = holds::read(self.connection()?, name, orders).await.map_err(fault)?;
+        Ok(ReadHolds::from_rows(&rows)?)
     }
 
     async fn write_holds(
