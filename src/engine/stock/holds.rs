@@ -151,16 +151,16 @@ impl Holds {
         Ok(by_order.into_values().fold(0, u64::saturating_add))
     }
 
-    /// Makes an attempt at stock. If an item is short, it returns the expired holds and tries again,
+    /// Runs a take or a hold. If an item is short, it returns the expired holds and tries again,
     /// since they may have the units.
-    pub(super) async fn unless_short<F>(&self, attempt: impl Fn() -> F) -> Result<(), Error>
+    pub(super) async fn unless_short<F>(&self, take: impl Fn() -> F) -> Result<(), Error>
     where
         F: Future<Output = Result<Supply, Error>>,
     {
         let (deadline, mut last) =
             (Instant::now() + self.client().options().timeout, None::<Arc<Sweep>>);
         loop {
-            let Supply::Short(key, refusal) = attempt().await? else { return Ok(()) };
+            let Supply::Short(key, refusal) = take().await? else { return Ok(()) };
             match last {
                 Some(sweep) if !sweep.owed.contains(&key) => return Err(refusal),
                 Some(_) => sleep(LOCKED_PAUSE).await,

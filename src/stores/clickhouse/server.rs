@@ -30,7 +30,7 @@ pub struct Server {
     /// The client with the settings of [`PINNED`], once the server has told which of them it has.
     pinned: OnceCell<Client>,
     permits: Semaphore,
-    /// The last write met a read-only table. Until one succeeds, no connection is kept, so that a
+    /// Whether the last write met a read-only table. If so, no connection is kept, so that a
     /// load balancer can lead the next to another replica. It is only a hint, and orders nothing.
     read_only: AtomicBool,
 }

@@ -20,7 +20,7 @@ pub const PINNED: &[(&str, &str)] = &[
     ("insert_deduplicate", "1"),
     ("deduplicate_insert", "enable"),
     ("deduplicate_insert_select", "enable_when_possible"),
-    // A read is fresh, and from one set of parts.
+    // A read is fresh, and from one snapshot.
     ("use_query_cache", "0"),
     ("select_sequential_consistency", "1"),
     ("allow_experimental_parallel_reading_from_replicas", "0"),

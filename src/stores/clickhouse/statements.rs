@@ -1,7 +1,7 @@
-//! The SQL.
+//! ClickHouse's statements.
 //!
 //! Some servers run a request whose body was cut short. So each statement that writes ends with a
-//! bracket that closes all of its data and conditions, and no part of it is a statement.
+//! bracket that closes all of its data and conditions, so that a statement which is cut short is invalid.
 
 use std::fmt::{Display, Write};
 use std::ops::Range;
@@ -132,7 +132,7 @@ pub fn apply(batch: &Batch, adds: &[&(Key, i64)], receipt: &Receipt) -> String {
     insert("name, key, value, note", &select)
 }
 
-/// One pass over the table, so hotcount's own rows and the counters come from the same parts.
+/// One pass over the table, so hotcount's own rows and the counters come from one snapshot.
 pub fn merged(own: &[String], name: &Name, keys: &[Key]) -> String {
     format!(
         "SELECT key, CAST(max(note) AS String) AS last_note, toBool(name = '') AS own, \

@@ -187,7 +187,9 @@ impl Applied {
     pub(crate) fn into_outcomes(self) -> Vec<(Key, Outcome)> {
         match self {
             Self::Receipt(receipt) => receipt.0,
-            Self::Split(parts) => parts.into_iter().flat_map(|(_, r)| r.into_outcomes()).collect(),
+            Self::Split(groups) => {
+                groups.into_iter().flat_map(|(_, r)| r.into_outcomes()).collect()
+            }
             Self::Superseded | Self::UnknownWriter | Self::Gap => Vec::new(),
         }
     }

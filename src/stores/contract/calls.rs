@@ -110,9 +110,9 @@ pub enum Answer {
     Over(i64),
     /// Nothing was held, because the line at this position is short.
     Short(usize),
-    /// An expired hold was not returned, because another transaction holds its row.
+    /// An expired hold was not returned, because another transaction has locked its row.
     HoldLocked,
-    /// An expired hold was not returned, because another transaction holds the row of one of its items.
+    /// An expired hold was not returned, because another transaction has locked one of its items.
     StockLocked,
 }
 

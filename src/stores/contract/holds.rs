@@ -75,9 +75,9 @@ impl HoldState {
 /// What the store keeps of one order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HoldRecord {
-    /// It stays `Held` after its time, until its units have been returned.
+    /// The state, which stays `Held` after the hold's time, until its units have been returned.
     pub state: HoldState,
-    /// None if a cancel came before the hold.
+    /// The cart, which is empty if a cancel came before the hold.
     pub lines: Lines,
     /// While it is held, when it expires. Afterwards, when the record may be deleted.
     pub expires_at: i64,
@@ -102,7 +102,7 @@ pub enum HoldQuery<'a> {
 /// The answer to a [`HoldQuery`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FoundHolds {
-    /// Each with its order id.
+    /// The holds, each with its order id.
     pub holds: Vec<(String, HoldRecord)>,
     /// The time of the read.
     pub now: i64,

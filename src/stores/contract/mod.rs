@@ -143,7 +143,7 @@ pub trait Store: Send + Sync + 'static {
     /// Every name that it has on record, in any order.
     async fn names(&self) -> Result<Vec<StoredName>, Error>;
 
-    /// Deletes a bounded part of what is stored under the name, and gives a bookmark to pass back until
+    /// Deletes a bounded amount of what is stored under the name, and gives a bookmark to pass back until
     /// nothing is left. The name's record goes last. Only the text of `name` counts, and a column of
     /// the user's is left alone.
     async fn delete(&self, name: &Name, from: Option<Bookmark>) -> Result<Option<Bookmark>, Error>;

@@ -15,10 +15,10 @@ use crate::stores::{Error, Key};
 
 /// What a transaction found of one order.
 #[derive(Clone, Debug)]
-pub enum Row {
+pub enum OrderRow {
     Missing,
     Found(HoldRecord),
-    /// Another transaction holds it. The record is as it was before that one.
+    /// Another transaction has locked the row. The record is as it was before that transaction.
     Locked(HoldRecord),
 }
 
@@ -27,7 +27,7 @@ pub enum Row {
 pub struct Written<'a> {
     pub order: &'a str,
     pub record: HoldRecord,
-    /// If so, its insert must fail on a duplicate, since a missing row has no lock.
+    /// Whether the order had no row. Its insert must then fail on a duplicate, since nothing was locked.
     pub is_new: bool,
 }
 
@@ -80,23 +80,24 @@ pub fn only_expires(unit: &Unit<'_>) -> bool {
 }
 
 /// The stock keys that the unit's calls may change.
-fn keys_of<'a>(unit: &Unit<'a>, row: &'a Row) -> impl Iterator<Item = &'a Key> + use<'a> {
+fn keys_of<'a>(unit: &Unit<'a>, row: &'a OrderRow) -> impl Iterator<Item = &'a Key> + use<'a> {
     let carts = unit.hold_calls().iter().filter_map(move |call| match (call, row) {
-        (HoldCall::Hold { lines, .. }, Row::Missing) => Some(lines),
-        (HoldCall::Cancel | HoldCall::Expire, Row::Found(record) | Row::Locked(record)) => {
-            Some(&record.lines).filter(|_| record.state == HoldState::Held)
-        }
+        (HoldCall::Hold { lines, .. }, OrderRow::Missing) => Some(lines),
+        (
+            HoldCall::Cancel | HoldCall::Expire,
+            OrderRow::Found(record) | OrderRow::Locked(record),
+        ) => Some(&record.lines).filter(|_| record.state == HoldState::Held),
         _ => None,
     });
     carts.flatten().map(|(key, _)| key)
 }
 
 impl Items {
-    /// Starts from the keys that the units may change. Returns those to lock, in order and encoded.
+    /// Finds the stock keys that the units may change, and returns those to lock, in order and encoded.
     /// `encode` refuses a key that can have no row.
     pub fn wanted(
         units: &[&Unit<'_>],
-        rows: &[Row],
+        rows: &[OrderRow],
         encode: impl Fn(&Key) -> Result<Cow<'_, str>, Refusal>,
     ) -> (Self, Vec<(Key, String)>) {
         let keys = units.iter().zip(rows).flat_map(|(unit, row)| keys_of(unit, row));
@@ -156,7 +157,8 @@ impl Items {
         })
     }
 
-    /// An item whose row has been deleted gets nothing back, or its holds could never end.
+    /// Returns a cart's units to the stock. An item whose row has been deleted is passed over, or its
+    /// holds could never end.
     fn put_back(&mut self, lines: &Lines) -> Result<(), Answer> {
         self.change_all(lines, |_, item, units| {
             match item.and_then(|item| item.limits.add(item.value, units)) {
@@ -169,18 +171,18 @@ impl Items {
 }
 
 /// Answers the units' calls at the time `now`, changing `items`. A unit that needs a row which another
-/// transaction holds is deferred.
+/// transaction has locked is deferred.
 pub fn decide<'a>(
     batch: &Batch,
     units: &[&'a Unit<'_>],
-    rows: Vec<Row>,
+    rows: Vec<OrderRow>,
     now: i64,
     items: &mut Items,
 ) -> (Vec<Written<'a>>, Outcomes) {
     let (mut written, mut outcomes) = (Vec::new(), Vec::new());
     for (unit, row) in units.iter().zip(rows) {
         let obstacle = match keys_of(unit, &row).all(|key| items.rows.contains_key(key)) {
-            true => matches!(row, Row::Locked(_)).then_some(Answer::HoldLocked),
+            true => matches!(row, OrderRow::Locked(_)).then_some(Answer::HoldLocked),
             false => Some(Answer::StockLocked),
         };
         let outcome = match obstacle {
@@ -189,7 +191,7 @@ pub fn decide<'a>(
             }
             Some(_) => Outcome::Deferred,
             None => {
-                let old = if let Row::Found(record) = row { Some(record) } else { None };
+                let old = if let OrderRow::Found(record) = row { Some(record) } else { None };
                 let mut order = Order { record: old.clone(), now, keep: millis(batch.keep_ids) };
                 let answers =
                     unit.hold_calls().iter().map(|call| order.answer(call, items)).collect();
@@ -245,8 +247,8 @@ impl Order {
                 Answer::Refused(Refusal::IdReused)
             }
             _ if !is_held || is_due => {
-                // The write makes this answer final. It conflicts with a confirm that has read an
-                // earlier time, and it outlasts a clock that is set back.
+                // Setting the hold's time to 0 makes the answer "expired" final. The write conflicts with
+                // a confirm that has read an earlier time, and outlasts a clock that is set back.
                 if is_held {
                     record.expires_at = 0;
                 }
@@ -270,7 +272,7 @@ impl Order {
                 Ok(()) => (HoldState::Held, lines.clone(), *lifetime, Answer::Yes),
                 Err(answer) => return answer,
             },
-            // The record keeps a hold that is still on its way from taking anything.
+            // A cancel that comes first is recorded, so that a hold still on its way takes nothing.
             HoldCall::Cancel => (HoldState::Cancelled, Lines::new(), self.keep, Answer::No),
             HoldCall::Expire => return Answer::No,
             HoldCall::Extend { .. } | HoldCall::Confirm => return answer_when_over(None),

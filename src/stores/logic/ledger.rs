@@ -12,7 +12,7 @@ pub const WITHDRAWN: &str = "\"withdrawn\"";
 pub struct Entry {
     /// Its last batch.
     pub number: u64,
-    /// That batch's receipt. It is needed only if that is the batch being judged.
+    /// The last batch's receipt. It is needed only to answer a replay of that batch.
     pub receipt: String,
 }
 

@@ -64,7 +64,7 @@ impl Cell {
     }
 }
 
-/// What to read. Here and below, keys are encoded.
+/// What a store must read. Its keys are encoded, as are those of [`Changes`].
 #[derive(Debug, Default)]
 pub struct Lookup<'a> {
     pub writers: &'a [Writer],
@@ -132,14 +132,14 @@ pub struct Request<'a> {
     pub record: String,
 }
 
-/// What to write.
+/// What a store must write.
 #[derive(Debug, Default)]
 pub struct Changes<'a> {
     pub updates: Vec<Update<'a>>,
     /// Rows of hotcount's own table that are left with no value.
     pub deletes: Vec<&'a str>,
-    /// Rows that keep their value, though new records rest on it. A store that takes no lock when
-    /// it reads must write them, so that it conflicts with a change to one.
+    /// The keys whose value is unchanged, but was used to decide a new request record. A store that
+    /// reads with no lock must write their rows anyway, so that it conflicts with a change to one.
     pub relied_on: Vec<&'a str>,
     /// Records whose insert must fail on a duplicate, because a key with no row has no lock to keep
     /// another transaction from recording the same id.
@@ -198,7 +198,7 @@ pub fn deltas<'a>(units: &[&'a Unit<'_>]) -> Option<Vec<(&'a str, i64)>> {
     units.iter().map(delta).collect()
 }
 
-/// For units of a limit: what each adds if all of its calls are admitted, as most are.
+/// What each unit of a limit adds if all of its calls are admitted, as most are.
 pub fn likely_deltas(units: &[&Unit<'_>]) -> Vec<i64> {
     let admitted = |call: &Call| match *call {
         Call::Admit { units, .. } | Call::Lease { units, .. } => units,

@@ -24,7 +24,7 @@ pub struct Database {
     names: HashMap<String, Name>,
     tables: HashMap<String, Table>,
     ledger: HashMap<Writer, (Entry, SystemTime)>,
-    /// Rows that another transaction holds, under every name.
+    /// Rows that another transaction has locked, under every name.
     locked: HashSet<Key>,
     clock: Clock,
 }
@@ -215,7 +215,7 @@ impl Database {
         found.unwrap_or_default()
     }
 
-    /// The keys whose rows look held by another transaction.
+    /// The keys whose rows look locked by another transaction.
     #[cfg(feature = "unstable-store")]
     pub fn locked_rows(&mut self) -> &mut HashSet<Key> {
         &mut self.locked

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::stores::Key;
 use crate::stores::contract::{Batch, FoundHolds, HoldQuery, HoldRecord, HoldState};
 use crate::stores::logic::encoding::encode_key;
-use crate::stores::logic::holds::{self, Items, Row};
+use crate::stores::logic::holds::{self, Items, OrderRow};
 use crate::stores::logic::plan::{self, Cell, Outcomes};
 
 #[derive(Clone, Debug, Default)]
@@ -13,7 +13,7 @@ pub struct Holds(BTreeMap<String, HoldRecord>);
 
 impl Holds {
     /// Applies the batch's calls. `locked` has the stock keys, and as text the orders, whose rows
-    /// another transaction holds.
+    /// another transaction has locked.
     pub fn apply(
         &mut self,
         batch: &Batch,
@@ -24,9 +24,9 @@ impl Holds {
         let (units, rejected) = plan::units(batch, encode_key);
         let units = Vec::from_iter(&units);
         let rows = Vec::from_iter(units.iter().map(|unit| match self.0.get(&*unit.encoded) {
-            Some(record) if locked.contains(unit.key) => Row::Locked(record.clone()),
-            Some(record) => Row::Found(record.clone()),
-            None => Row::Missing,
+            Some(record) if locked.contains(unit.key) => OrderRow::Locked(record.clone()),
+            Some(record) => OrderRow::Found(record.clone()),
+            None => OrderRow::Missing,
         }));
         let (mut items, mut keys) = Items::wanted(&units, &rows, encode_key);
         keys.retain(|(key, _)| !locked.contains(key));

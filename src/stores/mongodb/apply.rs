@@ -1,11 +1,11 @@
 //! A batch's transaction, and what to do when it conflicts.
 //!
 //! MongoDB has no queue for a document. A transaction fails at once if it writes one that another
-//! holds, or that another has changed since it began, and the error does not say which. So:
+//! has locked, or that another has changed since it began, and the error does not say which. So:
 //!
-//! 1. A retry first takes hold of the keys that others write most. Otherwise a slow or large batch
+//! 1. A retry first locks the keys that others write most. Otherwise a slow or large batch
 //!    would lose every race against quick ones.
-//! 2. When retries have not helped, dry runs of ever smaller parts find the keys that are held, and
+//! 2. When retries have not helped, dry runs of ever smaller subsets find the keys that are locked, and
 //!    those are deferred.
 //! 3. If the rest still conflicts, a random half is deferred, until something commits.
 
@@ -27,26 +27,26 @@ use crate::stores::logic::ledger::{conclude, judge};
 use crate::stores::logic::plan::{self, Changes, Found, Outcomes, Unit};
 use crate::stores::logic::search::Search;
 
-/// Retries go on for this long before anything is deferred, plus several times the slowest attempt:
-/// the rival may be a batch like this one, and an attempt that conflicts does only part of the work.
+/// Retries go on for this long before anything is deferred, plus several times the slowest try:
+/// the rival may be a batch like this one, and a try that conflicts does only some of the work.
 const RETRY_TIME: Duration = Duration::from_millis(100);
-const SLOWEST_ATTEMPTS: u32 = 20;
+const SLOWEST_TRIES: u32 = 20;
 
-/// The longest time for retries. Added to the search for held keys, it is well within the engine's
+/// The longest time for retries. Added to the search for locked keys, it is well within the engine's
 /// default timeout.
 const MAX_RETRY_TIME: Duration = Duration::from_secs(2);
 
-/// The longest pause before a retry, as a multiple of the slowest attempt. It is long because a
+/// The longest pause before a retry, as a multiple of the slowest try. It is long because a
 /// conflict costs the server about as much as a commit.
-const PAUSE_IN_ATTEMPTS: u32 = 6;
+const PAUSE_IN_TRIES: u32 = 6;
 
-/// Two reads tell which keys are hot, and the third try takes those first.
+/// The fewest tries before a search. Two tell which keys are hot, and the third locks those first.
 const FEWEST_TRIES: usize = 3;
 
 /// The most keys that a retry locks first. They are few enough to lock within a few milliseconds.
 const MOST_LOCKED_FIRST: usize = 64;
 
-/// How long to search for held keys. What is left by then is deferred, if some key is known to be
+/// How long to search for locked keys. What is left by then is deferred, if some key is known to be
 /// free.
 const SEARCH_TIME: Duration = Duration::from_secs(2);
 
@@ -56,7 +56,7 @@ pub async fn apply(
     batch: &Batch,
 ) -> Result<Applied, Fault> {
     let (units, aside) = plan::units(batch, encode_key);
-    let mut work = Attempts {
+    let mut writing = BatchWrite {
         database,
         stall_check,
         batch,
@@ -64,21 +64,21 @@ pub async fn apply(
         aside,
         contention: HashMap::new(),
     };
-    match work.retry_conflicts(FEWEST_TRIES).await {
+    match writing.retry_conflicts(FEWEST_TRIES).await {
         Err(Fault::Conflict) => {}
         ended => return ended,
     }
-    // If the batch is a replay, the ledger can answer it without touching its held keys.
+    // If the batch is a replay, the ledger can answer it without touching its locked keys.
     if let Some(applied) = ledger::verdict(database, batch).await? {
         return Ok(applied);
     }
     if !batch.may_defer {
-        return work.retry_conflicts(1).await;
+        return writing.retry_conflicts(1).await;
     }
-    work.defer_held().await?;
+    writing.defer_locked().await?;
     loop {
-        match work.retry_conflicts(1).await {
-            Err(Fault::Conflict) if !work.units.is_empty() => work.defer_half(),
+        match writing.retry_conflicts(1).await {
+            Err(Fault::Conflict) if !writing.units.is_empty() => writing.defer_half(),
             ended => return ended,
         }
     }
@@ -114,7 +114,7 @@ async fn write_together(
     let lookups: Vec<_> = units.iter().map(|units| plan::lookup(units)).collect();
     let names: Vec<&str> = next.iter().map(|(batch, _)| &*batch.name.name).collect();
     let asked: Vec<_> = names.iter().copied().zip(&lookups).collect();
-    let found = rows::read(transaction.parts(), &asked).await?;
+    let found = rows::read(transaction.session(), &asked).await?;
 
     let (mut all_changes, mut receipts, mut replies) = (Vec::new(), Vec::new(), Vec::new());
     for (((batch, (_, rejected)), units), found) in next.iter().zip(&units).zip(&found) {
@@ -131,7 +131,7 @@ async fn write_together(
     Ok(verdicts.into_iter().filter_map(|verdict| verdict.or_else(|| replies.next())).collect())
 }
 
-struct Attempts<'a> {
+struct BatchWrite<'a> {
     database: &'a Database,
     stall_check: &'a StallCheck,
     batch: &'a Batch,
@@ -142,18 +142,18 @@ struct Attempts<'a> {
     contention: HashMap<&'a str, (i64, u32)>,
 }
 
-impl<'a> Attempts<'a> {
+impl<'a> BatchWrite<'a> {
     async fn retry_conflicts(&mut self, fewest_tries: usize) -> Result<Applied, Fault> {
         let (first, mut slowest, mut tries) = (Instant::now(), Duration::ZERO, 0);
         loop {
             let began = Instant::now();
-            match self.attempt(tries > 0).await {
+            match self.try_once(tries > 0).await {
                 Ok(Some(applied)) => return Ok(applied),
                 Ok(None) | Err(Fault::Conflict) => tries += 1,
                 Err(fault) => return Err(fault),
             }
             slowest = slowest.max(began.elapsed());
-            let retry_time = (RETRY_TIME + slowest * SLOWEST_ATTEMPTS).min(MAX_RETRY_TIME);
+            let retry_time = (RETRY_TIME + slowest * SLOWEST_TRIES).min(MAX_RETRY_TIME);
             if tries >= fewest_tries && first.elapsed() > retry_time {
                 return Err(Fault::Conflict);
             }
@@ -162,13 +162,13 @@ impl<'a> Attempts<'a> {
             self.stall_check.end_stalled(self.database.client()).await;
             // The pause is random, so that conflicting transactions fall out of step, and long
             // enough for one of them to commit.
-            let longest = (slowest * PAUSE_IN_ATTEMPTS).min(2 * RETRY_TIME).as_micros() as usize;
+            let longest = (slowest * PAUSE_IN_TRIES).min(2 * RETRY_TIME).as_micros() as usize;
             tokio::time::sleep(Duration::from_micros(random::below(longest + 1) as u64)).await;
         }
     }
 
     /// Tries the batch in one transaction. Returns `None` if the ledger changed meanwhile.
-    async fn attempt(&mut self, is_retry: bool) -> Result<Option<Applied>, Fault> {
+    async fn try_once(&mut self, is_retry: bool) -> Result<Option<Applied>, Fault> {
         let mut transaction = Transaction::begin(self.database).await?;
         match self.write(&mut transaction, is_retry).await {
             Ok(Some(applied)) => transaction.commit().await.map(|()| Some(applied)),
@@ -216,7 +216,7 @@ impl<'a> Attempts<'a> {
             rows::lock(transaction, name, &self.hottest(units)).await?;
         }
         let found =
-            rows::read(transaction.parts(), &[(name, &plan::lookup(units))]).await?.remove(0);
+            rows::read(transaction.session(), &[(name, &plan::lookup(units))]).await?.remove(0);
         self.note_values(units, &found);
         let (changes, outcomes) = plan::changes(self.batch, None, units, &found);
         rows::write_counters(transaction, &[(name, &changes)]).await?;
@@ -231,7 +231,7 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// The keys to take hold of first. Ties stay in order, so a retry that is behind a rival with
+    /// The keys to lock first. Ties stay in order, so a retry that is behind a rival with
     /// the same keys fails at its first statement.
     fn hottest(&self, units: &[&'a Unit<'a>]) -> Vec<&'a str> {
         let mut keys: Vec<_> = units.iter().map(|unit| &*unit.encoded).collect();
@@ -242,17 +242,17 @@ impl<'a> Attempts<'a> {
         keys
     }
 
-    /// Finds the units whose documents others hold, and defers them.
-    async fn defer_held(&mut self) -> Result<(), Fault> {
+    /// Finds the units whose documents others have locked, and defers them.
+    async fn defer_locked(&mut self) -> Result<(), Fault> {
         // The search starts at a random key, so that running out of time does not always leave out
         // the same ones.
         let start = random::below(self.units.len().max(1));
         self.units.rotate_left(start);
         let (began, mut search) = (Instant::now(), Search::new(&self.units, Vec::new()));
-        while let Some(part) = search.next_part() {
-            match self.dry_run(&part).await {
-                Ok(()) => search.succeeded(part),
-                Err(Fault::Conflict) => search.failed(part, &Outcome::Deferred),
+        while let Some(subset) = search.next_subset() {
+            match self.dry_run(&subset).await {
+                Ok(()) => search.succeeded(subset),
+                Err(Fault::Conflict) => search.failed(subset, &Outcome::Deferred),
                 Err(fault) => return Err(fault),
             }
             let (worked, _) = search.progress();
@@ -268,10 +268,10 @@ impl<'a> Attempts<'a> {
         Ok(())
     }
 
-    async fn dry_run(&mut self, part: &[&'a Unit<'a>]) -> Result<(), Fault> {
+    async fn dry_run(&mut self, subset: &[&'a Unit<'a>]) -> Result<(), Fault> {
         let mut transaction = Transaction::begin_dry_run(self.database).await?;
         let result = async {
-            let (changes, _) = self.write_counters(&mut transaction, part, true).await?;
+            let (changes, _) = self.write_counters(&mut transaction, subset, true).await?;
             let name = &self.batch.name.name;
             rows::write_requests(&mut transaction, name, &changes, DateTime::now()).await
         };

@@ -9,7 +9,7 @@ use mongodb::{ClientSession, Database};
 
 use super::client::Clients;
 use super::failure::Fault;
-use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_part};
+use super::format::{self, COUNTERS, DOCUMENTS_PER_COMMAND, LEDGER, REQUESTS, id_field};
 use super::stalled::StallCheck;
 use super::transaction::{find, now};
 use super::{apply, holds, ledger, names, periods, rows, setup};
@@ -106,7 +106,7 @@ async fn list(
     let found = find(database, &mut snapshot_session(database).await?, command).await?;
     let mut rows = Rows::new();
     for counter in &found {
-        let text = id_part(counter, "key").map_err(|_| damaged("key"))?;
+        let text = id_field(counter, "key").map_err(|_| damaged("key"))?;
         if !text.starts_with(prefix) {
             break;
         }

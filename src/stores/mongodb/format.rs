@@ -15,11 +15,11 @@ pub const NAMES: &str = "hotcount_names";
 pub const COUNTERS: &str = "hotcount_counters";
 pub const LEDGER: &str = "hotcount_ledger";
 pub const REQUESTS: &str = "hotcount_requests";
-/// Only holds need this one, so it is not among the `COLLECTIONS`.
+/// Only holds need this collection, so it is not among the `COLLECTIONS`.
 pub const HOLDS: &str = "hotcount_holds";
 pub const COLLECTIONS: [&str; 5] = [FORMAT, NAMES, COUNTERS, LEDGER, REQUESTS];
 
-/// With the longest name, key and request id, this many make a command of 5 MB. The server's limit
+/// With the longest name, key and request id, this many documents make a command of 5 MB. The server's limit
 /// is 16 MB.
 pub const DOCUMENTS_PER_COMMAND: usize = 2048;
 
@@ -38,8 +38,8 @@ pub fn ids_of(name: &str, second_field: &str) -> Document {
 }
 
 /// A text field of a document's `_id`.
-pub fn id_part<'a>(document: &'a Document, part: &str) -> Result<&'a str, Error> {
-    document.get_document("_id").and_then(|id| id.get_str(part)).map_err(|_| damaged("_id"))
+pub fn id_field<'a>(document: &'a Document, field: &str) -> Result<&'a str, Error> {
+    document.get_document("_id").and_then(|id| id.get_str(field)).map_err(|_| damaged("_id"))
 }
 
 /// Reads an integer of either width, because a shell writes small numbers in 32 bits.

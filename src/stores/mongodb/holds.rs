@@ -6,13 +6,13 @@ use mongodb::bson::{Document, doc};
 use mongodb::{Database, IndexModel};
 
 use super::failure::Fault;
-use super::format::{self, DOCUMENTS_PER_COMMAND, HOLDS, id_part, ids_of};
+use super::format::{self, DOCUMENTS_PER_COMMAND, HOLDS, id_field, ids_of};
 use super::rows;
 use super::transaction::{Transaction, find, now};
 use crate::stores::contract::{Batch, FoundHolds, HoldQuery, HoldRecord, Name};
 use crate::stores::faults::damaged;
 use crate::stores::logic::encoding::encode_key;
-use crate::stores::logic::holds::{self, Items, Row, Written, decode_hold, encode_lines};
+use crate::stores::logic::holds::{self, Items, OrderRow, Written, decode_hold, encode_lines};
 use crate::stores::logic::plan::{Lookup, Outcomes, Unit};
 use crate::stores::{Error, ErrorKind};
 
@@ -24,7 +24,7 @@ fn decode(name: &Name, hold: &Document) -> Result<(String, HoldRecord), Error> {
     let text = |field| hold.get_str(field).map_err(|_| damaged("hold"));
     let expires_at = format::integer(hold.get("expires_at")).ok_or_else(|| damaged("hold"))?;
     let record = decode_hold((text("state")?, expires_at, text("cart")?), name.key_type)?;
-    Ok((id_part(hold, "id")?.to_owned(), record))
+    Ok((id_field(hold, "id")?.to_owned(), record))
 }
 
 /// Makes sure of the collection and its index.
@@ -53,17 +53,18 @@ pub async fn write(
     batch: &Batch,
     units: &[&Unit<'_>],
 ) -> Result<Outcomes, Fault> {
-    let (name, now) = (&*batch.name, now(transaction.parts().0).await?.timestamp_millis());
+    let (name, now) = (&*batch.name, now(transaction.session().0).await?.timestamp_millis());
     let ids = units.iter().map(|unit| hold_id(name, &unit.encoded)).collect();
     let found = transaction.find_by_id(HOLDS, ids).await?;
     let mut found: HashMap<_, _> =
         found.iter().map(|hold| decode(name, hold)).collect::<Result<_, _>>()?;
-    let row = |unit: &&Unit<'_>| found.remove(&*unit.encoded).map_or(Row::Missing, Row::Found);
+    let row =
+        |unit: &&Unit<'_>| found.remove(&*unit.encoded).map_or(OrderRow::Missing, OrderRow::Found);
     let rows = Vec::from_iter(units.iter().map(row));
 
     let (mut items, keys) = Items::wanted(units, &rows, encode_key);
     let lookup = Lookup { keys: keys.iter().map(|(_, key)| &**key).collect(), ..Lookup::default() };
-    let cells = rows::read(transaction.parts(), &[(&name.name, &lookup)]).await?.remove(0).cells;
+    let cells = rows::read(transaction.session(), &[(&name.name, &lookup)]).await?.remove(0).cells;
     items.add_locked(keys, &cells, None);
     let (written, outcomes) = holds::decide(batch, units, rows, now, &mut items);
     // The stock goes first, since that is where replicas conflict.

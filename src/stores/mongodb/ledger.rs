@@ -1,7 +1,8 @@
 //! Writers' entries, and their receipts.
 //!
-//! A receipt can outgrow a document. Its further parts are then documents of their own, whose
-//! `_id` is the writer's with `.1`, `.2`… after it, and which are renewed with the entry.
+//! A receipt can outgrow a document. Its further chunks are then documents of their own, whose
+//! `_id` is the writer's with `.1`, `.2`… after it, and which are renewed with the entry. The
+//! entry's field `parts` counts the chunks.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use crate::stores::faults::damaged;
 use crate::stores::logic::encoding::{encode_writer, millis};
 use crate::stores::logic::ledger::{Entry, judge};
 
-const BYTES_PER_PART: usize = 4 << 20;
+const BYTES_PER_CHUNK: usize = 4 << 20;
 
 fn expiry(keep: Duration) -> Document {
     doc! { "$add": ["$$NOW", millis(keep)] }
@@ -41,9 +42,9 @@ pub async fn renew(database: &Database, writers: &[Writer], keep: Duration) -> R
     if writers.is_empty() {
         return Ok(());
     }
-    // `/` is the character after `.`, so this range covers the entry and its further parts.
-    let with_parts = |id: String| doc! { "_id": { "$lt": format!("{id}/"), "$gte": id } };
-    let entries: Vec<_> = writers.iter().copied().map(encode_writer).map(with_parts).collect();
+    // `/` is the character after `.`, so this range covers the entry and its further chunks.
+    let with_chunks = |id: String| doc! { "_id": { "$lt": format!("{id}/"), "$gte": id } };
+    let entries: Vec<_> = writers.iter().copied().map(encode_writer).map(with_chunks).collect();
     let renewal = vec![doc! { "$set": { "expires_at": expiry(keep) } }];
     database.collection::<Document>(LEDGER).update_many(doc! { "$or": entries }, renewal).await?;
     Ok(())
@@ -61,12 +62,12 @@ pub async fn advance(
     batch: &Batch,
     receipt: &str,
 ) -> Result<Option<DateTime>, Fault> {
-    let (writer, parts) = (encode_writer(batch.writer), split(receipt));
+    let (writer, chunks) = (encode_writer(batch.writer), split(receipt));
     let command = doc! {
         "findAndModify": LEDGER,
         // The number is checked afterwards, since a query on `_id` alone needs no planning.
         "query": { "_id": &writer },
-        "update": advancing(parts[0], parts.len()),
+        "update": advancing(chunks[0], chunks.len()),
         "new": true,
         "fields": { "batch": true, "applied_at": true, "expires_at": true },
     };
@@ -76,10 +77,10 @@ pub async fn advance(
         return Ok(None);
     }
     let date = |field| entry.get_datetime(field).copied().map_err(|_| damaged("ledger entry"));
-    for (index, part) in parts.into_iter().enumerate().skip(1) {
+    for (index, chunk) in chunks.into_iter().enumerate().skip(1) {
         let statement = doc! {
             "q": { "_id": format!("{writer}.{index}") },
-            "u": { "receipt": part, "expires_at": date("expires_at")? },
+            "u": { "receipt": chunk, "expires_at": date("expires_at")? },
             "upsert": true,
         };
         transaction.update(LEDGER, vec![statement]).await?;
@@ -93,7 +94,7 @@ pub async fn advance_all(
     transaction: &mut Transaction,
     receipts: &[(&Batch, String)],
 ) -> Result<(), Fault> {
-    if receipts.iter().map(|(_, receipt)| receipt.len()).sum::<usize>() > BYTES_PER_PART {
+    if receipts.iter().map(|(_, receipt)| receipt.len()).sum::<usize>() > BYTES_PER_CHUNK {
         return Err(Fault::Conflict);
     }
     let statement = |(batch, receipt): &(&Batch, String)| {
@@ -102,22 +103,22 @@ pub async fn advance_all(
     transaction.update(LEDGER, receipts.iter().map(statement).collect()).await
 }
 
-fn advancing(first_part: &str, parts: usize) -> Document {
+fn advancing(first_chunk: &str, chunks: usize) -> Document {
     doc! {
         "$inc": { "batch": 1_i64 },
-        "$set": { "receipt": first_part, "parts": parts as i64 },
+        "$set": { "receipt": first_chunk, "parts": chunks as i64 },
         "$currentDate": { "applied_at": true },
     }
 }
 
-/// Splits a receipt into parts that each fit a document. There is always at least one.
+/// Splits a receipt into chunks that each fit a document. There is always at least one.
 fn split(mut json: &str) -> Vec<&str> {
-    let mut parts = Vec::new();
+    let mut chunks = Vec::new();
     loop {
-        let (part, rest) = json.split_at(json.floor_char_boundary(BYTES_PER_PART));
-        parts.push(part);
+        let (chunk, rest) = json.split_at(json.floor_char_boundary(BYTES_PER_CHUNK));
+        chunks.push(chunk);
         if rest.is_empty() {
-            return parts;
+            return chunks;
         }
         json = rest;
     }
@@ -127,7 +128,7 @@ fn split(mut json: &str) -> Vec<&str> {
 pub async fn verdict(database: &Database, batch: &Batch) -> Result<Option<Applied>, Fault> {
     let mut transaction = Transaction::begin(database).await?;
     let verdict = judge(batch, entries(&mut transaction, &[batch]).await?.remove(0).as_ref())?;
-    // The earlier attempt that the read found may not have reached a majority yet. The commit waits
+    // A batch that the read found applied may not have reached a majority yet. The commit waits
     // until it has.
     transaction.commit().await?;
     Ok(verdict)
@@ -157,7 +158,7 @@ pub async fn entries(
     Ok(entries)
 }
 
-/// Joins the parts of a receipt. If one is missing, the text is cut short and will not parse.
+/// Joins the chunks of a receipt. If one is missing, the text is cut short and will not parse.
 async fn joined_receipt(
     transaction: &mut Transaction,
     writer: &str,
@@ -166,8 +167,8 @@ async fn joined_receipt(
     let mut json = entry.get_str("receipt").unwrap_or_default().to_owned();
     for index in 1..integer(entry.get("parts")).unwrap_or(1) {
         let found = transaction.find_by_id(LEDGER, vec![format!("{writer}.{index}")]).await?;
-        let Some(Ok(part)) = found.first().map(|part| part.get_str("receipt")) else { break };
-        json.push_str(part);
+        let Some(Ok(chunk)) = found.first().map(|chunk| chunk.get_str("receipt")) else { break };
+        json.push_str(chunk);
     }
     Ok(json)
 }

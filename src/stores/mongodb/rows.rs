@@ -7,7 +7,7 @@ use mongodb::{ClientSession, Database};
 
 use super::failure::Fault;
 use super::format::{
-    self, COUNTERS, DOCUMENTS_PER_COMMAND, REQUESTS, counter_id, id_part, request_id,
+    self, COUNTERS, DOCUMENTS_PER_COMMAND, REQUESTS, counter_id, id_field, request_id,
 };
 use super::transaction::{Transaction, find, find_by_id};
 use crate::stores::logic::encoding::{decode_record, millis};
@@ -26,7 +26,7 @@ pub async fn read(
             None | Some(Bson::Null) => Cell::Null,
             value => format::integer(value).map_or(Cell::Foreign, Cell::Value),
         };
-        cells.insert([id_part(counter, "name")?, id_part(counter, "key")?], cell);
+        cells.insert([id_field(counter, "name")?, id_field(counter, "key")?], cell);
     }
     let mut ids = Vec::new();
     for (name, lookup) in lookups {
@@ -35,7 +35,7 @@ pub async fn read(
     let requests = find_by_id(database, session, REQUESTS, ids).await?;
     let mut records = HashMap::with_capacity(requests.len());
     for request in &requests {
-        let id = [id_part(request, "name")?, id_part(request, "key")?, id_part(request, "id")?];
+        let id = [id_field(request, "name")?, id_field(request, "key")?, id_field(request, "id")?];
         records.insert(id, decode_record(request.get_str("record").unwrap_or_default())?);
     }
     let found = |&(name, lookup): &(&str, &Lookup<'_>)| Found {
@@ -71,7 +71,7 @@ pub async fn write_counters(
         for update in &changes.updates {
             let (id, value) = (counter_id(name, update.key), update.new);
             match update.old {
-                // An upsert would first search past every key that a rolled-back attempt had inserted.
+                // An upsert would first search past every key that a rolled-back transaction had inserted.
                 Cell::NoRow => inserts.push(doc! { "_id": id, "value": value, "revision": 1_i64 }),
                 _ => updates.push(doc! {
                     "q": { "_id": id },

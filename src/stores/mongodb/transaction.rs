@@ -88,7 +88,7 @@ impl Transaction {
         Ok(Self { database: database.clone(), session: Some(session) })
     }
 
-    pub fn parts(&mut self) -> (&Database, &mut ClientSession) {
+    pub fn session(&mut self) -> (&Database, &mut ClientSession) {
         (&self.database, self.session.as_mut().expect("only the calls that consume it take it"))
     }
 
@@ -97,12 +97,12 @@ impl Transaction {
         collection: &str,
         ids: Vec<impl Into<Bson>>,
     ) -> Result<Vec<Document>, Fault> {
-        let (database, session) = self.parts();
+        let (database, session) = self.session();
         find_by_id(database, session, collection, ids).await
     }
 
     pub async fn run(&mut self, command: Document) -> Result<Document, Fault> {
-        let (database, session) = self.parts();
+        let (database, session) = self.session();
         let reply = database.run_command(command).session(session).await?;
         let errors = reply.get_array("writeErrors").ok();
         match errors.and_then(|errors| errors.first()?.as_document()) {
@@ -142,13 +142,13 @@ impl Transaction {
     pub async fn commit(mut self) -> Result<(), Fault> {
         // The driver retries a commit, so no error tells what became of the first try.
         let unknown = |error| explain(error).with_kind(ErrorKind::OutcomeUnknown);
-        self.parts().1.commit_transaction().await.map_err(unknown)?;
+        self.session().1.commit_transaction().await.map_err(unknown)?;
         self.session = None;
         Ok(())
     }
 
     pub async fn roll_back(mut self) {
-        let _ = self.parts().1.abort_transaction().await;
+        let _ = self.session().1.abort_transaction().await;
         self.session = None;
     }
 }

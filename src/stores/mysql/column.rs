@@ -12,7 +12,7 @@ use crate::stores::sql::{KeyColumn, Row, Table, UserColumn, tagged};
 use crate::stores::{Column, Error, Place};
 
 pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<UserColumn, Error> {
-    // The catalogue cannot hold such a name, and fails on comparing one with its own.
+    // The catalogue has no name that is this long or has such characters, and fails on looking for one.
     let impossible =
         |name: &String| name.chars().count() > 64 || name.chars().any(|c| c > '\u{ffff}');
     if column.place.schema.iter().chain([&column.place.table]).any(impossible) {
@@ -35,7 +35,7 @@ pub async fn inspect(pool: &Pool, column: &Column, key_type: KeyType) -> Result<
     };
     let found = catalogue.resolve(column, key_type)?;
 
-    // Trying is the one test of privileges that takes in every kind of role and grant.
+    // A dry run is the one test of privileges that takes in every kind of role and grant.
     let table = Table { name: String::new(), key_type, column: Some(found.clone()) };
     let mut session = Session::begin(pool, Isolation::Latest, WAIT).await?;
     session.queue(Source::new(&table).dry_run());

@@ -1,6 +1,7 @@
 //! The ledger's statements.
 //!
-//! No value can be longer than `max_allowed_packet`, and a receipt can be, so it is kept in parts.
+//! No value can be longer than `max_allowed_packet`, and a receipt can be, so it is kept in chunks. The
+//! column `part` numbers them, and row 0 is the entry itself.
 
 use std::time::Duration;
 
@@ -21,8 +22,8 @@ use crate::stores::sql::{Row, tagged};
 const LEDGER: &str = "hotcount_ledger t FORCE INDEX (PRIMARY)";
 const INSERT: &str = "INSERT INTO hotcount_ledger (writer, part, batch, receipt, expires_at)";
 
-/// The size of a receipt's parts. It leaves room in a packet for a part to double in hexadecimal.
-const PART_BYTES: usize = PACKET_BYTES / 8;
+/// The size of a receipt's chunks. It leaves room in a packet for a chunk to double in hexadecimal.
+const CHUNK_BYTES: usize = PACKET_BYTES / 8;
 
 fn literal(writer: Writer) -> String {
     bytes(encode_writer(writer))
@@ -49,7 +50,7 @@ pub fn renew(writers: &[Writer], keep: Duration) -> Vec<String> {
     })
 }
 
-/// Changes the entry a little. An update that changed nothing would not be logged or replicated.
+/// Lengthens the entry's life by a moment. An update that changed nothing would not be logged or replicated.
 pub fn touch(writer: Writer) -> String {
     format!(
         "UPDATE hotcount_ledger SET expires_at = expires_at + INTERVAL 1 MICROSECOND \
@@ -68,37 +69,39 @@ pub fn lock(position: usize, batch: &Batch) -> String {
     )
 }
 
-/// From the rows of `count` calls of `lock`: each one's entry, and how many parts that has.
+/// Reads the rows of `count` [`lock`] statements. Gives each one's entry, and its number of chunks.
 pub fn entries(rows: &[MySqlRow], count: usize) -> Result<Vec<(Option<Entry>, usize)>, Error> {
     let mut found: Vec<Vec<(usize, u64, &[u8])>> = vec![Vec::new(); count];
     for row in tagged(rows, "entry") {
-        let parts = found.get_mut(row.field::<usize>(1)?).ok_or_else(|| damaged("position"))?;
+        let chunks = found.get_mut(row.field::<usize>(1)?).ok_or_else(|| damaged("position"))?;
         // A chunk is read as bytes, since it may end inside a character.
         let chunk: &[u8] = row.try_get_unchecked(4).map_err(failed)?;
-        parts.push((row.field(2)?, row.field(3)?, chunk));
+        chunks.push((row.field(2)?, row.field(3)?, chunk));
     }
-    let joined = |mut parts: Vec<(usize, u64, &[u8])>| {
-        parts.sort_unstable();
-        let Some(&(0, number, _)) = parts.first() else { return Ok((None, 0)) };
-        let receipt = parts.iter().flat_map(|(_, _, bytes)| *bytes).copied().collect();
+    let joined = |mut chunks: Vec<(usize, u64, &[u8])>| {
+        chunks.sort_unstable();
+        let Some(&(0, number, _)) = chunks.first() else { return Ok((None, 0)) };
+        let receipt = chunks.iter().flat_map(|(_, _, bytes)| *bytes).copied().collect();
         let receipt = String::from_utf8(receipt).map_err(|_| damaged("receipt"))?;
-        Ok((Some(Entry { number, receipt }), parts.len()))
+        Ok((Some(Entry { number, receipt }), chunks.len()))
     };
     found.into_iter().map(joined).collect()
 }
 
-/// Records the batch over an entry that has `old_parts`.
-pub fn advance(batch: &Batch, receipt: &str, old_parts: usize) -> Vec<String> {
+/// Records the batch over an entry that has `old_chunks`.
+pub fn advance(batch: &Batch, receipt: &str, old_chunks: usize) -> Vec<String> {
     let (writer, number) = (literal(batch.writer), batch.number);
-    let row = |part| format!("writer = {writer} AND part = {part}");
+    let row = |chunk| format!("writer = {writer} AND part = {chunk}");
     let deletes =
-        (1..old_parts).map(|part| format!("DELETE FROM hotcount_ledger WHERE {}", row(part)));
-    let write = |(part, text)| match part {
+        (1..old_chunks).map(|chunk| format!("DELETE FROM hotcount_ledger WHERE {}", row(chunk)));
+    let write = |(chunk, text)| match chunk {
         0 => format!(
             "UPDATE hotcount_ledger SET batch = {number}, receipt = {text} WHERE {}",
             row(0)
         ),
-        _ => format!("{INSERT} VALUES ({writer}, {part}, {number}, {text}, NULL)"),
+        _ => format!("{INSERT} VALUES ({writer}, {chunk}, {number}, {text}, NULL)"),
     };
-    deletes.chain(receipt.as_bytes().chunks(PART_BYTES).map(bytes).enumerate().map(write)).collect()
+    deletes
+        .chain(receipt.as_bytes().chunks(CHUNK_BYTES).map(bytes).enumerate().map(write))
+        .collect()
 }

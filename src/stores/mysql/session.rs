@@ -72,7 +72,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// `wait` is how many seconds a statement may wait for a lock.
+    /// Queues the start of a transaction. `wait` is how many seconds a statement may wait for a lock.
     pub async fn begin(pool: &'a Pool, isolation: Isolation, wait: u32) -> Result<Self, Error> {
         let connection = pool.acquire().await.map_err(not_connected)?;
         let level = match isolation {

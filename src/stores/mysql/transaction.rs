@@ -32,7 +32,7 @@ pub struct Script<'a> {
     /// The ledger's entries, once the statements that lock them have been sent.
     entries: Option<Vec<Option<Entry>>>,
     /// How many rows each entry has.
-    entry_parts: Vec<usize>,
+    entry_chunks: Vec<usize>,
 }
 
 impl<'a> Script<'a> {
@@ -48,7 +48,7 @@ impl<'a> Script<'a> {
         session.queue(
             batches.iter().enumerate().map(|(position, batch)| ledger::lock(position, batch)),
         );
-        Ok(Self { session, batches, may_defer, mode, entries: None, entry_parts: Vec::new() })
+        Ok(Self { session, batches, may_defer, mode, entries: None, entry_chunks: Vec::new() })
     }
 
     async fn send(&mut self) -> Result<Vec<MySqlRow>, Fault> {
@@ -61,8 +61,8 @@ impl<'a> Script<'a> {
             _ => fault(error),
         })?;
         if self.entries.is_none() {
-            let (entries, parts) = ledger::entries(&rows, self.batches.len())?.into_iter().unzip();
-            (self.entries, self.entry_parts) = (Some(entries), parts);
+            let (entries, chunks) = ledger::entries(&rows, self.batches.len())?.into_iter().unzip();
+            (self.entries, self.entry_chunks) = (Some(entries), chunks);
         }
         Ok(rows)
     }
@@ -72,7 +72,7 @@ impl<'a> Script<'a> {
         let select = |lock: &str| Source::new(table).values("value", keys, lock);
         match self.mode {
             _ if !self.may_defer => select(FOR_UPDATE),
-            WriteMode::InParts => select(&format!("{FOR_UPDATE} NOWAIT")),
+            WriteMode::InSubsets => select(&format!("{FOR_UPDATE} NOWAIT")),
             WriteMode::Whole => {
                 // Long enough to queue behind a few other replicas' batches of this size.
                 let millis = (100 + keys.len() / 10).min(900);
@@ -104,10 +104,10 @@ impl<'a> Script<'a> {
         }));
     }
 
-    /// When writing in parts, this fails at once on a held row of hotcount's own table, which an
+    /// When writing in subsets, this fails at once on a locked row of hotcount's own table, which an
     /// upsert cannot do.
     fn refuse_to_wait(&mut self, table: &Table, keys: &[&str]) {
-        if self.mode == WriteMode::InParts && self.may_defer {
+        if self.mode == WriteMode::InSubsets && self.may_defer {
             self.session.queue(Source::new(table).values(
                 "free",
                 keys,
@@ -227,7 +227,7 @@ impl Transaction for Script<'_> {
     }
 
     async fn savepoint(&mut self) -> Result<(), Fault> {
-        self.session.queue(["SAVEPOINT part".into()]);
+        self.session.queue(["SAVEPOINT subset".into()]);
         Ok(())
     }
 
@@ -238,7 +238,7 @@ impl Transaction for Script<'_> {
     async fn roll_back_to_savepoint(&mut self) -> Result<bool, Fault> {
         // Send the rollback at once. After a deadlock there is no transaction, and any statements
         // queued with it would commit.
-        self.session.queue(["ROLLBACK TO SAVEPOINT part".into()]);
+        self.session.queue(["ROLLBACK TO SAVEPOINT subset".into()]);
         match self.session.send().await {
             Ok(_) => Ok(true),
             Err(error) if errors::number(&error) == Some(NO_SUCH_SAVEPOINT) => Ok(false),
@@ -247,10 +247,10 @@ impl Transaction for Script<'_> {
     }
 
     async fn commit(&mut self, changes: &[EntryChange]) -> Result<(), Fault> {
-        for ((batch, change), parts) in self.batches.iter().zip(changes).zip(&self.entry_parts) {
+        for ((batch, change), chunks) in self.batches.iter().zip(changes).zip(&self.entry_chunks) {
             self.session.queue(match change {
                 EntryChange::Nothing => Vec::new(),
-                EntryChange::Advance(receipt) => ledger::advance(batch, receipt, *parts),
+                EntryChange::Advance(receipt) => ledger::advance(batch, receipt, *chunks),
                 EntryChange::Touch => vec![ledger::touch(batch.writer)],
             });
         }

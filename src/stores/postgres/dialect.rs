@@ -11,13 +11,15 @@ pub const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
 /// read once, so that an index can be searched by it.
 pub const NOW: &str = "(SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::int8)";
 
+/// Takes a lock whose number is "hotcount" in ASCII, and silences the notices of DDL that finds its table.
+const TAKE_TURNS: &str = "SET LOCAL client_min_messages = warning; \
+    SELECT WHERE pg_advisory_xact_lock(7525361472779939444) IS NULL;";
+
 pub const DIALECT: Dialect = Dialect {
     ddl: concat!(include_str!("holds.sql"), include_str!("schema.sql")),
     holds_ddl: include_str!("holds.sql"),
-    // The lock's number is "hotcount" in ASCII.
-    before_ddl: "SET LOCAL client_min_messages = warning; \
-        SELECT WHERE pg_advisory_xact_lock(7525361472779939444) IS NULL;",
-    take_turns: "SELECT WHERE pg_advisory_xact_lock(7525361472779939444) IS NULL;",
+    before_ddl: TAKE_TURNS,
+    take_turns: TAKE_TURNS,
     no_scan: BY_INDEX,
     no_sort: "SET LOCAL enable_sort = off; SET LOCAL jit = off;",
     forces_index: false,

@@ -33,7 +33,7 @@ const SUM: &str = "coalesce(t.value, 0) + excluded.value";
 
 const RETURNING: &str = "RETURNING 'own', key, value";
 
-/// From this many keys, finding out whether a faster statement will do costs little.
+/// From this many keys on, a batch is worth the check of whether a faster statement can add them.
 const MANY_KEYS: usize = 1000;
 
 pub struct Script<'a> {
@@ -53,8 +53,8 @@ impl<'a> Script<'a> {
         // replicas' batches of this size.
         let wait = match mode {
             WriteMode::Whole if may_defer => (100 + keys / 10).min(900),
-            // When writing in parts, this wait is for the ledger entry, which an earlier attempt
-            // may still hold.
+            // When writing in subsets, this wait is for the ledger entry, which an earlier attempt
+            // may still have locked.
             _ => 2000,
         };
         let mut queued = format!(
@@ -69,10 +69,10 @@ impl<'a> Script<'a> {
                 encode_writer(batch.writer)
             );
         }
-        if mode == WriteMode::InParts && batches.iter().all(|batch| batch.name.column.is_none()) {
+        if mode == WriteMode::InSubsets && batches.iter().all(|batch| batch.name.column.is_none()) {
             queued += "SET CONSTRAINTS ALL IMMEDIATE;";
         }
-        if mode == WriteMode::InParts && may_defer {
+        if mode == WriteMode::InSubsets && may_defer {
             queued += NO_WAIT;
         }
         Self { session, batches, mode, queued, entries: vec![None; batches.len()], by_index: false }
@@ -92,7 +92,7 @@ impl<'a> Script<'a> {
     /// Queues a statement whose reply grows with its length.
     fn queue_query(&mut self, statement: &str) {
         if statement.len() > LONG_SCRIPT {
-            // A server that is blocked on sending is not idle, so only this would time it out.
+            // A server that is blocked on sending is not idle, so only a TCP timeout would end it.
             self.queue(&format!("SET LOCAL tcp_user_timeout = {STALL}"));
         }
         self.queue(statement);
@@ -125,7 +125,8 @@ impl<'a> Script<'a> {
         self.expect_lookups(lookup.keys.len().max(lookup.requests.len()));
         self.queue_query(locking);
         if !lookup.requests.is_empty() {
-            // A statement of its own, so that its snapshot is taken after the wait for the locks.
+            // The requests get a statement of their own, so that its snapshot is taken after the
+            // wait for the locks.
             self.queue_query(&statements::records(table, &lookup.requests));
         }
         let rows = self.send().await?;
@@ -156,7 +157,7 @@ impl<'a> Script<'a> {
     /// otherwise with an upsert, which takes the server twice as long for a new row.
     ///
     /// If another replica inserts one of the keys meanwhile, the plain insert breaks the primary key.
-    /// The batch is then tried again in parts, and those always upsert.
+    /// The batch is then tried again in subsets, and those always upsert.
     fn queue_many_adds(&mut self, table: &Table, keys: &[&str], deltas: Vec<i64>) {
         let [least, greatest] =
             [keys.iter().min(), keys.iter().max()].map(|key| text(key.unwrap_or(&"")));
@@ -198,7 +199,7 @@ impl<'a> Script<'a> {
 
     fn queue_column_changes(&mut self, table: &Table, changes: &Changes<'_>) {
         if std::mem::take(&mut self.by_index) {
-            // The user's triggers should get the plans that they always get.
+            // `BY_INDEX` is undone, so that the user's triggers get their usual plans.
             self.queue("SET LOCAL enable_seqscan TO DEFAULT");
         }
         let (source, (updates, inserts)) = (Source::new(table), changes.updates_and_inserts());
@@ -222,7 +223,7 @@ impl<'a> Script<'a> {
     ) -> Result<Option<Vec<usize>>, Fault> {
         // A column drops the spaces at the end of a new key with no error.
         let may_be_cut = |(key, _): &(&str, i64)| key.ends_with(' ') || key.contains(" \"");
-        if self.mode == WriteMode::InParts
+        if self.mode == WriteMode::InSubsets
             || deltas.len() < MANY_KEYS
             || deltas.iter().any(may_be_cut)
         {
@@ -352,17 +353,17 @@ impl Transaction for Script<'_> {
     }
 
     async fn savepoint(&mut self) -> Result<(), Fault> {
-        self.queue("SAVEPOINT part");
+        self.queue("SAVEPOINT subset");
         Ok(())
     }
 
     async fn release_savepoint(&mut self) -> Result<(), Fault> {
-        self.queue("RELEASE part");
+        self.queue("RELEASE subset");
         self.send().await.map(drop)
     }
 
     async fn roll_back_to_savepoint(&mut self) -> Result<bool, Fault> {
-        self.queued = "ROLLBACK TO part; RELEASE part;".into();
+        self.queued = "ROLLBACK TO subset; RELEASE subset;".into();
         self.by_index = false;
         Ok(true)
     }

@@ -122,7 +122,7 @@ impl Applier {
         share: &Share,
         script: Invocation,
     ) -> Result<Applied, Failure> {
-        let (verdict, text): (String, String) = self.parts.connector().attempt(&script).await?;
+        let (verdict, text): (String, String) = self.parts.connector().run_once(&script).await?;
         let deferred =
             |(place, _): &(usize, _)| (batch.work.key(*place).clone(), Outcome::Deferred);
         match verdict.as_str() {

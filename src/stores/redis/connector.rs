@@ -21,8 +21,8 @@ use crate::stores::faults::damaged;
 use crate::stores::liveness::Liveness;
 use crate::stores::{Error, ErrorKind};
 
-/// This is far longer than any script runs. It ends the Cluster client's own requests to a node
-/// that has vanished.
+/// The Cluster client's own timeout, which ends its requests to a node that has vanished. It is far
+/// longer than any script runs.
 const CLUSTER_RESPONSE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A connection is not checked for having closed more often than this.
@@ -92,7 +92,7 @@ struct Session {
     channel: Channel,
     /// On a Cluster each part's node can fall silent by itself. A single server uses the first.
     liveness: [Liveness; PARTS],
-    /// The Sentinels have named another primary. It is only a flag, and orders nothing.
+    /// Whether the Sentinels have named another primary. It is only a flag, and orders nothing.
     replaced: AtomicBool,
     last_checked: Mutex<Instant>,
 }
@@ -149,7 +149,7 @@ impl Session {
 pub struct Connector {
     client: Client,
     session: Mutex<Option<Arc<Session>>>,
-    /// Held while connecting. It keeps the last failure for those who waited meanwhile.
+    /// This lock is taken while connecting. It keeps the last failure for those who waited meanwhile.
     connecting: tokio::sync::Mutex<Option<(Instant, Error)>>,
 }
 
@@ -189,7 +189,7 @@ impl Connector {
     }
 
     /// Runs a script, and tells whether a failure may have come after it ran.
-    pub async fn attempt<T: FromRedisValue>(&self, invocation: &Invocation) -> Result<T, Failure> {
+    pub async fn run_once<T: FromRedisValue>(&self, invocation: &Invocation) -> Result<T, Failure> {
         let session = self.session(invocation.part).await.map_err(Failure::unsent)?;
         let reply = session.run(invocation).await.map_err(|error| {
             // A Cluster's connection reconnects by itself, so it is kept.
@@ -208,10 +208,10 @@ impl Connector {
 
     /// Runs a script, with a second try in case the server had closed an idle connection.
     pub async fn run<T: FromRedisValue>(&self, invocation: Invocation) -> Result<T, Error> {
-        match self.attempt(&invocation).await {
+        match self.run_once(&invocation).await {
             Err(failure) if failure.may_have_run && !self.is_cluster() => {}
             reply => return reply.map_err(|failure| failure.error),
         }
-        self.attempt(&invocation).await.map_err(|failure| failure.error)
+        self.run_once(&invocation).await.map_err(|failure| failure.error)
     }
 }

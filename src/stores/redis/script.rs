@@ -65,7 +65,8 @@ impl Invocation {
         self
     }
 
-    /// For a server that lacks the script. Unlike `SCRIPT LOAD`, this follows a slot's redirections
+    /// Sends the script's text, to a server that lacks it.
+    /// Unlike `SCRIPT LOAD`, this follows a slot's redirections
     /// and cannot lose a race with `SCRIPT FLUSH`.
     pub fn with_source(&self) -> Cmd {
         let mut command = redis::cmd("EVAL");

@@ -36,7 +36,7 @@ struct Sentinel {
 
 #[derive(Clone)]
 pub struct Primary {
-    /// Rises with each failover.
+    /// The Sentinel's epoch, which rises with each failover.
     epoch: u64,
     address: (String, u16),
 }
@@ -53,7 +53,7 @@ impl Sentinels {
         Self { members: clients.into_iter().map(member).collect(), service, template }
     }
 
-    /// The newest primary that any of them knows.
+    /// The newest primary that any of the Sentinels knows.
     pub async fn primary(&self) -> Result<Primary, Error> {
         let asked = self.members.iter().map(|member| member.ask(&self.service));
         let mut answers: FuturesUnordered<_> = asked.collect();

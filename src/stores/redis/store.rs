@@ -22,7 +22,8 @@ use crate::stores::faults::{damaged, newer_format};
 use crate::stores::logic::encoding::{decode_time, encode_writer};
 use crate::stores::{Connection, Error, ErrorKind, Key};
 
-/// All requests share one connection, so this only bounds how many of them queue ahead of a call.
+/// The number of connections that the engine is told of. All requests share one, so this only bounds
+/// how many of them queue ahead of a call.
 const CONNECTIONS: usize = 300;
 
 struct Redis {

@@ -1,11 +1,11 @@
-//! The transactions that apply batches: all keys together, and in parts if one is locked or refused.
+//! The transactions that apply batches: all keys together, and in subsets if one is locked or refused.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::database::Database;
 use super::fault::Fault;
-use super::step::{is_turned_away, split, write, write_part};
+use super::step::{is_turned_away, split, write, write_subset};
 use super::table::Table;
 use super::transaction::{EntryChange, Transaction, WriteMode};
 use super::trial::Trials;
@@ -33,15 +33,15 @@ pub async fn apply(
 ) -> Result<Applied, Fault> {
     let (units, rejected) = split(table, batch);
     let units = units.iter().collect();
-    let mut attempt = Attempt { table, batch, units, rejected, is_current, trials: None };
+    let mut writing = BatchWrite { table, batch, units, rejected, is_current, trials: None };
     let batches = [batch];
 
     // Callers who are about to be refused wait for expiry, so it passes over locked rows from the start.
-    let result = if attempt.is_of_holds() && attempt.units.iter().all(|unit| only_expires(unit)) {
+    let result = if writing.is_of_holds() && writing.units.iter().all(|unit| only_expires(unit)) {
         Ok(None)
     } else {
         let mut transaction = db.begin(&batches, WriteMode::Whole).await?;
-        let result = attempt.write_whole(&mut *transaction).await;
+        let result = writing.write_whole(&mut *transaction).await;
         transaction.close().await;
         result
     };
@@ -49,21 +49,21 @@ pub async fn apply(
         Ok(Some(applied)) => return Ok(applied),
         Err(Fault::Refused(..)) if !is_current => return Err(Fault::Outdated),
         Ok(None) | Err(Fault::Locked | Fault::Refused(..)) => {}
-        Err(Fault::Unexplained(error)) => attempt.prepare_trials(db, error).await?,
+        Err(Fault::Unexplained(error)) => writing.prepare_trials(db, error).await?,
         Err(fault) => return Err(fault),
     }
 
     let (mut search, deadline) = (None, Instant::now() + SEARCH_TIME);
     loop {
-        let mut transaction = db.begin(&batches, WriteMode::InParts).await?;
-        let result = attempt.write_in_parts(&mut *transaction, &mut search, deadline).await;
+        let mut transaction = db.begin(&batches, WriteMode::InSubsets).await?;
+        let result = writing.write_in_subsets(&mut *transaction, &mut search, deadline).await;
         transaction.close().await;
         drop(transaction);
         match result {
             Ok(Some(applied)) => return Ok(applied),
             Ok(None) => {}
-            Err(Fault::Unexplained(error)) if attempt.trials.is_none() => {
-                attempt.prepare_trials(db, error).await?;
+            Err(Fault::Unexplained(error)) if writing.trials.is_none() => {
+                writing.prepare_trials(db, error).await?;
             }
             Err(Fault::Unexplained(error)) => {
                 return Err(error.with_kind(ErrorKind::Invalid).into());
@@ -142,24 +142,25 @@ async fn lock_shared_rows(
     Ok(())
 }
 
-/// Keeps a key from being turned away for what the table was before a migration.
+/// Fails as `Outdated` if a key is turned away, and the user's table may have been migrated since it
+/// was last inspected.
 fn check_currency(is_current: bool, outcomes: &Outcomes) -> Result<(), Fault> {
     let turns_away = || outcomes.iter().any(|(_, outcome)| is_turned_away(outcome));
     if is_current || !turns_away() { Ok(()) } else { Err(Fault::Outdated) }
 }
 
-struct Attempt<'a> {
+struct BatchWrite<'a> {
     table: &'a Table,
     batch: &'a Batch,
     units: Vec<&'a Unit<'a>>,
     rejected: Outcomes,
     is_current: bool,
-    /// Set after an unexplained error. The search then begins with these trials, and keeps only the
-    /// units for which another such error would be their own.
+    /// The trials that follow an unexplained error. The search runs them first, and defers the units that
+    /// the whole table would fail, so that any further such error is one unit's own.
     trials: Option<Trials>,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> BatchWrite<'a> {
     async fn prepare_trials(&mut self, db: &impl Database, error: Error) -> Result<(), Fault> {
         match self.table.column {
             None => return Err(Fault::Failed(error)),
@@ -178,6 +179,7 @@ impl<'a> Attempt<'a> {
         self.table.inserts_missing() || self.is_of_holds()
     }
 
+    /// The database's reason is given only for a table of the user's, whose rules it explains.
     fn rejection(&self, refusal: Refusal, reason: String) -> Outcome {
         Outcome::Rejected(Rejection {
             refusal,
@@ -200,9 +202,9 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Tries parts under savepoints. `None` asks for another transaction, because a trigger rolled
+    /// Tries subsets under savepoints. `None` asks for another transaction, because a trigger rolled
     /// this one back; the search then goes on from what it has learnt.
-    async fn write_in_parts(
+    async fn write_in_subsets(
         &mut self,
         transaction: &mut dyn Transaction,
         kept: &mut Option<Search<'a>>,
@@ -219,8 +221,8 @@ impl<'a> Attempt<'a> {
         }
         let Some(mut search) = kept.take() else { return Ok(None) };
         let mut outcomes = Vec::new();
-        while let Some(part) = search.next_part() {
-            let outcome = match write_part(transaction, self.table, self.batch, &part).await {
+        while let Some(subset) = search.next_subset() {
+            let outcome = match write_subset(transaction, self.table, self.batch, &subset).await {
                 Ok(more) => {
                     outcomes.extend(more);
                     None
@@ -236,10 +238,10 @@ impl<'a> Attempt<'a> {
                 // An insert also fails if another replica has just made the row. The second try
                 // finds that row, and updates it.
                 Some(outcome) if *outcome != Outcome::Deferred && self.may_insert() => {
-                    search.failed_for_now(part, outcome);
+                    search.failed_for_now(subset, outcome);
                 }
-                Some(outcome) => search.failed(part, outcome),
-                None => search.succeeded(part),
+                Some(outcome) => search.failed(subset, outcome),
+                None => search.succeeded(subset),
             }
             let (worked, set_aside) = search.progress();
             if worked + set_aside >= FEWEST_SETTLED_KEYS
@@ -258,13 +260,13 @@ impl<'a> Attempt<'a> {
         self.commit(transaction, outcomes).await.map(Some)
     }
 
-    /// Sets aside the rows that others hold, in one statement however many they are. `None` asks
+    /// Sets aside the rows that others have locked, in one statement however many they are. `None` asks
     /// for another transaction.
     async fn begin_search(
         &mut self,
         transaction: &mut dyn Transaction,
     ) -> Result<Option<Search<'a>>, Fault> {
-        // The units of holds are orders, whose step finds the rows that they need.
+        // The units of holds are orders and not stock rows, so `holds::decide` looks for locked rows.
         if self.is_of_holds() {
             if let Some(trials) = &mut self.trials
                 && !trials.check_stored_rows(transaction, (self.table, self.batch)).await?

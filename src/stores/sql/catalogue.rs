@@ -27,13 +27,13 @@ pub struct Attribute {
     pub range: Option<(i64, i64)>,
     /// What it is as a key column, if it can be one.
     pub key_column: Option<KeyColumn>,
-    /// It holds text, integers and bytes alike, as a SQLite column may.
+    /// Whether it stores text, integers and bytes alike, as a SQLite column may.
     pub is_untyped: bool,
     pub collation: Option<(String, String)>,
     pub is_generated: bool,
-    /// An insert that leaves it out fails.
+    /// Whether an insert that leaves the column out fails.
     pub needs_value: bool,
-    /// The database sets it at each update of its row.
+    /// Whether the database sets the column at each update of its row.
     pub is_set_on_update: bool,
     /// Which of `SELECT`, `UPDATE` and `INSERT` the catalogue says that this user lacks on it, and
     /// `USAGE` if the user lacks that on the sequence of its default.

@@ -17,6 +17,7 @@ use crate::stores::{Column, Error};
 pub const ROWS_PER_DELETION: usize = 2000;
 
 /// Some rows to delete from one of hotcount's tables.
+#[cfg_attr(not(feature = "mysql"), allow(dead_code, reason = "only MySQL needs every field"))]
 pub struct Deletion {
     pub table: &'static str,
     /// The columns that its primary key starts with, which identify what is deleted.

@@ -6,11 +6,11 @@ use crate::stores::{Error, ErrorKind};
 /// Why a statement failed.
 #[derive(Debug)]
 pub enum Fault {
-    /// It gave up waiting for a row.
+    /// The statement gave up waiting for a row.
     Locked,
-    /// The database refused one of its rows, for this reason.
+    /// The database refused one of the statement's rows, for this reason.
     Refused(Refusal, String),
-    /// The server stopped it with an error that may come from one row or from the whole table.
+    /// The server stopped the statement with an error that may come from one row or from the whole table.
     Unexplained(Error),
     /// Keys would be turned away by what was known of the user's table, which may have changed since.
     Outdated,

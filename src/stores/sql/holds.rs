@@ -1,20 +1,21 @@
 //! Holds in SQL: the query that finds them, and the step of a transaction that decides them.
 //!
 //! A hold's row is never waited for, since a user's transaction that is confirming it may in turn be
-//! waiting for a stock row. And it is locked only after the stock rows. So a user's confirm never waits
-//! for those, and whoever has them and finds a hold's row locked knows that it is not being returned.
+//! waiting for a stock row. And a hold's row is locked only after its stock rows. So a user's confirm never
+//! waits behind a queue for stock. And a transaction that has the stock rows, and finds the hold's row
+//! locked, knows that no other is returning that hold's units.
 
 use super::database::Database;
 use super::dialect::Dialect;
 use super::fault::Fault;
 use super::format::HOLDS;
-use super::row::{HOLD_COLUMNS, HoldRow, ReadHolds, Row as _, last};
+use super::row::{HOLD_COLUMNS, HoldRow, ReadHolds, Row, last};
 use super::table::Table;
 use super::transaction::{Transaction, WriteMode};
 use crate::stores::Error;
 use crate::stores::contract::{Batch, FoundHolds, HoldQuery, Name};
 use crate::stores::faults::damaged;
-use crate::stores::logic::holds::{self, Items, Row, Written, decode_hold};
+use crate::stores::logic::holds::{self, Items, OrderRow, Written, decode_hold};
 use crate::stores::logic::plan::{Lookup, Outcomes, Unit};
 
 pub async fn find<D: Database>(
@@ -48,26 +49,30 @@ pub async fn find<D: Database>(
     Ok(FoundHolds { holds, now, has_any: last(&rows)?.nullable(2)?.is_some() })
 }
 
-/// Each order's row. The orders are sorted.
+/// Reads each order's row, and the time. The orders must be sorted.
 async fn read(
     transaction: &mut dyn Transaction,
     table: &Table,
     orders: &[&str],
     lock: bool,
-) -> Result<(Vec<Row>, i64), Fault> {
+) -> Result<(Vec<OrderRow>, i64), Fault> {
     let read = transaction.read_holds(&table.name, orders, lock).await;
     // No one order is to blame if hotcount's own table cannot be read.
     let ReadHolds { locked, seen, now } = read.map_err(|fault| match fault {
         Fault::Unexplained(error) => Fault::Failed(error),
         other => other,
     })?;
-    let mut rows = vec![Row::Missing; orders.len()];
+    let mut rows = vec![OrderRow::Missing; orders.len()];
     for (is_locked_by_us, found) in [(true, locked), (false, seen)] {
         for (order, state, expires_at, cart) in found {
             let row = &mut rows[orders.binary_search(&&*order).map_err(|_| damaged("hold"))?];
-            if matches!(row, Row::Missing) {
+            if matches!(row, OrderRow::Missing) {
                 let record = decode_hold((&state, expires_at, &cart), table.key_type)?;
-                *row = if is_locked_by_us { Row::Found(record) } else { Row::Locked(record) };
+                *row = if is_locked_by_us {
+                    OrderRow::Found(record)
+                } else {
+                    OrderRow::Locked(record)
+                };
             }
         }
     }
@@ -86,8 +91,8 @@ pub async fn decide(
     let (mut rows, mut now) = read(transaction, table, &orders, !stock_goes_first).await?;
 
     let (mut items, mut keys) = Items::wanted(units, &rows, |key| table.encode(key));
-    if mode == WriteMode::InParts && !keys.is_empty() {
-        // Carts that need a row which others hold are deferred, and the rest go on.
+    if mode == WriteMode::InSubsets && !keys.is_empty() {
+        // Carts that need a row which others have locked are deferred, and the rest go on.
         let mut busy = transaction.busy(table, &encoded(&keys)).await?;
         busy.sort_unstable();
         let mut positions = 0..;

@@ -24,7 +24,7 @@ const CONNECTIONS: u32 = 10;
 /// The time limit for the first connection from a URL, and the checks on it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A connection that takes longer to answer a ping is closed.
+/// How long a connection may take to answer a ping before it is closed.
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The longest wait for a connection. With a ping's wait before it, this ends within the engine's
@@ -32,7 +32,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 /// connection at up to a fifth of it.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(7);
 
-/// A pool that was in use this recently is not worth a round trip to test.
+/// If a connection came back to the pool this recently, an idle one is lent without a ping.
 const FRESH: Duration = Duration::from_millis(250);
 
 pub struct Pool<DB: Database> {

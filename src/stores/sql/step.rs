@@ -70,14 +70,14 @@ async fn write_changes(
 }
 
 /// Like `write`, under a savepoint. After a fault, the caller must roll back to it.
-pub async fn write_part(
+pub async fn write_subset(
     transaction: &mut dyn Transaction,
     table: &Table,
     batch: &Batch,
     units: &[&Unit<'_>],
 ) -> Result<Outcomes, Fault> {
     transaction.savepoint().await?;
-    let outcomes = write(transaction, table, batch, units, WriteMode::InParts).await?;
+    let outcomes = write(transaction, table, batch, units, WriteMode::InSubsets).await?;
     transaction.release_savepoint().await?;
     Ok(outcomes)
 }

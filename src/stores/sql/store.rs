@@ -37,15 +37,15 @@ pub fn connection(database: impl Database) -> Connection {
 struct SqlStore<D> {
     database: D,
     opened: Mutex<HashMap<Name, Opened>>,
-    /// The table for holds has been seen. Relaxed: it only saves a look at the catalogue.
+    /// Whether the table for holds has been seen. Relaxed: it only saves a look at the catalogue.
     has_holds: AtomicBool,
 }
 
 #[derive(Clone)]
 struct Opened {
     table: Arc<Table>,
-    /// The last batch failed or turned keys away. The next is likely to as well, and would then have
-    /// to be done again, so the catalogue is read before it.
+    /// Whether to read the catalogue before the name's next batch. It is set when a batch fails or turns
+    /// keys away, since the next is likely to as well, and would then have to be done again.
     inspect_first: bool,
 }
 
@@ -109,7 +109,7 @@ impl<D: Database> SqlStore<D> {
         together: bool,
     ) -> Result<Option<Vec<Applied>>, Error> {
         if batches.iter().all(|batch| batch.name.column.is_none()) {
-            return Ok(self.attempt(batches, together, true).await?);
+            return Ok(self.write_once(batches, together, true).await?);
         }
         let inspect_first = |batch: &&Batch| {
             self.opened.lock().get(&*batch.name).is_some_and(|opened| opened.inspect_first)
@@ -118,7 +118,7 @@ impl<D: Database> SqlStore<D> {
             true => Some(self.inspect_again(batches).await),
             false => None,
         };
-        // Even if the table is unfit, the attempt is made: its error has the database's own words.
+        // The batch is sent even if the table is unfit, since the error then has the database's own words.
         let is_current = match inspected {
             Some(Err(error)) if error.is_transient() => return Err(error),
             inspected => matches!(inspected, Some(Ok(()))),
@@ -127,10 +127,10 @@ impl<D: Database> SqlStore<D> {
             [batch] => naming_column(&batch.name, fault.into()),
             _ => fault.into(),
         };
-        let result = match self.attempt(batches, together, is_current).await {
+        let result = match self.write_once(batches, together, is_current).await {
             Err(fault @ (Fault::Outdated | Fault::Unexplained(_))) if !is_current => {
                 match (self.inspect_again(batches).await, fault) {
-                    (Ok(()), _) => self.attempt(batches, together, true).await.map_err(failed),
+                    (Ok(()), _) => self.write_once(batches, together, true).await.map_err(failed),
                     (Err(unfit), Fault::Unexplained(error)) if !unfit.is_transient() => {
                         Err(failed(error.with_kind(ErrorKind::Invalid).into()))
                     }
@@ -161,7 +161,7 @@ impl<D: Database> SqlStore<D> {
         }
     }
 
-    async fn attempt(
+    async fn write_once(
         &self,
         batches: &[&Batch],
         together: bool,

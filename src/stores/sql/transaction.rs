@@ -21,13 +21,13 @@ pub enum EntryChange {
     Touch,
 }
 
-/// Whether a transaction writes its batch whole or in parts.
+/// Whether a transaction writes its batch whole or in subsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteMode {
     /// All keys at once, queueing for their rows.
     Whole,
-    /// In parts, to find the keys at fault. Hardly waits for a row, and checks constraints at once.
-    InParts,
+    /// In subsets, to find the keys at fault. Hardly waits for a row, and checks constraints at once.
+    InSubsets,
 }
 
 /// A transaction of one or more batches. Dropping it rolls it back.
@@ -35,11 +35,11 @@ pub enum WriteMode {
 /// To save round trips, a step that returns nothing may be sent, and fail, with a later one.
 #[async_trait]
 pub trait Transaction: Send {
-    /// Each batch's ledger entry. Called once.
+    /// Each batch's ledger entry. A transaction is asked for these only once.
     async fn entries(&mut self) -> Result<Vec<Option<Entry>>, Fault>;
 
     /// Applies all the deltas without reading their rows, and returns the positions of the keys that
-    /// have none and get none. `None` if there is no such short cut.
+    /// have no row and may not get one. `None` if the rows must be locked and read instead.
     async fn add(
         &mut self,
         _table: &Table,
@@ -79,7 +79,7 @@ pub trait Transaction: Send {
         lock: bool,
     ) -> Result<ReadHolds, Fault>;
 
-    /// Writes holds that are all new, or that are all locked.
+    /// Writes holds that are all new, or that this transaction has all locked.
     async fn write_holds(
         &mut self,
         name: &str,

@@ -21,9 +21,10 @@ use crate::stores::{Error, ErrorKind, Key};
 /// How many of the table's first rows are tried, beside three of the batch's keys of each kind.
 const STORED_ROWS: usize = 3;
 
-/// An error whose cause is to be found.
+/// The trials that tell whether an error is one row's or the whole table's.
 pub struct Trials {
     error: Error,
+    /// The keys of the table's first rows.
     stored: Vec<Key>,
     /// Keys whose trial took the whole transaction with it.
     skipped: HashSet<Key>,
@@ -39,8 +40,8 @@ impl Trials {
         Ok(Self { error: error.with_kind(ErrorKind::Invalid), stored, skipped: HashSet::new() })
     }
 
-    /// The positions of the units that must wait, because no write of their kind works. It fails if
-    /// that is all of them. `None` asks for another transaction.
+    /// The positions of the units that must wait, because they need an update and no update works, or
+    /// likewise an insert. It fails if that is all of them. `None` asks for another transaction.
     pub async fn units_to_defer(
         &mut self,
         transaction: &mut dyn Transaction,
@@ -112,7 +113,8 @@ impl Trials {
             let (units, _) = plan::units(&trial, |key| table.encode(key));
             transaction.savepoint().await?;
             let units = Vec::from_iter(&units);
-            let works = match write(transaction, table, &trial, &units, WriteMode::InParts).await {
+            let works = match write(transaction, table, &trial, &units, WriteMode::InSubsets).await
+            {
                 Ok(outcomes) => !units.is_empty() && !outcomes.iter().any(|o| is_turned_away(&o.1)),
                 Err(Fault::Failed(error)) => return Err(error.into()),
                 Err(_) => false,
@@ -129,7 +131,8 @@ impl Trials {
     }
 }
 
-/// The trial of a call has a request id, so that it needs all the tables that a call needs.
+/// A batch that adds 1 to the key. If it stands for calls, it has a request id, so that it needs all
+/// the tables that a call needs.
 fn add_of_one(batch: &Batch, key: Key) -> Batch {
     let id = Some(format!("hotcount-trial-{:032x}", batch.writer));
     let work = match batch.work {

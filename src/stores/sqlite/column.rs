@@ -48,11 +48,12 @@ pub async fn inspect(
             catalogue.unique_columns.push(("sqlite_rowid".into(), Some(name.clone())));
         }
         let upper = declared.to_ascii_uppercase();
-        // SQLite would insert any text as a date. The rows that are there may have any spelling.
+        // SQLite would insert any text into a `DATE` column, so keys are checked if rows may be inserted.
+        // Otherwise they are not, since the existing rows may spell their dates in any way.
         let is_date = upper == "DATE" && column.inserts_missing;
         let key_column = if is_date { Some(KeyColumn::Date) } else { affinity(&upper) };
         let is_whole = key_column == Some(KeyColumn::Integer) || decimal_range(&upper).is_some();
-        // These turn every integer into a float.
+        // These declared types turn every integer into a float.
         let is_float = ["REAL", "FLOA", "DOUB"].iter().any(|word| upper.contains(word));
         catalogue.attributes.push(Attribute {
             name,

@@ -24,7 +24,7 @@ pub struct Sqlite {
     pool: SqlitePool,
     /// This process's writers queue here. SQLite's own wait is a sleep and a retry, with no order.
     turn: Mutex<()>,
-    /// A write was refused as read-only. It is only a hint, and orders nothing.
+    /// Whether a write was refused as read-only. It is only a hint, and orders nothing.
     found_read_only: AtomicBool,
     /// Keeps a database in memory alive.
     _keeper: Mutex<Option<SqliteConnection>>,

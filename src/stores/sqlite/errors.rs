@@ -39,7 +39,7 @@ pub fn fault(error: sqlx::Error) -> Fault {
     let extended = error.as_database_error().and_then(|cause| cause.code());
     let is_null = extended.as_deref() == Some(NOT_NULL);
     match code(&error) {
-        // hotcount writes no NULL, so this comes from a trigger or a default.
+        // hotcount writes no NULL, so a NULL that is refused comes from a trigger or a default.
         _ if is_null => Fault::Unexplained(failed(error)),
         Some(TOOBIG | CONSTRAINT | MISMATCH) => {
             Fault::Refused(Refusal::Unstorable, failed(error).to_string())

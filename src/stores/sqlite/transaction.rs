@@ -119,7 +119,7 @@ impl Transaction for WriteTransaction<'_> {
     async fn write(&mut self, table: &Table, changes: &Changes<'_>) -> Result<(), Fault> {
         match &table.column {
             _ if changes.updates.is_empty() => {}
-            Some(column) if self.mode == WriteMode::InParts => {
+            Some(column) if self.mode == WriteMode::InSubsets => {
                 let before = self.broken_references(column).await?;
                 self.write_column(table, changes).await?;
                 if self.broken_references(column).await? > before {
@@ -178,16 +178,16 @@ impl Transaction for WriteTransaction<'_> {
     }
 
     async fn savepoint(&mut self) -> Result<(), Fault> {
-        self.execute("SAVEPOINT part").await
+        self.execute("SAVEPOINT subset").await
     }
 
     async fn release_savepoint(&mut self) -> Result<(), Fault> {
-        self.execute("RELEASE part").await
+        self.execute("RELEASE subset").await
     }
 
     async fn roll_back_to_savepoint(&mut self) -> Result<bool, Fault> {
         // `RAISE(ROLLBACK)` and `ON CONFLICT ROLLBACK` leave no savepoint to return to.
-        Ok(self.execute("ROLLBACK TO part; RELEASE part").await.is_ok())
+        Ok(self.execute("ROLLBACK TO subset; RELEASE subset").await.is_ok())
     }
 
     async fn commit(&mut self, changes: &[EntryChange]) -> Result<(), Fault> {
