@@ -63,11 +63,18 @@ pub async fn advance(
     receipt: &str,
 ) -> Result<Option<DateTime>, Fault> {
     let (writer, chunks) = (encode_writer(batch.writer), split(receipt));
+    // The number is usually checked afterwards, since a query on `_id` alone needs no planning.
+    let mut query = doc! { "_id": &writer };
+    if let Some(follows) = batch.follows {
+        query.insert(
+            "batch",
+            doc! { "$gte": follows.cast_signed(), "$lt": batch.number.cast_signed() },
+        );
+    }
     let command = doc! {
         "findAndModify": LEDGER,
-        // The number is checked afterwards, since a query on `_id` alone needs no planning.
-        "query": { "_id": &writer },
-        "update": advancing(chunks[0], chunks.len()),
+        "query": query,
+        "update": advancing(batch, chunks[0], chunks.len()),
         "new": true,
         "fields": { "batch": true, "applied_at": true, "expires_at": true },
     };
@@ -98,14 +105,18 @@ pub async fn advance_all(
         return Err(Fault::Conflict);
     }
     let statement = |(batch, receipt): &(&Batch, String)| {
-        doc! { "q": { "_id": encode_writer(batch.writer) }, "u": advancing(receipt, 1) }
+        doc! { "q": { "_id": encode_writer(batch.writer) }, "u": advancing(batch, receipt, 1) }
     };
     transaction.update(LEDGER, receipts.iter().map(statement).collect()).await
 }
 
-fn advancing(first_chunk: &str, chunks: usize) -> Document {
+fn advancing(batch: &Batch, first_chunk: &str, chunks: usize) -> Document {
+    let (operator, operand) = match batch.follows {
+        Some(_) => ("$max", batch.number.cast_signed()),
+        None => ("$inc", 1),
+    };
     doc! {
-        "$inc": { "batch": 1_i64 },
+        operator: { "batch": operand },
         "$set": { "receipt": first_chunk, "parts": chunks as i64 },
         "$currentDate": { "applied_at": true },
     }
