@@ -249,6 +249,24 @@ fn an_exit_with_a_running_runtime_loses_nothing() {
     let (machine, mut test) = (Machine::up(), Command::new(std::env::current_exe().unwrap()));
     test.args(["--exact", "endings::an_exit_with_a_running_runtime_loses_nothing"]);
     assert!(test.env(FOLDER, &machine.0).output().unwrap().status.success());
-    // The runtime with a single thread cannot run, so its adds are in the journal.
-    assert_eq!(machine.stored(), [150, 300]);
+    assert_eq!(machine.stored(), [300, 300]);
+}
+
+#[test]
+fn an_idle_engine_restores_a_loss_as_its_runtime_ends() {
+    for runtime in runtimes() {
+        let machine = Machine::up();
+        let _in_a_static = runtime.block_on(async {
+            let (engine, views) =
+                machine.start(store::connect(&machine.url("data")).await.unwrap()).await;
+            views.add("k", 300).unwrap();
+            engine.flush().await.unwrap();
+            let pool = sqlx::SqlitePool::connect(&machine.url("data")).await.unwrap();
+            let go_back = "DELETE FROM hotcount_counters; UPDATE hotcount_ledger SET batch = 0";
+            sqlx::raw_sql(go_back).execute(&pool).await.unwrap();
+            views
+        });
+        drop(runtime);
+        assert_eq!((journals(&machine.journal()).len(), machine.stored()), (0, [300, 300]));
+    }
 }

@@ -99,7 +99,10 @@ async fn an_idle_name_finds_its_loss_within_a_minute_or_at_shutdown() -> Outcome
             false => sleep(600 * SECOND).await,
         }
         let stats = rig.engine.stats();
-        assert_eq!((stats.went_back_in_time, stats.unreachable_for), (2, None));
+        assert_eq!(
+            (stats.went_back_in_time, stats.unreachable_for),
+            (2 - u64::from(shuts_down), None)
+        );
         assert_eq!((rig.stored("k"), rig.stored("tickets")), (100, 0));
     }
     Ok(())

@@ -169,19 +169,25 @@ async fn a_journal_waits_out_a_lasting_fault_and_a_renamed_column() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_journal_is_stored_although_the_store_has_lost_the_batches_before_it() -> Outcome {
-    let folder = TempDir::new().unwrap();
-    let rig = Rig::with(on(folder.path())).await;
-    let standby = rig.link.database().clone();
-    rig.views.add("k", 100)?;
-    rig.engine.flush().await?;
-    rig.set_down(true);
-    rig.views.add("k", 5)?;
-    rig.engine.shutdown(SECOND).await.unwrap_err();
-    *rig.link.database() = standby;
-    let next = Rig::on(rig.link.another(), on(folder.path())).await;
-    assert_eq!((next.stored("k"), next.engine.stats().went_back_in_time), (5, 1));
-    assert_eq!(files(folder.path()), [""; 0]);
+async fn a_store_that_goes_back_during_an_ending_gets_all_that_the_engine_could_leave() -> Outcome {
+    for (is_killed, expected) in [(false, 105), (true, 5)] {
+        let mut folder = TempDir::new().unwrap();
+        let rig = Rig::with(on(folder.path())).await;
+        let standby = rig.link.database().clone();
+        rig.views.add("k", 100)?;
+        rig.engine.flush().await?;
+        rig.set_down(true);
+        rig.views.add("k", 5)?;
+        wait(2000).await;
+        match is_killed {
+            true => folder = copy_journals(folder.path()),
+            false => _ = rig.engine.shutdown(SECOND).await.unwrap_err(),
+        }
+        *rig.link.database() = standby;
+        let next = Rig::on(rig.link.another(), on(folder.path())).await;
+        assert_eq!((next.stored("k"), next.engine.stats().went_back_in_time), (expected, 1));
+        assert_eq!(files(folder.path()), [""; 0]);
+    }
     Ok(())
 }
 
@@ -209,10 +215,10 @@ async fn a_damaged_line_costs_only_its_own_keys() {
     assert_eq!((total(&next), files(folder.path())), (7000, vec!["damaged".into()]));
 }
 
-/// The folder with one journal of this text, and a store whose ledger has the writer `a1`.
+/// The folder with one journal of this text, and a store whose ledger has the writers `a1` and `e1`.
 fn with_file(content: &str) -> (Link, TempDir) {
     let (link, folder) = (Link::default(), TempDir::new().unwrap());
-    link.database().register(0xa1, HOUR);
+    [0xa1, 0xe1].into_iter().for_each(|writer| link.database().register(writer, HOUR));
     fs::write(folder.path().join("hotcount-0.journal"), content).unwrap();
     (link, folder)
 }
@@ -222,6 +228,7 @@ async fn a_journal_of_version_1_is_replayed() {
     let (link, folder) = with_file(VERSION_1);
     let rig = Rig::on(link, on(folder.path())).await;
     assert_eq!(rig.link.rows("views"), [(text("/a"), 7), (text("ключ \"q\""), -2)]);
+    assert_eq!(rig.link.rows("lost"), [(text("k"), 6)]);
     let pair = Key::Tuple(vec![Key::Integer(7), text("x")]);
     assert_eq!(rig.link.rows("pairs"), [(pair, 3)]);
     let (hour, stats) = (rig.link.rows("hourly").remove(0), rig.engine.stats());

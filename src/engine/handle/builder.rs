@@ -191,8 +191,8 @@ impl EngineBuilder {
             Arc::new(Client::new(&self.store, self.options, Monitor::new(self.on_reject), runtime));
         client.ask(client.store().start(client.options().create_tables)).await?;
         let recovery = open_journal(&client, &self.store, self.folder).await?;
-        let registry = Registry::new(Arc::clone(&client), recovery);
-        let engine = Engine::new(Owner::start(Arc::clone(&registry), self.store));
+        let registry = Registry::new(Arc::clone(&client), recovery, self.store);
+        let engine = Engine::new(Owner::start(Arc::clone(&registry)));
         if !client.is_lazy() {
             _ = tokio::time::timeout(REPLAY_WAIT, registry.catch_up()).await;
         }

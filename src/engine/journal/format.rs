@@ -47,6 +47,19 @@ pub(crate) enum Line {
     Stored(u64),
     /// Batches of an engine that has ended, as `Unflushed` has them.
     Saved(WriterRecord),
+    /// A batch that the store had acknowledged, of an engine that ended before it could make sure that
+    /// the store still has it.
+    Kept(KeptBatch),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct KeptBatch {
+    #[serde(flatten)]
+    pub(crate) name: NameRecord,
+    #[serde(with = "hexadecimal")]
+    pub(crate) writer: Writer,
+    pub(crate) number: u64,
+    pub(crate) adds: TextAdds,
 }
 
 #[derive(Serialize, Deserialize)]

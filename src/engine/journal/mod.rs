@@ -21,15 +21,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::client::kept::Acknowledged;
 use super::client::position::new_writer;
 use super::client::{Client, shut_down};
 use super::options::LONGEST;
 use super::saved::backlog::continued;
-use super::saved::records::{Saved, WriterRecord};
+use super::saved::records::{NameRecord, Saved, WriterRecord, add_as_text};
 use crate::stores::Error;
 use crate::stores::contract::Writer;
 use file::{JournalFile, Sink};
-use format::{Header, Line};
+use format::{Header, KeptBatch, Line};
 
 /// A file is not rewritten to save fewer keys than this.
 const SLACK: usize = 1000;
@@ -309,13 +310,13 @@ impl Journal {
     /// Returns that, and the file if it holds it. It blocks.
     pub(crate) fn seal(
         &self,
-        hand_over: impl FnOnce() -> Vec<Saved>,
+        hand_over: impl FnOnce() -> (Vec<Saved>, Vec<Acknowledged>),
     ) -> (Vec<Saved>, Option<PathBuf>) {
         let state = &mut *self.state.lock();
-        let (saved, sources) = (hand_over(), std::mem::take(&mut state.sources));
+        let ((saved, kept), sources) = (hand_over(), std::mem::take(&mut state.sources));
         state.is_sealed = true;
         sources.values().for_each(|source| source.reset(false));
-        if let path @ Some(_) = self.write_saved(state, &saved) {
+        if let path @ Some(_) = self.write_saved(state, &saved, &kept) {
             return (saved, path);
         }
         let Some(Written { file, header, .. }) = &state.written else { return (saved, None) };
@@ -328,17 +329,30 @@ impl Journal {
             state.written = None;
             return (both, None);
         }
-        let path = state.clear().ok().and_then(|()| self.write_saved(state, &saved));
+        let path = state.clear().ok().and_then(|()| self.write_saved(state, &saved, &kept));
         (saved, path)
     }
 
-    fn write_saved(&self, state: &mut State, saved: &[Saved]) -> Option<PathBuf> {
+    fn write_saved(
+        &self,
+        state: &mut State,
+        saved: &[Saved],
+        kept: &[Acknowledged],
+    ) -> Option<PathBuf> {
         let records = |sink: Sink<'_>| {
+            for Acknowledged { name, writer, batches } in kept {
+                for (&number, adds) in batches {
+                    let adds = adds.unpack(name.key_type);
+                    let adds = adds.iter().map(|(key, delta)| add_as_text(key, delta)).collect();
+                    let (name, writer) = (NameRecord::new(name), *writer);
+                    sink(Line::Kept(KeptBatch { name, writer, number, adds }))?;
+                }
+            }
             saved.iter().try_for_each(|saved| sink(Line::Saved(WriterRecord::new(saved))))
         };
-        let result = match saved {
-            [] if state.written.is_none() => return None,
-            [] => state.clear(),
+        let result = match (saved, kept) {
+            ([], []) if state.written.is_none() => return None,
+            ([], []) => state.clear(),
             _ => self.replace(state, records),
         };
         let keys = saved.iter().flat_map(|saved| &saved.batches).map(Vec::len).sum();

@@ -9,7 +9,8 @@ use std::io::{self, BufRead};
 use std::path::PathBuf;
 
 use super::file::JournalFile;
-use super::format::{Change, Header, Line, decode};
+use super::format::{Change, Header, KeptBatch, Line, decode};
+use crate::engine::client::kept::{Acknowledged, PackedAdds};
 use crate::engine::client::position::new_writer;
 use crate::engine::saved::backlog::{Backlog, Standing};
 use crate::engine::saved::records::{Saved, WriterRecord, parse_adds, parse_batch};
@@ -20,6 +21,7 @@ use crate::stores::{Error, ErrorKind, Key};
 #[derive(Default)]
 pub(crate) struct Content {
     pub(crate) saved: Vec<Saved>,
+    pub(crate) kept: Vec<Acknowledged>,
     /// Each with the lanes as they stood before the damage. If the ledger has a later batch of either,
     /// some of the adds may be stored.
     pub(crate) doubtful: Vec<([Standing; 2], Vec<Saved>)>,
@@ -94,6 +96,15 @@ impl FileSoFar {
     fn take(&mut self, record: Line) -> Option<()> {
         match record {
             Line::Change(change) => self.take_change(change)?,
+            Line::Kept(KeptBatch { name, writer, number, adds }) => {
+                let (name, kept) = (name.parse().ok()?, &mut self.content.kept);
+                let adds = PackedAdds::new(parse_batch(name.key_type, &adds).ok()?);
+                if kept.last().is_none_or(|last| last.writer != writer) {
+                    kept.push(Acknowledged { name: name.into(), writer, batches: BTreeMap::new() });
+                    self.content.writers.push(writer);
+                }
+                kept.last_mut()?.batches.insert(number, adds);
+            }
             Line::Stored(serial) => _ = self.names.remove(&serial),
             Line::Saved(record) => {
                 let saved = record.parse().ok()?;

@@ -54,7 +54,7 @@ pub(crate) struct BatchResult {
     /// The ledger entry is given up, so batch numbers start again under another.
     pub(crate) writer_ended: bool,
     /// Where the adds that it stored are to be kept.
-    pub(crate) label: Label,
+    pub(crate) label: Arc<Label>,
 }
 
 /// `P` is what the owner needs to act on a batch's result.
@@ -70,10 +70,9 @@ pub(crate) struct Lane<P> {
 
 struct State<P> {
     in_flight: Option<InFlight<P>>,
-    /// The writer that is registered, or else the next. It is chosen early, so that the journal can
-    /// name it.
-    writer: Writer,
-    label: Label,
+    /// It has the writer that is registered, or else the next. That is chosen early, so that the
+    /// journal can name it.
+    label: Arc<Label>,
     /// A loss of buffered adds that no call of `Engine::flush` has returned yet.
     unreported_loss: Option<Error>,
     /// A shutdown has handed this lane's batch numbers to the user.
@@ -122,8 +121,7 @@ impl<P> Lane<P> {
     pub(crate) fn new(client: Arc<Client>, name: Arc<Name>, keep_ids: Duration) -> Self {
         let state = State {
             in_flight: None,
-            writer: new_writer(),
-            label: Label::default(),
+            label: Label::of_lane(&name, new_writer()),
             unreported_loss: None,
             handed_over: false,
             renewed: Moment::now(),
@@ -169,7 +167,7 @@ impl<P> Lane<P> {
 
     fn standing(&self, state: &State<P>) -> Standing {
         let Position { writer, number } = self.position();
-        Standing { writer: state.writer, is_registered: writer.is_some(), number }
+        Standing { writer: state.label.writer(), is_registered: writer.is_some(), number }
     }
 
     /// Shows where the lane stands, and the payload of its batch in flight. Neither changes meanwhile.
@@ -251,27 +249,25 @@ impl<P> Lane<P> {
 
     /// After a loss, tells whether the lane can go on under its writer. A lane of acknowledged calls
     /// alone has nothing to restore, and starts afresh.
-    async fn can_restore(&self, writer: Writer, applied: &Applied) -> Result<bool, Error> {
+    async fn can_restore(&self, applied: &Applied) -> Result<bool, Error> {
         let (client, label) = (&self.client, self.state.lock().label.clone());
         Ok(self.name.kind.is_buffered()
             && client.store().capabilities().restores
             && (!applied.includes(&Applied::UnknownWriter)
-                || has_gone_back(client, &self.name, (writer, &label)).await?))
+                || has_gone_back(client, &client.kept().of_lane(&label).0).await?))
     }
 
     /// Restores the lost batches that the one in flight is waiting for, if it is.
     async fn restore_if_needed(&self, on_restoring: &impl Fn()) -> Result<(), Error> {
-        let (writer, label) = match &*self.state.lock() {
-            State {
-                in_flight: Some(InFlight { awaits_restoring: true, .. }),
-                writer,
-                label,
-                ..
-            } => (*writer, label.clone()),
+        let label = match &*self.state.lock() {
+            State { in_flight: Some(InFlight { awaits_restoring: true, .. }), label, .. } => {
+                Arc::clone(label)
+            }
             _ => return Ok(()),
         };
-        let restored =
-            restore(&self.client, &self.name, (writer, &label), || self.note_lost_adds()).await;
+        let (kept, dropped) = self.client.kept().of_lane(&label);
+        let on_start = |intact| _ = (intact < dropped).then(|| self.note_lost_adds());
+        let restored = restore(&self.client, &kept, on_start).await;
         on_restoring();
         if restored.is_err() {
             self.client.monitor().note_write(&self.health, &restored);
@@ -300,7 +296,7 @@ impl<P> Lane<P> {
             self.resize(&batch, &delivery);
             match delivery.reply {
                 Ok(applied) if self.shows_a_loss(&applied) => {
-                    if !self.can_restore(batch.writer, &applied).await? {
+                    if !self.can_restore(&applied).await? {
                         // The client has logged and counted any error.
                         _ = record_again(&self.client, &self.name).await;
                         return Ok(Some((batch, Ok(applied), was_in_doubt)));
@@ -318,9 +314,10 @@ impl<P> Lane<P> {
 
     /// Logs and counts why the ledger did not take the batch, and returns that as an error.
     fn report_ended_writer(&self, batch: &Batch, applied: &Applied, was_in_doubt: bool) -> Error {
+        let label = Arc::clone(&self.state.lock().label);
+        let had_adds = self.client.kept().forget(&label);
         if self.shows_a_loss(applied) && batch.number > 1 {
-            let label = self.state.lock().label.clone();
-            if !matches!(self.client.kept().after(&label, 0), (kept, true) if kept.is_empty()) {
+            if had_adds {
                 self.note_lost_adds();
             }
             return self.client.monitor().note_lost_commits(&self.name.name);
@@ -345,7 +342,7 @@ impl<P> Sender<'_, P> {
     pub(crate) async fn register(&self) -> Result<(), Error> {
         let lane = self.lane;
         if lane.position().writer.is_none() {
-            let (writer, asked) = (lane.state.lock().writer, Moment::now());
+            let (writer, asked) = (lane.state.lock().label.writer(), Moment::now());
             let registered = lane.client.register(writer).await;
             lane.client.monitor().note_write(&lane.health, &registered);
             registered?;
@@ -422,7 +419,7 @@ impl<P> Sender<'_, P> {
             BatchResult { number: batch.number, results, writer_ended, label },
         );
         if writer_ended {
-            (state.writer, state.label) = (new_writer(), Label::default());
+            state.label = Label::of_lane(&lane.name, new_writer());
         }
         lane.position.send_replace(position);
         (Some(ended), result)

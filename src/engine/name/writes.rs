@@ -18,6 +18,7 @@ use super::lane::{BatchResult, KeyResult, Lane, Sender};
 use super::queue::{CallQueue, Waiter};
 use super::rules::Rules;
 use crate::RandomState;
+use crate::engine::client::kept::PackedAdds;
 use crate::engine::client::{Client, shut_down};
 use crate::engine::journal::Journal;
 use crate::engine::key::StoreKey;
@@ -269,7 +270,11 @@ impl<K: StoreKey> Writes<K> {
             self.cache.write().clear();
         } else if !stored.is_empty() {
             let adds = stored.into_iter().map(|(key, delta)| (key.into_key(), delta));
-            self.client.kept().push(&batch_result.label, batch_result.number, adds);
+            self.client.kept().push(
+                &batch_result.label,
+                batch_result.number,
+                PackedAdds::new(adds),
+            );
         }
         if !overwritten.is_empty() {
             self.client.kept().note_overwritten(&self.name, overwritten);

@@ -4,6 +4,7 @@
 //! Each closes the names, stores what it can, and then seals: the names hand over what is left as
 //! numbered batches, which go to the journal. Sealing happens once, and needs no runtime.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock, mpsc};
@@ -14,11 +15,13 @@ use tokio::runtime::RuntimeFlavor;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{Member, Registry, exit, heartbeat, journalling};
+use super::{Member, Registry, exit, journalling};
 use crate::engine::client::backoff::Backoff;
+use crate::engine::client::kept::Acknowledged;
 use crate::engine::journal::off_thread;
 use crate::engine::options::LONGEST;
 use crate::engine::saved::replay::replay;
+use crate::engine::saved::restore::{restore_lost, trusted_age};
 use crate::engine::saved::shutdown::ShutdownError;
 use crate::engine::saved::unflushed::Unflushed;
 use crate::stores::{Connection, Error, ErrorKind};
@@ -26,12 +29,22 @@ use crate::stores::{Connection, Error, ErrorKind};
 /// How long an engine that was not shut down goes on storing.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
+/// How long an engine that has sent everything waits to hear whether the store still has it.
+const LAST_CHECK: Duration = Duration::from_secs(1);
+
 pub(super) struct Ending {
+    store: Connection,
     left: OnceLock<Left>,
     sealed: Notify,
     /// What `shutdown` has returned, once it has.
     result: tokio::sync::Mutex<Option<Result<(), ShutdownError>>>,
+}
+
+impl Ending {
+    pub(super) fn new(store: Connection) -> Self {
+        let (left, sealed, result) = Default::default();
+        Self { store, left, sealed, result }
+    }
 }
 
 /// What the engine had not stored when it was sealed.
@@ -48,16 +61,27 @@ impl Left {
 
     /// Tells the operator what no caller will hear of.
     fn log(&self) {
-        let deltas = self.unflushed.adds().count();
+        let sum = self.unflushed.sum();
         match &self.journal {
             _ if self.is_empty() => {}
             Some(file) => {
                 let file = file.display();
-                tracing::warn!(deltas, %file, "unstored adds wait in the journal for the next start");
+                tracing::warn!(%file, "adds that sum to {sum} wait in the journal for the next start");
             }
-            None => tracing::error!(deltas, "counts are lost, since no journal holds them all"),
+            None => {
+                let loss = format!("counts are lost: adds that sum to {sum} are in no journal");
+                tracing::error!("{loss}");
+                // A program with no subscriber must not lose counts in silence.
+                if !tracing::enabled!(tracing::Level::ERROR) {
+                    _ = writeln!(io::stderr(), "hotcount: {loss}");
+                }
+            }
         }
     }
+}
+
+fn kept(registry: &Registry) -> Vec<Acknowledged> {
+    registry.client().kept().younger_than(trusted_age(registry.client()))
 }
 
 /// Returns what is left, and whether this call was the one to seal. It blocks.
@@ -65,10 +89,12 @@ fn seal(registry: &Registry) -> (&Left, bool) {
     let mut is_first = false;
     let left = registry.ending().left.get_or_init(|| {
         is_first = true;
-        let hand_over = || registry.names().iter().flat_map(|name| name.hand_over()).collect();
+        let hand_over = || {
+            (registry.names().iter().flat_map(|name| name.hand_over()).collect(), kept(registry))
+        };
         let (saved, journal) = match registry.journal() {
             Some(journal) => journal.seal(hand_over),
-            None => (hand_over(), None),
+            None => (hand_over().0, None),
         };
         Left { unflushed: Arc::new(Unflushed::new(saved)), journal }
     });
@@ -96,18 +122,22 @@ async fn blocking<T: Send + 'static>(registry: &Arc<Registry>, work: fn(&Registr
 /// Runs until a closed engine has nothing left to send.
 async fn finish(registry: &Registry) {
     let members = registry.members();
-    let own = async {
-        join_all(members.iter().map(Member::finish)).await;
-        heartbeat::last_check(registry.client(), &registry.names()).await;
-    };
-    join(own, registry.catch_up()).await;
+    join(join_all(members.iter().map(Member::finish)), registry.catch_up()).await;
+    // If this fails, the kept batches go to the journal, and the next engine checks them.
+    if restore_lost(registry.client(), &kept(registry), LAST_CHECK).await.is_ok() {
+        registry.client().kept().drop_older_than(Duration::ZERO);
+    }
 }
 
 /// Stores what an earlier sealing has left, and returns whether that succeeded.
 async fn store_left(registry: &Registry, left: &Left) -> bool {
     let mut backoff = Backoff::new();
     loop {
-        match registry.replay_all(&left.unflushed).await {
+        let stored = async {
+            restore_lost(registry.client(), &kept(registry), LONGEST).await?;
+            registry.replay_all(&left.unflushed).await
+        };
+        match stored.await {
             Err(error) if error.is_transient() => backoff.pause().await,
             result => return result.is_ok(),
         }
@@ -143,7 +173,7 @@ pub(crate) async fn shutdown(
         return result.insert(Ok(())).clone();
     }
     let stats = monitor.stats();
-    let cause = stats.last_error.filter(|_| stats.errors > errors_before).unwrap_or_else(|| {
+    let cause = stats.last_error.filter(|_| stats.errors > errors_before).or(monitor.outage()).unwrap_or_else(|| {
         let message = format!(
             "the store did not take them within {patience:?}; it is slow, their rows are locked, or \
              their table refuses them so far"
@@ -154,29 +184,35 @@ pub(crate) async fn shutdown(
 }
 
 /// Seals the engine if its runtime drops the task that holds this.
-struct RuntimeGuard(Arc<Registry>, Connection);
+struct RuntimeGuard(Arc<Registry>);
 
 impl Drop for RuntimeGuard {
     fn drop(&mut self) {
-        let Self(registry, store) = self;
-        registry.close();
-        let (left, true) = seal(registry) else { return };
-        let may_store = !left.is_empty() && registry.client().monitor().outage().is_none();
-        match may_store && store_on_new_runtime(registry, store, left) {
-            true => remove_sealed(registry),
-            false => left.log(),
-        }
+        end_without_runtime(&self.0);
+    }
+}
+
+/// Ends an engine whose runtime will never run again.
+fn end_without_runtime(registry: &Registry) {
+    registry.close();
+    let (left, true) = seal(registry) else { return };
+    let has_work = !left.is_empty() || !kept(registry).is_empty();
+    let is_up = registry.client().monitor().outage().is_none();
+    match has_work && is_up && store_on_new_runtime(registry, left) {
+        true => remove_sealed(registry),
+        false => left.log(),
     }
 }
 
 /// A connection dies with its runtime, so this needs a new one, which only a URL can give.
-fn store_on_new_runtime(registry: &Registry, store: &Connection, left: &Left) -> bool {
-    let Some(store) = store.reconnect() else { return false };
+fn store_on_new_runtime(registry: &Registry, left: &Left) -> bool {
+    let Some(store) = registry.ending().store.reconnect() else { return false };
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
         let client = registry.client().moved_to(store, runtime.handle().clone());
         let replays = async move {
-            client.store().start(false).await.ok()?;
+            client.store().start(client.options().create_tables).await.ok()?;
+            restore_lost(&client, &kept(registry), PATIENCE).await.ok()?;
             for saved in left.unflushed.writers() {
                 replay(&client, &saved.name, saved).await.ok()?;
             }
@@ -200,9 +236,14 @@ pub(crate) struct Owner(Arc<Registry>);
 impl Owner {
     /// Starts the one task that outlasts the closing of the engine. It keeps the journal, so that a
     /// kill during a shutdown loses no more than any other.
-    pub(crate) fn start(registry: Arc<Registry>, store: Connection) -> Arc<Self> {
-        exit::end_at_exit(&registry, abandon);
-        let guard = RuntimeGuard(Arc::clone(&registry), store);
+    pub(crate) fn start(registry: Arc<Registry>) -> Arc<Self> {
+        exit::end_at_exit(&registry, |registry| {
+            match registry.client().runtime().runtime_flavor() {
+                RuntimeFlavor::CurrentThread => end_without_runtime(registry),
+                _ => abandon(registry),
+            }
+        });
+        let guard = RuntimeGuard(Arc::clone(&registry));
         registry.client().runtime().spawn(async move {
             // Naming the whole guard makes the task own it, and not only its field.
             let guard = guard;

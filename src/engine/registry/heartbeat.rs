@@ -15,16 +15,14 @@ use super::recovery::Recovery;
 use crate::engine::client::Client;
 use crate::engine::client::clock::Moment;
 use crate::engine::name::AnyName;
-use crate::engine::saved::restore::check_replayed;
+use crate::engine::options::LONGEST;
+use crate::engine::saved::restore::{restore_lost, trusted_age};
 use crate::keyed::pending::LaneKind;
 use crate::stores::Error;
-use crate::stores::contract::{Expired, Writer};
+use crate::stores::contract::Expired;
 
 /// The least time between two passes, however many requests fail.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
-
-/// How long an engine that is ending waits to hear whether the store still has its batches.
-const LAST_CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(registry: Weak<Registry>) {
     while let Some(registry) = registry.upgrade() {
@@ -65,67 +63,32 @@ async fn pass(client: &Client, names: &[Arc<dyn AnyName>], may_prune: bool) -> R
     }
 }
 
-/// A lane that has a ledger entry, with its writer and its last acknowledged batch.
-type Registered<'a> = (&'a dyn AnyName, LaneKind, Writer, u64);
-
-fn registered(names: &[Arc<dyn AnyName>]) -> Vec<Registered<'_>> {
-    let mut registered = Vec::new();
+async fn renew_and_check(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> {
+    let (mut writers, mut registered, mut checks) = (Vec::new(), Vec::new(), Vec::new());
     for (name, lane) in lanes(names) {
         let position = name.position(lane);
+        writers.extend(position.writer);
         registered.extend(position.writer.map(|writer| (name, lane, writer, position.number)));
     }
-    registered
-}
-
-fn writers(lanes: &[Registered<'_>]) -> Vec<Writer> {
-    lanes.iter().map(|(_, _, writer, _)| *writer).collect()
-}
-
-/// Probes each lane for which the ledger was `found` to lack a batch, and passes the others to
-/// `on_whole`. Returns whether all were whole.
-async fn check(
-    lanes: Vec<Registered<'_>>,
-    found: Vec<Option<u64>>,
-    on_whole: impl Fn(Registered<'_>),
-) -> bool {
-    let mut checks = Vec::new();
-    for (registered @ (name, lane, _, acknowledged), stored) in lanes.into_iter().zip(found) {
-        if stored >= Some(acknowledged) {
-            on_whole(registered);
-        } else {
-            // The read may have come from a replica that is behind, so only a write can tell.
-            checks.push(name.check_for_loss(lane));
+    if !writers.is_empty() {
+        let asked = Moment::now();
+        client.renew(&writers).await?;
+        let found = client.read_ledger(&writers).await?.numbers;
+        for ((name, lane, writer, acknowledged), stored) in registered.into_iter().zip(found) {
+            if stored >= Some(acknowledged) {
+                name.note_renewal(lane, writer, asked);
+            } else {
+                // The read may have come from a replica that is behind, so only a write can tell.
+                checks.push(name.check_for_loss(lane));
+            }
         }
     }
-    join_all(checks).await.is_empty()
-}
-
-async fn renew_and_check(client: &Client, names: &[Arc<dyn AnyName>]) -> Result<(), Error> {
-    let (lanes, asked) = (registered(names), Moment::now());
-    let mut is_whole = true;
-    if !lanes.is_empty() {
-        client.renew(&writers(&lanes)).await?;
-        let found = client.read_ledger(&writers(&lanes)).await?.numbers;
-        is_whole =
-            check(lanes, found, |(name, lane, writer, _)| name.note_renewal(lane, writer, asked))
-                .await;
-    }
-    if !check_replayed(client).await? {
+    let are_lanes_whole = join_all(checks).await.is_empty();
+    let replayed = client.kept().of_replays(trusted_age(client));
+    if !restore_lost(client, &replayed, LONGEST).await? {
         names.iter().for_each(|name| name.forget_values());
-    } else if is_whole {
+    } else if are_lanes_whole {
         client.kept().drop_older_than(client.options().keep_flushed);
     }
     Ok(())
-}
-
-/// Looks for a loss once more before the engine ends, while it can still restore the adds.
-pub(super) async fn last_check(client: &Client, names: &[Arc<dyn AnyName>]) {
-    let lanes = registered(names);
-    if !client.kept().is_empty()
-        && let Ok(Ok(found)) = timeout(LAST_CHECK, client.read_ledger(&writers(&lanes))).await
-    {
-        check(lanes, found.numbers, |_| {}).await;
-        // The client has logged and counted any error.
-        _ = check_replayed(client).await;
-    }
 }

@@ -25,7 +25,7 @@ use crate::engine::saved::records::Saved;
 use crate::engine::saved::replay::replay;
 use crate::engine::saved::unflushed::Unflushed;
 use crate::stores::contract::Name;
-use crate::stores::{Column, Error, ErrorKind};
+use crate::stores::{Column, Connection, Error, ErrorKind};
 use ending::Ending;
 pub(crate) use ending::{Owner, shutdown};
 use recovery::Recovery;
@@ -137,8 +137,12 @@ fn already_open(name: &Name, as_what: &str) -> Error {
 }
 
 impl Registry {
-    pub(crate) fn new(client: Arc<Client>, recovery: Option<Recovery>) -> Arc<Self> {
-        Arc::new(Self { client, state: Mutex::default(), recovery, ending: Ending::default() })
+    pub(crate) fn new(
+        client: Arc<Client>,
+        recovery: Option<Recovery>,
+        store: Connection,
+    ) -> Arc<Self> {
+        Arc::new(Self { client, state: Mutex::default(), recovery, ending: Ending::new(store) })
     }
 
     fn recovery(&self) -> Option<&Recovery> {

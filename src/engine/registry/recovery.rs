@@ -18,8 +18,10 @@ use crate::engine::journal::file::JournalFile;
 use crate::engine::journal::format::Header;
 use crate::engine::journal::orphan::{Content, mend, read_content, read_header, unreadable};
 use crate::engine::journal::{Journal, off_thread};
+use crate::engine::options::LONGEST;
 use crate::engine::saved::backlog::Standing;
 use crate::engine::saved::records::Saved;
+use crate::engine::saved::restore::{restore_lost, trusted_age};
 use crate::stores::{Error, ErrorKind};
 
 /// The time between looks at the folder, in which a process that shares it may have died.
@@ -173,12 +175,13 @@ impl Recovery {
             return self.settle(path);
         }
         let marks = client.read_ledger(&[header.id, WITNESS]).await?;
-        // If the witness is older than this engine, the database at this address has not been replaced.
-        // A young entry that is missing has then been lost with all of its batches.
+        // A young entry that is missing has been lost with all of its batches, unless the database at
+        // this address has been replaced. A witness from before this engine shows that it has not.
         let is_young =
-            header.register_until > unix_seconds() + client.options().keep_ledger.as_secs() / 2;
-        let register_until = (is_here && is_young && marks.knows(1) && !client.has_registered())
-            .then_some(header.register_until);
+            header.register_until + trusted_age(client).as_secs() > client.register_until();
+        let is_same = client.store().capabilities().restarts_empty
+            || (marks.knows(1) && !client.has_registered());
+        let register_until = (is_here && is_young && is_same).then_some(header.register_until);
         if marks.knows(0) {
             let cause =
                 "it fell behind when its disk failed, so some of its adds are stored already";
@@ -187,14 +190,24 @@ impl Recovery {
         let reading = Arc::clone(&file);
         let (content, header) =
             off_thread(move || (read_content(&reading, &header), header)).await?;
-        let content = content?;
+        let mut content = content?;
         let ledger = client.read_ledger(&content.writers).await?;
         // A file with no adds is of use to no database.
-        let has_adds = !(content.saved.is_empty() && content.doubtful.is_empty());
+        let has_adds =
+            !(content.saved.is_empty() && content.doubtful.is_empty() && content.kept.is_empty());
         if has_adds && !is_here && !(0..content.writers.len()).any(|index| ledger.knows(index)) {
             let file = path.display();
-            tracing::info!(%file, "a journal of another database is left for its own engine");
+            tracing::warn!(%file, "a journal of another database is left for its own engine");
             return self.settle(path);
+        }
+        // These go first, since the batches that follow them would pass over their numbers.
+        let is_known = |writer| {
+            content.writers.iter().position(|of| *of == writer).is_some_and(|at| ledger.knows(at))
+        };
+        let mut kept = std::mem::take(&mut content.kept);
+        kept.retain(|kept| register_until.is_some() || is_known(kept.writer));
+        if !restore_lost(client, &kept, LONGEST).await? {
+            registry.names().iter().for_each(|name| name.forget_values());
         }
         let mut saved = trusted(client, &file, header, content).await?;
         saved.iter_mut().for_each(|one| one.register_until = one.register_until.or(register_until));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::records::Saved;
+use crate::engine::client::kept::{Label, PackedAdds};
 use crate::engine::client::{Client, unix_seconds};
 use crate::engine::monitor::Rejected;
 use crate::engine::options::LONGEST;
@@ -69,11 +70,11 @@ impl<'a> Resender<'a> {
 
     async fn send_all(&self, saved: &Saved, follows: Option<u64>) -> Result<(), Error> {
         let Some((first, others)) = saved.batches.split_first() else { return Ok(()) };
-        let label = self.client.kept().begin_replay(Arc::clone(&self.name), self.writer);
+        let label = Label::of_replay(&self.name, self.writer);
         let keep = |number, Sent { stored, deferred }| {
             self.client.monitor().note_replayed(stored.len());
             if !stored.is_empty() {
-                self.client.kept().push(&label, number, stored.into_iter());
+                self.client.kept().push(&label, number, PackedAdds::new(stored));
             }
             deferred
         };

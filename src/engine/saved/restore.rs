@@ -5,16 +5,24 @@
 //! pass over the numbers of those that had no adds or are no longer kept.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use tokio::time::timeout;
 
 use super::replay::{Resender, unless_back_again};
-use crate::engine::client::kept::{Label, Replayed};
+use crate::engine::client::kept::Acknowledged;
 use crate::engine::client::{Client, WITNESS};
-use crate::stores::Error;
-use crate::stores::contract::{Name, Writer};
+use crate::stores::contract::Name;
+use crate::stores::{Error, ErrorKind};
 
 /// How many keys of the latest kept adds are looked for in a store whose ledger is empty.
 const SAMPLE: usize = 100;
+
+/// How long after its batch a writer that nobody renews is sure to have its entry, with as long again
+/// for a wait in a journal, and room for the store's clock.
+pub(crate) fn trusted_age(client: &Client) -> Duration {
+    client.options().keep_ledger / 4
+}
 
 /// Records the format and the name again, in case the store has come back without them.
 pub(crate) async fn record_again(client: &Client, name: &Name) -> Result<(), Error> {
@@ -25,21 +33,16 @@ pub(crate) async fn record_again(client: &Client, name: &Name) -> Result<(), Err
 
 /// Whether the store has really lost the writer's batches, given that it lacks some. If only the entry
 /// has been deleted, the adds are still stored, and restoring them would count them twice.
-pub(crate) async fn has_gone_back(
-    client: &Client,
-    name: &Name,
-    (writer, label): (Writer, &Label),
-) -> Result<bool, Error> {
+pub(crate) async fn has_gone_back(client: &Client, kept: &Acknowledged) -> Result<bool, Error> {
     // The keys are read first, since an engine that restores them registers the witness before.
-    let (batches, overwritten) = (client.kept().after(label, 0).0, client.kept().overwritten(name));
-    let adds = batches.iter().rev().flat_map(|batch| batch.adds(name.key_type, &overwritten));
+    let adds = kept.batches.values().rev().flat_map(|adds| adds.unpack(kept.name.key_type));
     let mut seen = BTreeSet::new();
     let keys = adds.map(|(key, _)| key).filter(|key| seen.insert(key.clone()));
     let keys = Vec::from_iter(BTreeSet::from_iter(keys.take(SAMPLE)));
-    let values = client.ask(client.store().read(name, &[], &keys, &[])).await?.values;
+    let values = client.ask(client.store().read(&kept.name, &[], &keys, &[])).await?.values;
     let gone = values.iter().filter(|value| value.is_none()).count();
 
-    let ledger = client.read_ledger(&[writer, WITNESS]).await?;
+    let ledger = client.read_ledger(&[kept.writer, WITNESS]).await?;
     if ledger.numbers.first().is_some_and(Option::is_some) {
         return Ok(true);
     }
@@ -52,51 +55,51 @@ pub(crate) async fn has_gone_back(
 }
 
 /// Returns the batch that the writer's next one is to follow. It starts from where the ledger stands,
-/// so it is safe to repeat after a failure. `on_loss` is told if some lost adds are no longer kept.
+/// so it is safe to repeat after a failure. `on_start` is told where that is.
 pub(crate) async fn restore(
     client: &Client,
-    name: &Name,
-    (writer, label): (Writer, &Label),
-    on_loss: impl FnOnce(),
+    Acknowledged { name, writer, batches }: &Acknowledged,
+    on_start: impl FnOnce(u64),
 ) -> Result<u64, Error> {
     record_again(client, name).await?;
     client.register_witness().await?;
-    client.register(writer).await?;
-    let mut last = client.read_ledger(&[writer]).await?.intact(0);
-    let (batches, is_all) = client.kept().after(label, last);
-    if !is_all {
-        on_loss();
+    client.register(*writer).await?;
+    let mut last = client.read_ledger(&[*writer]).await?.intact(0);
+    on_start(last);
+    let (resender, mut deltas) = (Resender::new(client, name, *writer), 0);
+    for (number, adds) in batches.range(last + 1..) {
+        let sent = resender.send(*number, Some(last), &adds.unpack(name.key_type)).await;
+        let stored = sent.map_err(unless_back_again)?.stored.len();
+        client.monitor().note_restored(stored);
+        (last, deltas) = (*number, deltas + stored);
     }
-    let (resender, overwritten) =
-        (Resender::new(client, name, writer), client.kept().overwritten(name));
-    for batch in batches {
-        let adds = batch.adds(name.key_type, &overwritten);
-        let sent = resender.send(batch.number, Some(last), &adds).await;
-        client.monitor().note_restored(sent.map_err(unless_back_again)?.stored.len());
-        last = batch.number;
+    if deltas > 0 {
+        tracing::warn!(name = name.name, deltas, "buffered adds that were lost are stored again");
     }
     Ok(last)
 }
 
-/// Restores what the store has lost of the saved batches that this engine has replayed. No lane sends
-/// under their writers any more, so nothing else would notice. Returns whether all were whole.
-pub(crate) async fn check_replayed(client: &Client) -> Result<bool, Error> {
-    // Nobody renews their entries, which are trusted for only half of their life.
-    let age = client.options().keep_ledger / 2;
-    let replayed = client.kept().replayed_within(age);
-    if replayed.is_empty() || !client.store().capabilities().restores {
+/// Restores what the store has lost of these writers, under which no lane is sending. Returns whether
+/// all were whole. It fails if the ledger does not answer within `patience`.
+pub(crate) async fn restore_lost(
+    client: &Client,
+    all: &[Acknowledged],
+    patience: Duration,
+) -> Result<bool, Error> {
+    if all.is_empty() {
         return Ok(true);
     }
-    // A replay may be under way, so only the batches from before the read must be in it.
-    let last_kept = |one: &Replayed| client.kept().after(&one.label, 0).0.last().map(|b| b.number);
-    let last_kept = Vec::from_iter(replayed.iter().map(last_kept));
-    let ledger = client.read_ledger(&Vec::from_iter(replayed.iter().map(|one| one.writer))).await?;
+    let writers = Vec::from_iter(all.iter().map(|kept| kept.writer));
+    let ledger = timeout(patience, client.read_ledger(&writers)).await;
+    let ledger = ledger.map_err(|_| client.timed_out(ErrorKind::Unavailable))??;
     let mut is_whole = true;
-    for (index, Replayed { name, writer, label, .. }) in replayed.iter().enumerate() {
-        let is_lost = last_kept[index] > Some(ledger.intact(index));
-        if is_lost && has_gone_back(client, name, (*writer, label)).await? {
-            client.monitor().note_lost_commits(&name.name);
-            restore(client, name, (*writer, label), || {}).await?;
+    for (index, kept) in all.iter().enumerate() {
+        if client.store().capabilities().restores
+            && kept.batches.keys().next_back() > Some(&ledger.intact(index))
+            && has_gone_back(client, kept).await?
+        {
+            client.monitor().note_lost_commits(&kept.name.name);
+            restore(client, kept, |_| {}).await?;
             is_whole = false;
         }
     }

@@ -56,7 +56,7 @@ impl ShutdownError {
 
 impl fmt::Display for ShutdownError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sum: i128 = self.unflushed.adds().map(|(_, _, delta)| i128::from(delta)).sum();
+        let sum = self.unflushed.sum();
         write!(f, "the engine shut down with adds that sum to {sum} not stored, ")?;
         match self.journal() {
             Some(file) => write!(f, "which the next start takes from {}", file.display())?,

@@ -55,6 +55,10 @@ impl Unflushed {
         &self.0
     }
 
+    pub(crate) fn sum(&self) -> i128 {
+        self.adds().map(|(_, _, delta)| i128::from(delta)).sum()
+    }
+
     /// Each name, key and delta, for a log or a check. A history's keys are [`Key::InPeriod`].
     pub fn adds(&self) -> impl Iterator<Item = (&str, &Key, i64)> {
         self.0.iter().flat_map(|saved| {

@@ -56,6 +56,7 @@ impl Store for ClickHouse {
         Capabilities {
             acknowledged_calls,
             withdrawals,
+            restarts_empty: false,
             // A replica that is behind looks like a store that has lost batches.
             restores: self.0.is_local(),
             shared_transactions,

@@ -43,6 +43,8 @@ pub struct Capabilities {
     pub withdrawals: bool,
     /// It honours [`Batch::follows`], and a batch that its ledger lacks is lost, not merely late.
     pub restores: bool,
+    /// Its server can restart with no data, and is the same database even so.
+    pub restarts_empty: bool,
     /// Batches should wait for each other, to share a call of [`Store::apply_together`].
     pub shared_transactions: bool,
     /// How many requests it can have under way. The engine keeps most of them for writes.
@@ -50,11 +52,12 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// Everything, on ten connections.
+    /// Every ability, on ten connections.
     pub const ALL: Self = Self {
         acknowledged_calls: true,
         withdrawals: true,
         restores: true,
+        restarts_empty: false,
         shared_transactions: true,
         connections: 10,
     };

@@ -62,7 +62,12 @@ fn check_eviction(memory: &str) -> Result<(), Error> {
 impl Store for Redis {
     fn capabilities(&self) -> Capabilities {
         // Requests are pipelined, so sharing a script would save no round trip.
-        Capabilities { shared_transactions: false, connections: CONNECTIONS, ..Capabilities::ALL }
+        Capabilities {
+            restarts_empty: true,
+            shared_transactions: false,
+            connections: CONNECTIONS,
+            ..Capabilities::ALL
+        }
     }
 
     async fn time(&self) -> Result<SystemTime, Error> {

@@ -25,7 +25,8 @@ pub fn fingerprint(url: &Url<'_>) -> Result<Option<u128>, Error> {
         return Ok(Some(start.and(format_args!("{}", path.display())).value()));
     }
     let address = url.address()?;
-    let (hosts, path) = (address.hosts.to_ascii_lowercase(), address.path.trim_matches('/'));
+    let hosts = address.hosts.to_ascii_lowercase().replace("localhost", "127.0.0.1");
+    let path = address.path.trim_matches('/');
     let mut fingerprint = start.and(format_args!("{hosts}\0{path}\0"));
     for parameter in address.parameters.that_choose_data() {
         fingerprint = fingerprint.and(format_args!("{parameter}\0"));
