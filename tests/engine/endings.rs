@@ -270,3 +270,13 @@ fn an_idle_engine_restores_a_loss_as_its_runtime_ends() {
         assert_eq!((journals(&machine.journal()).len(), machine.stored()), (0, [300, 300]));
     }
 }
+
+#[tokio::test]
+async fn a_journal_that_no_database_claims_is_deleted_long_after_it_has_expired() {
+    let machine = Machine::up();
+    machine.mount("journal");
+    let expired = include_str!("journal-v1-expired.txt");
+    std::fs::write(machine.journal().join("hotcount-0.journal"), expired).unwrap();
+    assert_eq!(machine.by_url().await.get("k").await.unwrap(), 0);
+    assert_eq!(std::fs::read_dir(machine.journal()).unwrap().count(), 0);
+}

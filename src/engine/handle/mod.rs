@@ -161,8 +161,9 @@ impl Engine {
     /// Deletes a name with its counts, request ids and holds, in bounded steps, and tells whether the
     /// store had it on record. A column of yours keeps its values.
     ///
-    /// Writes through this engine's handles on the name then fail as `ShutDown`. **Other replicas are not told**: if one
-    /// still has the name open, what it writes later is stored, until you delete the name again.
+    /// Writes through this engine's handles on the name then fail as `ShutDown`. **Other replicas are not
+    /// told**: if one still has the name open, what it writes later is stored, until you delete the name
+    /// again.
     ///
     /// # Errors
     /// `Invalid` for stock in a column of yours that has open holds. After the store's error, some of the
@@ -213,7 +214,8 @@ impl Engine {
     /// `Unavailable` if the store is down or a row is locked: replay again later. `OutcomeUnknown`
     /// if the ledger does not know the batches, because they are older than its retention or from
     /// another database. `WentBackInTime` if the store lacks the batches before these, which
-    /// are stored all the same, except on replicated ClickHouse. One name's failure does not hold up the others.
+    /// are stored all the same, except on replicated ClickHouse. One name's failure does not hold up
+    /// the others.
     pub async fn replay(&self, unflushed: &Unflushed) -> Result<(), Error> {
         self.registry().replay_all(unflushed).await
     }

@@ -195,6 +195,13 @@ impl Drop for RuntimeGuard {
 /// Ends an engine whose runtime will never run again.
 fn end_without_runtime(registry: &Registry) {
     registry.close();
+    // With no way to ask the store and no sign of a fault, the kept batches would leave a file at every
+    // exit of a healthy program.
+    if registry.ending().store.address().is_none()
+        && registry.client().monitor().stats().errors == 0
+    {
+        registry.client().kept().drop_older_than(Duration::ZERO);
+    }
     let (left, true) = seal(registry) else { return };
     let has_work = !left.is_empty() || !kept(registry).is_empty();
     let is_up = registry.client().monitor().outage().is_none();

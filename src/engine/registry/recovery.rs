@@ -31,6 +31,10 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 const AFTER_OUTAGE: Duration = Duration::from_secs(1);
 const AFTER_LASTING_FAULT: Duration = Duration::from_secs(60);
 
+/// How long after it has expired a journal of another database is kept. Without a limit, the journals
+/// of throw-away databases would fill the folder.
+const UNCLAIMED: Duration = Duration::from_secs(90 * 86_400);
+
 pub(crate) struct Recovery {
     journal: Arc<Journal>,
     /// How many passes over the folder have begun, and the number of the last that has ended.
@@ -172,7 +176,7 @@ impl Recovery {
         let is_elsewhere = theirs.is_some() && ours.is_some() && !is_here;
         let is_old = header.register_until < unix_seconds();
         if is_elsewhere && is_old {
-            return self.settle(path);
+            return self.leave(file, &header).await;
         }
         let marks = client.read_ledger(&[header.id, WITNESS]).await?;
         // A young entry that is missing has been lost with all of its batches, unless the database at
@@ -196,9 +200,7 @@ impl Recovery {
         let has_adds =
             !(content.saved.is_empty() && content.doubtful.is_empty() && content.kept.is_empty());
         if has_adds && !is_here && !(0..content.writers.len()).any(|index| ledger.knows(index)) {
-            let file = path.display();
-            tracing::warn!(%file, "a journal of another database is left for its own engine");
-            return self.settle(path);
+            return self.leave(file, &header).await;
         }
         // These go first, since the batches that follow them would pass over their numbers.
         let is_known = |writer| {
@@ -220,6 +222,18 @@ impl Recovery {
                 off_thread(move || file.remove()).await?.map_err(io_error)
             }
         }
+    }
+
+    /// Leaves a journal of another database for its own engine, unless none has come for a long time.
+    async fn leave(&self, journal: Arc<JournalFile>, header: &Header) -> Result<(), Error> {
+        let path = journal.path().to_owned();
+        let file = path.display();
+        if header.register_until.saturating_add(UNCLAIMED.as_secs()) < unix_seconds() {
+            tracing::error!(%file, "a journal of another database is deleted, long after it expired");
+            return off_thread(move || journal.remove()).await?.map_err(io_error);
+        }
+        tracing::warn!(%file, "a journal of another database is left for its own engine");
+        self.settle(&path)
     }
 
     fn settle(&self, path: &Path) -> Result<(), Error> {
